@@ -1,0 +1,1 @@
+"""Deep learning with shapes, dtypes, devices and tapes that mypy checks."""

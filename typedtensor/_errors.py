@@ -1,0 +1,21 @@
+"""The mistakes that typedtensor reports. mypy words the first four alike, under the code of the same name."""
+
+
+class ShapeError(ValueError):
+    """Shapes or sizes that do not fit together."""
+
+
+class DTypeError(TypeError):
+    """A dtype that an op does not take, or two dtypes that meet."""
+
+
+class DeviceError(RuntimeError):
+    """Two devices that meet, or a device that is not there."""
+
+
+class TapeError(RuntimeError):
+    """A gradient that does not exist, or one that would be lost."""
+
+
+class FormatError(ValueError):
+    """A file that is damaged, ambiguous or not what it should be."""
