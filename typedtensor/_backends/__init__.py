@@ -1,0 +1,1 @@
+"""Implementations of the kernel traits. They see buffers, never tensors or tapes."""

@@ -1,0 +1,31 @@
+"""How each dtype is stored in a NumPy array."""
+
+from typing import Any
+
+import numpy as np
+
+from typedtensor._dtypes import DTYPES, DType, bfloat16, bool_, computed_as
+from typedtensor._kernels.traits import HostArray
+
+# NumPy has no bfloat16, so its bits travel as uint16.
+STORED_AS: dict[type[DType], np.dtype[Any]] = {
+    dtype: np.dtype({bfloat16: "uint16", bool_: "bool"}.get(dtype, dtype.__name__)) for dtype in DTYPES
+}
+
+
+def decode(stored: HostArray, dtype: type[DType]) -> HostArray:
+    """Stored values as numbers to compute with, which for a half is float32."""
+    if dtype is bfloat16:
+        return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    return stored.astype(STORED_AS[computed_as(dtype)], copy=False)
+
+
+def encode(values: HostArray, dtype: type[DType]) -> HostArray:
+    """Values as `dtype` stores them, rounded to nearest with ties to even."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype is not bfloat16:
+            return np.asarray(values, STORED_AS[dtype])
+        floats = np.asarray(values, np.float32)
+        bits = floats.view(np.uint32)
+        rounded = (bits + np.uint32(0x7FFF) + ((bits >> np.uint32(16)) & np.uint32(1))) >> np.uint32(16)
+        return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)

@@ -1,0 +1,106 @@
+"""Where a tensor lives. A device is a name for a back end, and there is one object for each."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from typing import ClassVar, Self
+
+from typedtensor._errors import DeviceError
+from typedtensor._kernels.backend import Backend
+
+
+class Device:
+    """The base of `Cpu`, `Cuda` and `OpenCL`, and the type of a device that is chosen at run time."""
+
+    _opened: ClassVar[dict[tuple[type[Device], int], Device]] = {}
+    _opening: ClassVar[threading.RLock] = threading.RLock()
+
+    _backend: Backend
+    _ordinal: int
+
+    def __new__(cls, ordinal: int = 0) -> Self:
+        if type(ordinal) is not int or ordinal < 0:
+            raise DeviceError(f"a device's ordinal is an int from 0 up, not {ordinal!r}")
+        if (cls, ordinal) not in cls._opened:
+            with cls._opening:
+                if (cls, ordinal) not in cls._opened:
+                    new = super().__new__(cls)
+                    new._ordinal = ordinal
+                    new._backend = new._open()
+                    cls._opened[cls, ordinal] = new
+        opened = cls._opened[cls, ordinal]
+        assert isinstance(opened, cls)
+        return opened
+
+    def _open(self) -> Backend:
+        """Start the back end. Each is imported here, so that a program pays only for the ones it uses."""
+        raise DeviceError("Device is only a type: use Cpu(), Cuda(0), OpenCL(0) or device(name)")
+
+    def synchronize(self) -> None:
+        """Wait until the device has done all that it was given. Reading a tensor does so by itself."""
+        self._backend.memory.synchronize()
+
+    def __reduce__(self) -> tuple[Callable[[int], Device], tuple[int]]:
+        return type(self), (self._ordinal,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._ordinal})"
+
+
+class Cpu(Device):
+    """The host's processor, running kernels that the system's C compiler builds on first use."""
+
+    def _open(self) -> Backend:
+        from typedtensor._backends.reference import ReferenceBackend
+
+        if self._ordinal:
+            raise DeviceError(f"there is one CPU device, Cpu(), and no Cpu({self._ordinal})")
+        return ReferenceBackend()
+
+    def __repr__(self) -> str:
+        return "Cpu()"
+
+
+class Cuda(Device):
+    """An NVIDIA GPU, through CuPy."""
+
+
+class OpenCL(Device):
+    """An OpenCL device, through pyopencl."""
+
+
+class Reference(Device):
+    """The NumPy back end as a device of its own, for tests to compare the others with."""
+
+    def _open(self) -> Backend:
+        from typedtensor._backends.reference import ReferenceBackend
+
+        return ReferenceBackend()
+
+
+def device(name: str) -> Device:
+    """The device called "cpu", "cuda:0" or "opencl:0". The ordinal may be left out.
+
+    >>> tt.device("cpu")
+    Cpu()
+    """
+    if name == "cpu":
+        return Cpu()
+    match = re.fullmatch(r"(cuda|opencl)(?::([0-9]{1,9}))?", name) if isinstance(name, str) else None
+    if match is None:
+        raise DeviceError(f'there is no device called {name!r}: the names are "cpu", "cuda:N" and "opencl:N"')
+    return (Cuda if match[1] == "cuda" else OpenCL)(int(match[2] or 0))
+
+
+def cuda_if_available() -> Device:
+    """The first CUDA device if it works, and else the CPU.
+
+    >>> isinstance(tt.cuda_if_available(), tt.Device)
+    True
+    """
+    try:
+        return Cuda(0)
+    except DeviceError:
+        return Cpu()

@@ -1,0 +1,80 @@
+"""A back end: one implementation of each kernel family."""
+
+from __future__ import annotations
+
+from typedtensor import _shapes
+from typedtensor._dtypes import DType, computed_as
+from typedtensor._kernels import fused, traits
+from typedtensor._kernels.buffer import Buffer, Dims, Operand
+from typedtensor._kernels.composed.attention import ComposedAttention
+from typedtensor._kernels.composed.linear import ComposedLinear
+from typedtensor._kernels.composed.norm import ComposedNorm
+from typedtensor._kernels.composed.softmax import ComposedCrossEntropy, ComposedSoftmax
+from typedtensor._kernels.composed.windows import ComposedAvgPool, ComposedConv, ComposedMaxPool
+from typedtensor._kernels.expr import Formula
+from typedtensor._kernels.formulas import COPY, SUM
+
+
+class Backend:
+    """A subclass sets the basic families, and replaces any fused one that it can do better."""
+
+    memory: traits.Memory
+    elementwise: traits.Elementwise
+    reduce: traits.Reduce
+    matmul: traits.Matmul
+    gather: traits.Gather
+    scan: traits.Scan
+    sort: traits.Sort
+
+    def __init__(self) -> None:
+        self.softmax: fused.Softmax = ComposedSoftmax(self)
+        self.linear: fused.Linear = ComposedLinear(self)
+        self.cross_entropy: fused.CrossEntropy = ComposedCrossEntropy(self)
+        self.norm: fused.Norm = ComposedNorm(self)
+        self.attention: fused.Attention = ComposedAttention(self)
+        self.conv: fused.Conv = ComposedConv(self)
+        self.max_pool: fused.MaxPool = ComposedMaxPool(self)
+        self.avg_pool: fused.AvgPool = ComposedAvgPool(self)
+
+    # Shorthands for code that works on buffers.
+
+    def map(self, formula: Formula, first: Buffer, *rest: Operand, dtype: type[DType] | None = None) -> Buffer:
+        """A formula's result in the operands' common shape, by default with the first one's dtype."""
+        shape = first.shape
+        for other in rest:
+            if isinstance(other, Buffer) and other.shape != shape:
+                shape = _shapes.broadcast("map", shape, other.shape)
+        return self.elementwise.map(formula, (first, *rest), shape, dtype or first.dtype)
+
+    def full(self, shape: Dims, value: float, dtype: type[DType]) -> Buffer:
+        return self.elementwise.map(COPY, (value,), shape, dtype)
+
+    def copy(self, x: Buffer) -> Buffer:
+        """x in new, packed memory."""
+        out = self.memory.empty(x.shape, x.dtype)
+        self.elementwise.write(COPY, (x,), (out,))
+        return out
+
+    def pack(self, x: Buffer) -> Buffer:
+        return x if x.packed else self.copy(x)
+
+    def cast(self, x: Buffer, dtype: type[DType]) -> Buffer:
+        return x if x.dtype is dtype else self.elementwise.map(COPY, (x,), x.shape, dtype)
+
+    def reshape(self, x: Buffer, shape: Dims) -> Buffer:
+        """A view where the layout allows one, and else a copy."""
+        if shape == x.shape:
+            return x
+        return x.try_reshape(shape) or self.reshape(self.copy(x), shape)
+
+    def sum(self, x: Buffer, axes: Dims, dtype: type[DType] | None = None) -> Buffer:
+        """The sum with `axes` kept, by default not yet rounded to a half."""
+        return self.reduce.forward(SUM, x, axes, dtype or computed_as(x.dtype))
+
+    def sum_to(self, x: Buffer, shape: Dims) -> Buffer:
+        """Undo a broadcast from `shape`: the gradient of a repeated element is the sum over its repeats."""
+        if x.shape == shape:
+            return x
+        padded = (1,) * (len(x.shape) - len(shape)) + shape
+        axes = tuple([axis for axis, size in enumerate(x.shape) if padded[axis] != size])
+        return self.reshape(self.sum(x, axes, x.dtype) if axes else x, shape)

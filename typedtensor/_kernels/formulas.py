@@ -1,0 +1,184 @@
+"""Every elementwise op and reduction, written once. Back ends render these; none has its own copy."""
+
+from math import inf, pi
+
+from typedtensor._dtypes import DType, bool_, uint8
+from typedtensor._kernels.expr import (
+    POSITION,
+    Expr,
+    Formula,
+    ceil,
+    cos,
+    equal,
+    erf,
+    exp,
+    expm1,
+    floor,
+    isfinite,
+    isnan,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    rint,
+    sin,
+    sqrt,
+    tanh,
+    uniform,
+    where,
+)
+from typedtensor._kernels.records import Binary, Pointwise, Reduction, Unary
+
+
+def _sign(x: Expr) -> Expr:
+    return where(x > 0, 1, where(x < 0, -1, 0))
+
+
+def _sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def _normal_cdf(x: Expr) -> Expr:
+    return 0.5 * (1 + erf(x * 0.5**0.5))
+
+
+def _normal_pdf(x: Expr) -> Expr:
+    return exp(-0.5 * x * x) * (2 * pi) ** -0.5
+
+
+def _tanh_cdf(x: Expr) -> Expr:
+    """The tanh approximation of the normal CDF, as a sigmoid: (1 + tanh(u)) / 2 = sigmoid(2u)."""
+    return _sigmoid((8 / pi) ** 0.5 * x * (1 + 0.044715 * x * x))
+
+
+def _tanh_pdf(x: Expr) -> Expr:
+    return _tanh_cdf(x) * (1 - _tanh_cdf(x)) * (8 / pi) ** 0.5 * (1 + 3 * 0.044715 * x * x)
+
+
+def _share(wins: Expr, ties: Expr) -> Expr:
+    """A tie splits the gradient, so that maximum(x, x) has the gradient of x."""
+    return where(ties, 0.5, where(wins, 1, 0))
+
+
+COPY = Formula(lambda x: x)
+
+# Arithmetic
+NEGATE = Unary(value=lambda x: -x, derivative=lambda x, y: -1)
+ADD = Binary(value=lambda a, b: a + b, left=lambda a, b, y: 1, right=lambda a, b, y: 1)
+SUBTRACT = Binary(value=lambda a, b: a - b, left=lambda a, b, y: 1, right=lambda a, b, y: -1)
+MULTIPLY = Binary(value=lambda a, b: a * b, left=lambda a, b, y: b, right=lambda a, b, y: a)
+DIVIDE = Binary(value=lambda a, b: a / b, left=lambda a, b, y: 1 / b, right=lambda a, b, y: -(a / b) / b)
+FLOOR_DIVIDE = Binary(value=lambda a, b: a // b, left=lambda a, b, y: 0, right=lambda a, b, y: 0)
+MODULO = Binary(value=lambda a, b: a % b, left=lambda a, b, y: 1, right=lambda a, b, y: -(a // b))
+POWER = Binary(
+    value=lambda a, b: a**b,
+    left=lambda a, b, y: where(equal(b, 0), 0, b * a ** (b - 1)),
+    right=lambda a, b, y: where(equal(a, 0) & (b >= 0), 0, y * log(a)),
+)
+MAXIMUM = Binary(
+    value=maximum,
+    left=lambda a, b, y: _share(~(a < b), equal(a, b)),
+    right=lambda a, b, y: _share(~(b < a), equal(a, b)),
+)
+MINIMUM = Binary(
+    value=minimum,
+    left=lambda a, b, y: _share(~(a > b), equal(a, b)),
+    right=lambda a, b, y: _share(~(b > a), equal(a, b)),
+)
+WHERE = Binary(
+    value=lambda a, b, mask: where(mask, a, b),
+    left=lambda a, b, mask, y: where(mask, 1, 0),
+    right=lambda a, b, mask, y: where(mask, 0, 1),
+)
+
+# Functions
+ABS = Unary(value=lambda x: abs(x), derivative=lambda x, y: _sign(x))
+SIGN = Unary(value=lambda x: where(isnan(x), x, _sign(x)), derivative=lambda x, y: 0)
+SQUARE = Unary(value=lambda x: x * x, derivative=lambda x, y: 2 * x)
+CUBE = Unary(value=lambda x: x * x * x, derivative=lambda x, y: 3 * x * x)
+SQRT = Unary(value=sqrt, derivative=lambda x, y: 0.5 / y)
+RSQRT = Unary(value=lambda x: 1 / sqrt(x), derivative=lambda x, y: -0.5 * y * y * y)
+RECIPROCAL = Unary(value=lambda x: 1 / x, derivative=lambda x, y: -y * y)
+EXP = Unary(value=exp, derivative=lambda x, y: y)
+EXPM1 = Unary(value=expm1, derivative=lambda x, y: y + 1)
+LOG = Unary(value=log, derivative=lambda x, y: 1 / x)
+LOG1P = Unary(value=log1p, derivative=lambda x, y: 1 / (1 + x))
+SIN = Unary(value=sin, derivative=lambda x, y: cos(x))
+COS = Unary(value=cos, derivative=lambda x, y: -sin(x))
+TANH = Unary(value=tanh, derivative=lambda x, y: 1 - y * y)
+ERF = Unary(value=erf, derivative=lambda x, y: 2 / pi**0.5 * exp(-x * x))
+FLOOR = Unary(value=floor, derivative=lambda x, y: 0)
+CEIL = Unary(value=ceil, derivative=lambda x, y: 0)
+ROUND = Unary(value=rint, derivative=lambda x, y: 0)
+CLIP = Unary(
+    value=lambda x, low, high: minimum(maximum(x, low), high),
+    derivative=lambda x, low, high, y: where((x >= low) & (x <= high), 1, 0),
+)
+NAN_TO_NUM = Unary(
+    value=lambda x, nan, high, low: where(isfinite(x), x, where(x > 0, high, where(x < 0, low, nan))),
+    derivative=lambda x, nan, high, low, y: where(isfinite(x), 1, 0),
+)
+
+# Activations
+RELU = Unary(value=lambda x: where(x <= 0, 0, x), derivative=lambda x, y: where(y <= 0, 0, 1))
+LEAKY_RELU = Binary(
+    value=lambda x, slope: where(x > 0, x, slope * x),
+    left=lambda x, slope, y: where(x > 0, 1, slope),
+    right=lambda x, slope, y: where(x > 0, 0, x),
+)
+ELU = Unary(
+    value=lambda x, alpha: where(x > 0, x, alpha * expm1(x)),
+    derivative=lambda x, alpha, y: where(x > 0, 1, alpha * exp(x)),
+)
+SIGMOID = Unary(value=_sigmoid, derivative=lambda x, y: y * (1 - y))
+SOFTPLUS = Unary(value=lambda x: maximum(x, 0) + log1p(exp(-abs(x))), derivative=lambda x, y: _sigmoid(x))
+SILU = Unary(value=lambda x: x * _sigmoid(x), derivative=lambda x, y: _sigmoid(x) * (1 + x * (1 - _sigmoid(x))))
+GELU = Unary(value=lambda x: x * _normal_cdf(x), derivative=lambda x, y: _normal_cdf(x) + x * _normal_pdf(x))
+GELU_TANH = Unary(value=lambda x: x * _tanh_cdf(x), derivative=lambda x, y: _tanh_cdf(x) + x * _tanh_pdf(x))
+
+# The derivative reads the key and not a mask, so backward draws the mask again.
+DROPOUT = Unary(
+    value=lambda x, key, p, scale: where(uniform(key) < p, 0, x * scale),
+    derivative=lambda x, key, p, scale, y: where(uniform(key) < p, 0, scale),
+)
+
+# Keeps the elements of each matrix whose diagonal, column minus row, lies in [low, high].
+BAND = Unary(
+    value=lambda x, rows, columns, low, high: where(_in_band(rows, columns, low, high), x, 0),
+    derivative=lambda x, rows, columns, low, high, y: where(_in_band(rows, columns, low, high), 1, 0),
+)
+
+
+def _in_band(rows: Expr, columns: Expr, low: Expr, high: Expr) -> Expr:
+    diagonal = POSITION % columns - POSITION // columns % rows
+    return (diagonal >= low) & (diagonal <= high)
+
+
+# Tests, which give bool_ and have no derivative
+EQUAL = Pointwise(equal)
+NOT_EQUAL = Pointwise(lambda a, b: ~equal(a, b))
+LESS = Pointwise(lambda a, b: a < b)
+LESS_EQUAL = Pointwise(lambda a, b: a <= b)
+AND = Pointwise(lambda a, b: a & b)
+OR = Pointwise(lambda a, b: a | b)
+XOR = Pointwise(lambda a, b: ~equal(a, b))
+NOT = Pointwise(lambda x: ~x)
+ISNAN = Pointwise(isnan)
+ISINF = Pointwise(lambda x: equal(abs(x), inf))
+ISFINITE = Pointwise(isfinite)
+
+
+def limits(dtype: type[DType]) -> tuple[float, float]:
+    """The lowest and the highest value of a dtype."""
+    if dtype.kind == "float":
+        return -inf, inf
+    if dtype is bool_ or dtype is uint8:
+        return 0, 1 if dtype is bool_ else 255
+    half = 1 << (8 * dtype.itemsize - 1)
+    return -half, half - 1
+
+
+SUM = Reduction("sum", ADD.value, identity=lambda dtype: 0)
+PROD = Reduction("prod", MULTIPLY.value, identity=lambda dtype: 1)
+MAX = Reduction("max", MAXIMUM.value, identity=lambda dtype: limits(dtype)[0])
+MIN = Reduction("min", MINIMUM.value, identity=lambda dtype: limits(dtype)[1])
