@@ -1,0 +1,52 @@
+"""The words that annotations are written in. None of them does anything at run time."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, TypeVarTuple
+
+from typing_extensions import TypeAliasType
+
+from typedtensor._dtypes import DType
+
+if TYPE_CHECKING:
+    # The plugin can only use classes that mypy has loaded, and this import is what loads them.
+    from typedtensor import _carriers as _carriers
+    from typedtensor._devices import Device
+
+
+class Tape:
+    """The base of the three tape types, which say whether a tensor can lead to gradients."""
+
+
+class NoTape(Tape):
+    """Nothing is recorded for this tensor."""
+
+
+class Traced(Tape):
+    """The tensor comes from `trace()`, and the ops on it are recorded."""
+
+
+class Weight(Tape):
+    """A parameter, or an expression of parameters alone, which a tape adopts on contact."""
+
+
+_Dims = TypeVarTuple("_Dims")
+_A = TypeVar("_A")
+_B = TypeVar("_B")
+
+Shape: TypeAlias = tuple[*_Dims]
+
+# The plugin gives these their meaning. To every other checker they are gradual, so that it stays quiet.
+Dim = TypeAliasType("Dim", int, type_params=(_A,))
+Add = TypeAliasType("Add", Any, type_params=(_A, _B))
+Sub = TypeAliasType("Sub", Any, type_params=(_A, _B))
+Mul = TypeAliasType("Mul", Any, type_params=(_A, _B))
+Div = TypeAliasType("Div", Any, type_params=(_A, _B))
+
+# No defaults here: other checkers reject a function in which a variable without one follows a variable with one.
+DT = TypeVar("DT", bound=DType)
+Dev = TypeVar("Dev", bound="Device")
+Tp = TypeVar("Tp", bound=Tape)
+Bs = TypeVarTuple("Bs")
+
+# A layer whose result's shape depends on how it was built has this parameter, in which the plugin keeps the
+# constructor's arguments. Its rule is the class of the same name in _shapes/layers.py.
+Args = TypeVar("Args")
