@@ -1,0 +1,33 @@
+"""The native back end: which class does each family."""
+
+from typedtensor._backends.cpu.elementwise import CpuElementwise
+from typedtensor._backends.cpu.gather import CpuGather
+from typedtensor._backends.cpu.lines import CpuScan, CpuSort
+from typedtensor._backends.cpu.memory import CpuMemory
+from typedtensor._backends.cpu.products import CpuLinear, CpuMatmul
+from typedtensor._backends.cpu.reduce import CpuReduce
+from typedtensor._backends.cpu.runtime import Launch, runtime
+from typedtensor._kernels.backend import Backend
+
+
+class CpuBackend(Backend):
+    """Its families only allocate with `memory.empty` and run kernels with `launch`, and never look at a value.
+
+    So an instance with those two replaced sees all the work, and can record it to be run again.
+    """
+
+    launch: Launch
+    matmul: CpuMatmul
+    linear: CpuLinear
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.launch = runtime().launch
+        self.memory = CpuMemory(self)
+        self.elementwise = CpuElementwise(self)
+        self.reduce = CpuReduce(self)
+        self.matmul = CpuMatmul(self)
+        self.gather = CpuGather(self)
+        self.scan = CpuScan(self)
+        self.sort = CpuSort(self)
+        self.linear = CpuLinear(self)

@@ -1,0 +1,221 @@
+/* The general way to multiply. A tile of c stays in registers while elements of a, broadcast one by one, meet rows of
+ * a panel of b. A block of b is packed into such panels, and stays in the level 2 cache while all of a passes by.
+ */
+
+enum {
+  TILE_ROWS = 6,
+  TILE_VECTORS = REGISTERS / 8,
+  PANEL = TILE_VECTORS * LANES,
+  MAX_DEPTH = 384,
+  STREAM_DEPTH = 16,                 /* rows of b that are read side by side when it is not packed */
+  BLOCK = (256 << 10) / sizeof(T),   /* elements of b that are packed at once */
+  SMALL = (16 << 10) / sizeof(T),    /* a block of b that spans no more than this is as good as packed */
+  MAX_WIDTH = 1024,
+  BAND = 8 * TILE_ROWS,              /* rows of a that are looked up, and if need be packed, at once */
+};
+
+typedef struct {
+  const T *a[TILE_ROWS];
+  T *c[TILE_ROWS];
+  const i64 *a_depths; /* the offset in a row of a for each step of the depth */
+  i64 depth;
+  i64 b_step, b_ahead; /* to b's next row, and to the row to prefetch */
+  int adds;            /* whether c already holds the sum over the depth before */
+} Tile;
+
+FN void multiply_tile(const int rows, const int vectors, const Tile *tile, const T *b, const T *bias, i64 column) {
+  Vector sums[TILE_ROWS][TILE_VECTORS];
+  UNROLL for (int i = 0; i < rows; i++) {
+    __builtin_prefetch(tile->c[i] + column + vectors * LANES - 1, 1);
+    UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (Vector){0};
+  }
+  const i64 b_step = tile->b_step, b_ahead = tile->b_ahead;
+  _Pragma("GCC unroll 2") for (const i64 *at = tile->a_depths, *end = at + tile->depth; at < end; at++, b += b_step) {
+    Vector row[TILE_VECTORS];
+    UNROLL for (int j = 0; j < vectors; j++) row[j] = VECTOR_AT(b + j * LANES);
+    UNROLL for (int j = 0; j < vectors * LANES; j += LINE) __builtin_prefetch(b + b_ahead + j);
+    UNROLL for (int i = 0; i < rows; i++) {
+      T element = tile->a[i][*at];
+      UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += element * row[j];
+    }
+  }
+  UNROLL for (int i = 0; i < rows; i++) {
+    T *c = tile->c[i] + column;
+    const T *before = tile->adds ? c : bias;
+    if (before) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] += VECTOR_AT(before + j * LANES);
+    UNROLL for (int j = 0; j < vectors; j++) VECTOR_AT(c + j * LANES) = sums[i][j];
+  }
+}
+
+typedef void TileFunction(const Tile *tile, const T *b, const T *bias, i64 column);
+
+/* For each number of rows, a function for a whole panel and one for half of it. */
+#define TILE_FUNCTIONS(ROWS)                                                                \
+  static void half_tile_##ROWS(const Tile *tile, const T *b, const T *bias, i64 column) {   \
+    multiply_tile(ROWS, TILE_VECTORS / 2, tile, b, bias, column);                           \
+  }                                                                                         \
+  static void whole_tile_##ROWS(const Tile *tile, const T *b, const T *bias, i64 column) {  \
+    multiply_tile(ROWS, TILE_VECTORS, tile, b, bias, column);                               \
+  }
+TILE_FUNCTIONS(1) TILE_FUNCTIONS(2) TILE_FUNCTIONS(3) TILE_FUNCTIONS(4) TILE_FUNCTIONS(5) TILE_FUNCTIONS(6)
+static TileFunction *const half_tiles[] = {half_tile_1, half_tile_2, half_tile_3, half_tile_4, half_tile_5, half_tile_6};
+static TileFunction *const whole_tiles[] = {whole_tile_1, whole_tile_2, whole_tile_3,
+                                            whole_tile_4, whole_tile_5, whole_tile_6};
+
+/* The last columns, which do not fill a packed panel, go by way of a spare tile. */
+static void multiply_edge(Tile tile, int rows, const T *panel, const T *bias, i64 column, i64 columns) {
+  T spare[TILE_ROWS][PANEL], *c[TILE_ROWS];
+  int adds = tile.adds;
+  for (int i = 0; i < rows; i++) {
+    c[i] = tile.c[i] + column;
+    tile.c[i] = spare[i];
+  }
+  tile.adds = 0;
+  tile.b_step = PANEL;
+  tile.b_ahead = 0;
+  (columns > PANEL / 2 ? whole_tiles : half_tiles)[rows - 1](&tile, panel, NULL, 0);
+  for (int i = 0; i < rows; i++) {
+    const T *before = adds ? c[i] : bias;
+    for (i64 j = 0; j < columns; j++) c[i][j] = before ? before[j] + spare[i][j] : spare[i][j];
+  }
+}
+
+static int are_consecutive(const i64 *offsets, i64 count) {
+  i64 differs = 0;
+  for (i64 i = 1; i < count; i++) differs |= offsets[i] - offsets[i - 1] - 1;
+  return !differs;
+}
+
+/* Copies b[depths[k] + columns[j]] to panels[j / PANEL][k][j % PANEL], and fills the last panel up with zeros. */
+static void pack_b(const T *b, const i64 *depths, i64 depth, const i64 *columns, i64 width, T *restrict panels) {
+  i64 done = 0;
+  if (are_consecutive(columns, width)) {
+    done = width / PANEL * PANEL;
+    for (i64 k = 0; k < depth; k++) {
+      const T *row = b + depths[k] + columns[0], *later = b + depths[least(k + 4, depth - 1)] + columns[0];
+      for (i64 j = 0; j < done; j += PANEL) {
+        __builtin_prefetch(later + j);
+        UNROLL for (int v = 0; v < PANEL; v += LANES) VECTOR_AT(panels + j * depth + k * PANEL + v) = VECTOR_AT(row + j + v);
+      }
+    }
+  }
+  if (width % PANEL) __builtin_memset(panels + width / PANEL * PANEL * depth, 0, depth * PANEL * sizeof(T));
+  const int is_transposed = are_consecutive(depths, depth);
+  for (i64 j = done; j < width; j += 4) {
+    T *to = panels + j / PANEL * PANEL * depth + j % PANEL;
+    const i64 count = least(4, width - j), *at = columns + j;
+    i64 k = 0;
+    if (count == 4 && are_consecutive(at, 4)) {
+      for (; k < depth; k++) QUAD_AT(to + k * PANEL) = QUAD_AT(b + depths[k] + at[0]);
+    } else if (count == 4 && is_transposed) {
+      const T *from = b + depths[0];
+      const i64 *later = columns + least(j + 8, width - 4);
+      for (; k + 4 <= depth; k += 4) {
+        __builtin_prefetch(from + later[k / 4 % 4] + k);
+        transpose_quads(from + at[0] + k, from + at[1] + k, from + at[2] + k, from + at[3] + k, to + k * PANEL, PANEL);
+      }
+    } else if (count == 4) {
+      for (; k < depth; k++) {
+        const T *from = b + depths[k];
+        QUAD_AT(to + k * PANEL) = (Quad){from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+      }
+    }
+    for (; k < depth; k++)
+      for (i64 i = 0; i < count; i++) to[k * PANEL + i] = b[depths[k] + at[i]];
+  }
+}
+
+/* Copies a band of a transposed a, so that each tile reads one gapless run: strips[i / TILE_ROWS][k][i % TILE_ROWS]. */
+static void pack_a(const T *a, const i64 *depths, i64 depth, i64 rows, T *restrict strips) {
+  const i64 whole = rows / TILE_ROWS * TILE_ROWS;
+  for (i64 k = 0; k < depth; k++) {
+    const T *from = a + depths[k], *later = a + depths[least(k + 8, depth - 1)];
+    T *to = strips + k * TILE_ROWS;
+    UNROLL for (int i = 0; i <= BAND; i += LINE) __builtin_prefetch(later + i);
+    for (i64 i = 0; i < whole; i += TILE_ROWS) __builtin_memcpy(to + i * depth, from + i, TILE_ROWS * sizeof(T));
+    for (i64 i = whole; i < rows; i++) to[whole * depth + i - whole] = from[i];
+  }
+}
+
+typedef struct {
+  T panels[BLOCK], strips[BAND * MAX_DEPTH];
+  i64 a_depths[MAX_DEPTH], b_depths[MAX_DEPTH], strip_depths[MAX_DEPTH], columns[MAX_WIDTH];
+} Workspace;
+
+/* A block of b, as the tiles read it. Its first `in_place` columns were not packed. */
+typedef struct {
+  i64 column, width, first, depth, in_place;
+} Block;
+
+static Status multiply_block(const Share *share, Workspace *space, Block block) {
+  const Product *job = share->job;
+  const int is_last = block.first + block.depth == extent(&job->k);
+  const i64 b_step = job->k.b[AXES - 1], whole = block.width / PANEL * PANEL;
+  const T *b = block.in_place ? share->b + space->b_depths[0] + block.column : space->panels;
+  const T *edge = space->panels + (whole - block.in_place) * block.depth;
+  const T *bias = share->bias ? share->bias + block.column : NULL;
+  Tile tile = {.depth = block.depth, .adds = block.first > 0};
+  tile.b_step = block.in_place ? b_step : PANEL;
+  tile.b_ahead = block.in_place ? STREAM_DEPTH * b_step : 8 * PANEL;
+
+  for (i64 top = share->top; top < share->bottom; top += BAND) {
+    const i64 height = least(BAND, share->bottom - top);
+    i64 a_rows[BAND], c_rows[BAND];
+    list_offsets(&job->m, job->m.a, top, height, a_rows);
+    list_offsets(&job->m, job->m.c, top, height, c_rows);
+    const int packs_a = block.width > 2 * PANEL && job->k.a[AXES - 1] > 2 * LINE && are_consecutive(a_rows, height);
+    if (packs_a) {
+      pack_a(share->a + a_rows[0], space->a_depths, block.depth, height, space->strips);
+      for (i64 k = 0; k < block.depth; k++) space->strip_depths[k] = k * TILE_ROWS;
+    }
+    tile.a_depths = packs_a ? space->strip_depths : space->a_depths;
+
+    for (i64 row = 0; row < height; row += TILE_ROWS) {
+      const int rows = least(TILE_ROWS, height - row);
+      for (int i = 0; i < rows; i++) {
+        tile.a[i] = packs_a ? space->strips + row * block.depth + i : share->a + a_rows[row + i];
+        tile.c[i] = share->c + c_rows[row + i] + block.column;
+      }
+      for (i64 j = 0; j < whole; j += PANEL)
+        whole_tiles[rows - 1](&tile, b + (block.in_place ? j : j * block.depth), bias ? bias + j : NULL, j);
+      if (whole < block.width) multiply_edge(tile, rows, edge, bias ? bias + whole : NULL, whole, block.width - whole);
+    }
+    Status status = is_last ? finish(share, top, height, block.column, block.width) : OK;
+    if (status != OK) return status;
+  }
+  return OK;
+}
+
+/* The size of each piece when `size` is cut evenly into pieces of at most `limit`, in whole units. */
+FN i64 even_piece(i64 size, i64 limit, i64 unit) { return round_up(ceil_div(size, ceil_div(size, limit)), unit); }
+
+static Status multiply_by_tiles(const Share *share) {
+  const Product *job = share->job;
+  const i64 k = extent(&job->k), n = share->right - share->left;
+  if (n == 0 || share->top == share->bottom) return OK;
+  Workspace *space = tt_scratch(FOR_PRODUCT, sizeof(Workspace));
+  if (!space) return NO_MEMORY;
+
+  /* Packing does not pay for a small b, nor for a few rows of a. Then b streams by, a few whole rows at a time. */
+  const int has_rows = is_gapless(&job->n, job->n.b) && is_one_axis(&job->k);
+  const int is_small = has_rows && k * __builtin_llabs(job->k.b[AXES - 1]) <= SMALL;
+  const int streams = has_rows && !is_small && extent(&job->m) <= 2 * TILE_ROWS && extent(&job->n) >= 4 * PANEL;
+  const i64 depth = streams ? STREAM_DEPTH : even_piece(k, MAX_DEPTH, 4);
+  const i64 width = streams ? n : even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
+
+  for (i64 column = share->left; column < share->right; column += width) {
+    Block block = {.column = column, .width = least(width, share->right - column)};
+    block.in_place = is_small || streams ? block.width / PANEL * PANEL : 0;
+    const i64 packed = block.width - block.in_place;
+    list_offsets(&job->n, job->n.b, column + block.in_place, packed, space->columns);
+    for (block.first = 0; block.first < k; block.first += depth) {
+      block.depth = least(depth, k - block.first);
+      list_offsets(&job->k, job->k.a, block.first, block.depth, space->a_depths);
+      list_offsets(&job->k, job->k.b, block.first, block.depth, space->b_depths);
+      if (packed) pack_b(share->b, space->b_depths, block.depth, space->columns, packed, space->panels);
+      Status status = multiply_block(share, space, block);
+      if (status != OK) return status;
+    }
+  }
+  return OK;
+}

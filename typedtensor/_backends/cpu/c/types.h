@@ -1,0 +1,35 @@
+/* The types that all native code shares. No system header is included, since parsing one doubles a small build. */
+
+typedef unsigned short f16, bf16;
+typedef float f32;
+typedef double f64;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8, b8;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+/* One argument of a kernel. */
+typedef union {
+  i64 integer;
+  f64 real;
+  void *pointer;
+} word;
+
+#define FN static inline __attribute__((always_inline, unused))
+#define EXPORT __attribute__((visibility("default")))
+#define NULL ((void *)0)
+
+/* Promises that the rounds of the next loop do not depend on each other. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
+
+FN i64 least(i64 a, i64 b) { return a < b ? a : b; }
+FN i64 most(i64 a, i64 b) { return a > b ? a : b; }
+FN i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+FN i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }

@@ -1,0 +1,136 @@
+"""Plans how c/map.h walks the operands of a formula."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.layout import (
+    Axis,
+    broadcast_strides,
+    by_array,
+    memory_order,
+    merged,
+    padded,
+    strides_in_order,
+)
+from typedtensor._backends.cpu.rows import row_function
+from typedtensor._backends.cpu.runtime import Words, runtime
+from typedtensor._dtypes import DType, bfloat16, float16
+from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
+from typedtensor._kernels.expr import Formula
+from typedtensor._kernels.program import Kind
+from typedtensor._kernels.traits import Elementwise
+
+# All that a plan needs to know of an operand: its kind, shape and strides.
+Layout = tuple[Kind, Dims, Dims]
+
+_TILE = 1024  # elements, so that a few staged operands fit in the level 1 cache
+_HALF_STORAGE: dict[Kind, int] = {float16: 5, bfloat16: 6}  # `Storage` in c/map.h; otherwise it is the item size
+_FLOAT: Layout = (float, (), ())
+_INT: Layout = (int, (), ())
+
+
+def _layouts(operands: Sequence[Operand]) -> tuple[Layout, ...]:
+    return tuple(
+        [(x.dtype, x.shape, x.strides) if isinstance(x, Buffer) else _FLOAT if isinstance(x, float) else _INT
+         for x in operands]
+    )  # fmt: skip
+
+
+def _itemsize(kind: Kind) -> int:
+    return kind.itemsize if issubclass(kind, DType) else 0
+
+
+def _axes(shape: Dims, layouts: Sequence[Layout]) -> list[Axis]:
+    strides = [broadcast_strides(own, steps, len(shape)) for _, own, steps in layouts]
+    return list(zip(shape, *strides, strict=True))
+
+
+def _block(formula: Formula, layouts: Sequence[Layout], axes: Sequence[Axis], tile: tuple[int, int]) -> Dims:
+    """`Map` in c/map.h, up to the slots' values."""
+    kinds = tuple([kind for kind, _, _ in layouts])
+    outputs = tuple([kind for kind in kinds[formula.arity :] if issubclass(kind, DType)])
+    row = row_function(formula, kinds[: formula.arity], outputs)
+    itemsizes = list(map(_itemsize, kinds))
+    storage = [_HALF_STORAGE.get(kind, size) for kind, size in zip(kinds, itemsizes, strict=True)]
+    in_bytes = by_array([tuple([n * unit for n, unit in zip(axis, (1, *itemsizes), strict=True)]) for axis in axes])
+    rank = len(axes)
+    return (*row, formula.arity, len(kinds), rank, *tile, *in_bytes[:rank], *storage, *in_bytes[rank:])
+
+
+def _tile(rows: Axis, columns: Axis) -> tuple[int, int]:
+    """As many whole rows as fit, unless that would stage an operand whose single rows need no staging."""
+    width = columns[0]
+    has_gaps = any(right == 1 and down not in (0, width) for down, right in zip(rows[1:], columns[1:], strict=True))
+    if width >= _TILE or (has_gaps and width >= 32):
+        return 1, _TILE
+    return min(rows[0], _TILE // width), width
+
+
+def _transposed_axis(axes: Sequence[Axis]) -> int | None:
+    """The axis that some operand runs along in memory, if that is not the last."""
+    for array in range(1, len(axes[-1])):
+        if abs(axes[-1][array]) > 1:
+            for place, axis in enumerate(axes[:-1]):
+                if abs(axis[array]) == 1 and axis[0] >= 4:
+                    return place
+    return None
+
+
+@lru_cache(maxsize=8192)
+def _plan(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
+    _, shape, strides = layouts[formula.arity]
+    axes = _axes(shape, layouts)
+    if not formula.positional:  # positions count in row-major order
+        axes = [axes[axis] for axis in memory_order(strides)]
+    axes = padded(merged(axes), 2, len(layouts))
+    across = None if formula.positional else _transposed_axis(axes)
+    if across is None:
+        return _block(formula, layouts, axes, _tile(*axes[-2:]))
+    # Squarish tiles use the whole of each cache line on both sides of a transposition.
+    axes.insert(len(axes) - 2, axes.pop(across))
+    width = min(axes[-1][0], 64)
+    return _block(formula, layouts, axes, (min(axes[-2][0], _TILE // width), width))
+
+
+def _result_strides(shape: Dims, layouts: Sequence[Layout]) -> Dims:
+    """The layout of the first operand that fills the shape, so that channels-last images stay so."""
+    for _, own, strides in layouts:
+        if own == shape and all(stride or size == 1 for size, stride in zip(shape, strides, strict=True)):
+            return strides_in_order(shape, memory_order(strides))
+    return packed_strides(shape)
+
+
+@lru_cache(maxsize=8192)
+def _plan_map(formula: Formula, layouts: tuple[Layout, ...], shape: Dims, dtype: type[DType]) -> tuple[Dims, Dims]:
+    strides = packed_strides(shape) if formula.positional else _result_strides(shape, layouts)
+    return _plan(formula, (*layouts, (dtype, shape, strides))), strides
+
+
+def matrix_block(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> Words:
+    """The block of a map over matrices that keeps its two axes, so that it can run on any rectangle of them."""
+    layouts = _layouts((*operands, *outputs))
+    return (*_plan_matrix(formula, layouts), *operands, *outputs)
+
+
+@lru_cache(maxsize=1024)
+def _plan_matrix(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
+    axes = _axes(layouts[formula.arity][1], layouts)
+    # A rectangle of 64 columns or more may be narrower than the matrix, and then only single rows have no gaps.
+    return _block(formula, layouts, axes, _tile(*axes) if axes[1][0] < 64 else (1, _TILE))
+
+
+class CpuElementwise(CpuFamily, Elementwise):
+    def write(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        if 0 not in outputs[0].shape:
+            slots = (*operands, *outputs)
+            self.backend.launch(runtime().map, _plan(formula, _layouts(slots)), slots)
+
+    def map(self, formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> Buffer:
+        out = self.backend.memory.empty(shape, dtype)
+        if 0 not in shape:
+            plan, strides = _plan_map(formula, _layouts(operands), shape, dtype)
+            if strides != out.strides:
+                out = out.view(shape, strides)
+            self.backend.launch(runtime().map, plan, *operands, out)
+        return out

@@ -1,0 +1,42 @@
+"""Gather and scatter-add, by c/gather.c."""
+
+from functools import lru_cache
+
+from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.layout import by_array, merged, padded
+from typedtensor._backends.cpu.runtime import kernel
+from typedtensor._dtypes import DType, computed_as, float32, float64
+from typedtensor._kernels.buffer import Buffer, Dims, with_dim
+from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.traits import Gather
+
+# Copying needs only an element's size, and unsigned sums wrap around as ours must.
+_UNSIGNED = {1: "u8", 2: "f16", 4: "u32", 8: "u64"}
+_FLOATS: dict[type[DType], str] = {float32: "f32", float64: "f64"}
+
+
+@lru_cache(maxsize=1024)
+def _loops(shape: Dims, table: Dims, listed: Dims, index: Dims, axis: int) -> Dims:
+    axes = padded(merged(zip(shape, with_dim(table, axis, 0), listed, index, strict=True)), 1, 3)
+    return (table[axis], len(axes), *by_array(axes))
+
+
+class CpuGather(CpuFamily, Gather):
+    def _move(self, name: str, table: Buffer, listed: Buffer, index: Buffer, axis: int, wrap: bool) -> None:
+        if 0 in index.shape:
+            return
+        function = kernel("gather.c", name, T=_FLOATS.get(table.dtype) or _UNSIGNED[table.dtype.itemsize])
+        loops = _loops(index.shape, table.strides, listed.strides, index.strides, axis)
+        self.backend.launch(function, table, listed, index, index.dtype.itemsize, wrap, table.shape[axis], loops)
+
+    def forward(self, x: Buffer, index: Buffer, axis: int, wrap: bool) -> Buffer:
+        out = self.backend.memory.empty(index.shape, x.dtype)
+        self._move("gather", x, out, index, axis, wrap)
+        return out
+
+    def scatter_add(self, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+        backend = self.backend
+        total = backend.memory.empty(x.shape, computed_as(x.dtype))
+        backend.elementwise.write(COPY, (x,), (total,))
+        self._move("scatter_add", total, backend.cast(source, total.dtype).broadcast_to(index.shape), index, axis, wrap)
+        return backend.cast(total, x.dtype)

@@ -1,0 +1,122 @@
+"""Matrix products and linear layers, by c/product.c."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING
+
+from typedtensor._backends.c_family import C_TYPE
+from typedtensor._backends.cpu.elementwise import matrix_block
+from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.layout import Axis, by_array, merged, padded
+from typedtensor._backends.cpu.runtime import Kernel, Words, kernel
+from typedtensor._dtypes import DType, computed_as
+from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
+from typedtensor._kernels.composed.linear import ComposedLinear
+from typedtensor._kernels.expr import Formula
+from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.traits import Matmul
+
+if TYPE_CHECKING:
+    from typedtensor._backends.cpu.backend import CpuBackend
+
+# Given a product that is yet to be computed, the arguments of an `elementwise.write` in the product's shape. That
+# runs on each part of the product while it is in the cache. The product may be among its operands and its outputs.
+Epilogue = Callable[[Buffer], tuple[Formula, Sequence[Operand], Sequence[Buffer]]]
+
+AXES = 3  # of each index of a product
+_THIN = 16
+
+
+def product_kernel(dtype: type[DType]) -> Kernel:
+    return kernel("product.c", "product", fuse=True, T=C_TYPE[dtype])
+
+
+def indices(batch: Sequence[Axis], m: Sequence[Axis], n: Sequence[Axis], k: Sequence[Axis]) -> Dims:
+    """The four indices of `Product` in c/product.h. Each axis is a size and its strides in a, b and c."""
+    return tuple([word for axes in (batch, m, n, k) for word in by_array(padded(merged(axes), AXES, 3))])
+
+
+def launch_product(
+    backend: CpuBackend, words: Words, y: Buffer, order: Sequence[int] | None, epilogue: Epilogue | None
+) -> None:
+    """Run the product whose block starts with `words`, and then or meanwhile the epilogue of its result y.
+
+    `order` lists y's axes in the order of (batch, m, n), where only the last is n, or is None if that cannot be done.
+    """
+    function = product_kernel(y.dtype)
+    if epilogue is None:
+        backend.launch(function, words, False)
+        return
+    formula, operands, outputs = epilogue(y)
+    block = None if order is None else _epilogue_block(formula, (*operands, *outputs), y.shape, order)
+    backend.launch(function, words, block is not None, block or ())
+    if block is None:
+        backend.elementwise.write(formula, operands, outputs)
+
+
+def _epilogue_block(formula: Formula, slots: Sequence[Operand], shape: Dims, order: Sequence[int]) -> Words | None:
+    """The map as one over matrices, if every buffer can be viewed as a matrix."""
+    if formula.positional and list(order) != sorted(order):
+        return None
+    columns = shape[order[-1]]
+    matrices: list[Operand] = []
+    for x in slots:
+        matrix = x.broadcast_to(shape).permute(order).try_reshape((prod(shape) // columns, columns)) if isinstance(x, Buffer) else x
+        if matrix is None:
+            return None
+        matrices.append(matrix)
+    outputs = [x for x in matrices[formula.arity :] if isinstance(x, Buffer)]
+    return matrix_block(formula, matrices[: formula.arity], outputs)
+
+
+@lru_cache(maxsize=4096)
+def _plan(shape: Dims, depth: int, a: Dims, b: Dims) -> Dims | None:
+    """The indices of a product into a packed result, or None if the batch has too many axes."""
+    c = packed_strides(shape)
+    batch = merged(zip(shape[:-2], a[:-2], b[:-2], c[:-2], strict=True))
+    m = [(shape[-2], a[-2], 0, c[-2])]
+    if len(batch) > AXES:
+        return None
+    while batch and batch[-1][2] == 0 and len(m) < AXES:  # matrices that share b are one taller matrix
+        m.insert(0, batch.pop())
+    return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)])
+
+
+def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None, epilogue: Epilogue | None) -> Buffer:
+    """a @ b + bias."""
+    dtype, depth = a.dtype, a.shape[-1]
+    shape = (*a.shape[:-1], b.shape[-1])
+    if depth == 0 or 0 in shape:
+        return finished(backend, backend.elementwise.map(COPY, (bias or 0,), shape, dtype), epilogue)
+    if (wide := computed_as(dtype)) is not dtype:
+        y = multiply(backend, backend.cast(a, wide), backend.cast(b, wide), bias and backend.cast(bias, wide), None)
+        return finished(backend, backend.cast(y, dtype), epilogue)
+    if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None and epilogue is None:
+        # Vectors run along the rows of the result, so let the long side be those.
+        return multiply(backend, b.transpose(), a.transpose(), None, None).transpose()
+    plan = _plan(shape, depth, a.strides, b.strides)
+    if plan is None:
+        return multiply(backend, backend.pack(a), backend.pack(b), bias, epilogue)
+    y = backend.memory.empty(shape, dtype)
+    launch_product(backend, (a, b, y, bias and backend.pack(bias), *plan, 0), y, range(len(shape)), epilogue)
+    return y
+
+
+def finished(backend: CpuBackend, y: Buffer, epilogue: Epilogue | None) -> Buffer:
+    """y, once its epilogue has run as a pass of its own."""
+    if epilogue is not None:
+        backend.elementwise.write(*epilogue(y))
+    return y
+
+
+class CpuMatmul(CpuFamily, Matmul):
+    def forward(self, a: Buffer, b: Buffer, epilogue: Epilogue | None = None) -> Buffer:
+        return multiply(self.backend, a, b, None, epilogue)
+
+
+class CpuLinear(CpuFamily, ComposedLinear):
+    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None, epilogue: Epilogue | None = None) -> Buffer:
+        return multiply(self.backend, x, weight.transpose(), bias, epilogue)

@@ -1,0 +1,107 @@
+"""Loads the runtime library, and builds kernels from the sources in c/.
+
+A kernel is a C function of one block of 64-bit words, which returns a status. Python knows it by its address.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import sys
+import sysconfig
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+from typedtensor._backends.cpu.cache import KernelCache, default_folder
+from typedtensor._backends.cpu.toolchain import BuildError, find_toolchain
+from typedtensor._dtypes import DTYPES, DType, float32
+from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
+from typedtensor._kernels.traits import index_error
+
+Kernel = int
+# A buffer becomes the address of its first element, None a null pointer, a float a double and an int an int64.
+Word = Buffer | float | int | None
+Words = tuple[Word, ...]
+
+_SOURCES = Path(__file__).with_name("c")
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+# A kernel finds the C library and the runtime in the process. Not linking them halves the time of a small build.
+_UNLINKED = ("-nostdlib",) if sys.platform == "linux" else ()
+
+
+class Launch(Protocol):
+    def __call__(self, kernel: Kernel, /, *arguments: Word | Words) -> None:
+        """Run a kernel on its arguments, with tuples spliced in, and raise the error that its status stands for."""
+
+
+@cache
+def read_source(name: str) -> str:
+    return (_SOURCES / name).read_text()
+
+
+def _with_includes(source: str, seen: set[str]) -> str:
+    """The source with each of our headers put in once, so that the text alone decides what it compiles to."""
+
+    def include(line: re.Match[str]) -> str:
+        if line[1] in seen:
+            return ""
+        seen.add(line[1])
+        return _with_includes(read_source(line[1]), seen)
+
+    return _INCLUDE.sub(include, source)
+
+
+def _address(library: ctypes.CDLL, name: str) -> Kernel:
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+
+
+class Runtime:
+    """The thread pool, the buffer pool, and the builtins that reach them. c/python.h defines those."""
+
+    def __init__(self) -> None:
+        if sys.implementation.name != "cpython" or sys.platform == "win32" or sys.maxsize < 2**32:
+            raise BuildError("native kernels need a 64-bit CPython on Linux, macOS or another Unix")
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            raise BuildError("native kernels need a Python with the global interpreter lock")
+        self._cache = KernelCache(find_toolchain(), default_folder())
+        self._libraries: dict[tuple[str, bool], ctypes.CDLL] = {}
+        source = _with_includes(read_source("runtime.c"), set())
+        self.library = self._cache.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
+
+        connect = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 5)(_address(self.library, "tt_connect"))
+        builtins = connect(Buffer(None, float32, (2,), (1,)), DTYPES, packed_strides, index_error)
+        self.launch: Launch = builtins["launch"]
+        self.run: Callable[[Kernel, int], None] = builtins["run"]  # a kernel on the block at an address
+        self.empty: Callable[[Dims, type[DType]], Buffer] = builtins["empty"]
+        self.borrow: Callable[[object, int, int], object] = builtins["borrow"]  # (owner, address, bytes) as memory
+        self.map = _address(self.library, "tt_map")
+        self.sequence = _address(self.library, "tt_sequence")
+
+    def set_threads(self, count: int) -> None:
+        self.library.tt_set_threads(ctypes.c_int64(count))
+
+    def build(self, source: str, name: str, *, fuse: bool = False) -> Kernel:
+        """The function `name` in a C source, which may include the files in c/.
+
+        With `fuse`, the compiler may round a product and a sum only once.
+        """
+        library = self._libraries.get((source, fuse))
+        if library is None:
+            flags = (f"-ffp-contract={'fast' if fuse else 'off'}", *_UNLINKED)
+            library = self._libraries[source, fuse] = self._cache.load(_with_includes(source, set()), flags)
+        return _address(library, name)
+
+
+@cache
+def runtime() -> Runtime:
+    """The one runtime of this process. Raises BuildError if there can be none."""
+    return Runtime()
+
+
+@cache
+def kernel(file: str, name: str, *, fuse: bool = False, **macros: str) -> Kernel:
+    """The function `name` in a file of c/, built with these macros defined."""
+    definitions = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
+    return runtime().build(f'{definitions}#include "{file}"\n', name, fuse=fuse)

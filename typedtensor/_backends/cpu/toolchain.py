@@ -1,0 +1,99 @@
+"""Finds a C compiler and runs it."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from typedtensor._errors import DeviceError
+
+# -ffast-math must stay off. The two -fno flags only drop errno and the exception flags, which lets loops vectorise.
+_FLAGS = ("-std=gnu11", "-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing")
+_LIBRARY_FLAGS = ("-shared", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-pipe", "-w")
+_CPU_FIELDS = ("vendor_id", "cpu family", "model", "model name", "flags", "Features", "CPU implementer", "CPU part")
+
+
+class BuildError(DeviceError):
+    """Native code could not be built or loaded."""
+
+
+class Toolchain:
+    """A compiler's command, and all that decides what it makes of a source."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        program = shutil.which(command[0])
+        if program is None:
+            raise BuildError(f"the C compiler {command[0]!r} was not found")
+        self.command = [program, *_subcommand(command), *_FLAGS, *_LIBRARY_FLAGS, *_target_flags(command)]
+        self.command += command[1 + len(_subcommand(command)) :]  # last, so that the user's flags win
+        # The file stands for the version, since asking the compiler would start a process in every program.
+        file = os.stat(program)
+        self.identity = repr((self.command, os.path.realpath(program), file.st_size, file.st_mtime_ns, _processor()))
+
+    def compile(self, source: str, flags: Sequence[str], library: Path) -> None:
+        import subprocess  # a program whose kernels are all cached never needs it
+
+        file = library.with_suffix(".c")
+        file.write_text(source)
+        command = [*self.command, str(file), "-o", str(library), *flags]
+        # A sanitizer that is preloaded into this process is not meant for the compiler.
+        environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment, check=False)
+        except OSError as error:
+            raise BuildError(f"the C compiler {command[0]} could not be run: {error}") from error
+        if done.returncode or not library.exists():
+            said = done.stderr.decode(errors="replace").strip()[-2000:]
+            raise BuildError(f"the C compiler {command[0]} failed with status {done.returncode}: {said or 'no output'}")
+
+
+def find_toolchain() -> Toolchain:
+    """The compiler that CC names, else the system's, else the one in the ziglang package."""
+    try:
+        if command := shlex.split(os.environ.get("CC", "")):
+            return Toolchain(command)
+    except ValueError as error:
+        raise BuildError(f"CC is not a command: {error}") from error
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return Toolchain([name])
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise BuildError("no C compiler was found")
+    return Toolchain([str(Path(package.origin).with_name("zig")), "cc"])
+
+
+def _subcommand(command: Sequence[str]) -> list[str]:
+    """The words that must stay in front, as in `zig cc` or `ccache gcc`."""
+    last = max(place for place, word in enumerate(command) if place == 0 or word.endswith(("cc", "clang")))
+    return list(command[1 : last + 1])
+
+
+def _target_flags(command: Sequence[str]) -> list[str]:
+    flags = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+    if any(word.startswith(("-march=", "-mcpu=")) for word in command):
+        return flags
+    if platform.machine() == "x86_64":
+        return [*flags, "-march=native", "-mprefer-vector-width=512"]
+    return [*flags, "-mcpu=native"]
+
+
+def _processor() -> list[str]:
+    """What -march=native depends on, so that machines which share a home folder do not share kernels."""
+    found = [sys.platform, platform.machine()]
+    try:
+        with open("/proc/cpuinfo") as lines:
+            for line in lines:
+                if not line.strip():
+                    break
+                if line.partition(":")[0].strip() in _CPU_FIELDS:
+                    found.append(line)
+    except OSError:
+        found.append(platform.node())
+    return found
