@@ -53,11 +53,11 @@ class Cpu(Device):
     """The host's processor, running kernels that the system's C compiler builds on first use."""
 
     def _open(self) -> Backend:
-        from typedtensor._backends.reference import ReferenceBackend
+        from typedtensor._backends.cpu import open_backend
 
         if self._ordinal:
             raise DeviceError(f"there is one CPU device, Cpu(), and no Cpu({self._ordinal})")
-        return ReferenceBackend()
+        return open_backend()
 
     def __repr__(self) -> str:
         return "Cpu()"

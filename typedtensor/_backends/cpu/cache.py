@@ -92,4 +92,6 @@ class KernelCache:
                 self.toolchain.compile(source, flags, Path(place, "kernel.so"))
                 return ctypes.CDLL(str(Path(place, "kernel.so")), mode)
         except OSError as error:
-            raise BuildError(f"a kernel could not be loaded from {self.folder} or a temporary folder: {error}") from error
+            raise BuildError(
+                f"a kernel could not be loaded from {self.folder} or a temporary folder: {error}"
+            ) from error

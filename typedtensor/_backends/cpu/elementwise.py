@@ -1,9 +1,8 @@
 """Plans how c/map.h walks the operands of a formula."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import (
     Axis,
     broadcast_strides,
@@ -77,7 +76,7 @@ def _transposed_axis(axes: Sequence[Axis]) -> int | None:
     return None
 
 
-@lru_cache(maxsize=8192)
+@remembered
 def _plan(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
     _, shape, strides = layouts[formula.arity]
     axes = _axes(shape, layouts)
@@ -101,7 +100,7 @@ def _result_strides(shape: Dims, layouts: Sequence[Layout]) -> Dims:
     return packed_strides(shape)
 
 
-@lru_cache(maxsize=8192)
+@remembered
 def _plan_map(formula: Formula, layouts: tuple[Layout, ...], shape: Dims, dtype: type[DType]) -> tuple[Dims, Dims]:
     strides = packed_strides(shape) if formula.positional else _result_strides(shape, layouts)
     return _plan(formula, (*layouts, (dtype, shape, strides))), strides
@@ -113,7 +112,7 @@ def matrix_block(formula: Formula, operands: Sequence[Operand], outputs: Sequenc
     return (*_plan_matrix(formula, layouts), *operands, *outputs)
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _plan_matrix(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
     axes = _axes(layouts[formula.arity][1], layouts)
     # A rectangle of 64 columns or more may be narrower than the matrix, and then only single rows have no gaps.

@@ -1,14 +1,26 @@
+"""What the families of this back end share."""
+
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 from typedtensor._kernels.traits import Family
 
 if TYPE_CHECKING:
     from typedtensor._backends.cpu.backend import CpuBackend
 
+P = ParamSpec("P")
+Plan = TypeVar("Plan")
+
 
 class CpuFamily(Family):
     """A family whose kernels are native. All that it does goes through `backend.launch` and `backend.memory.empty`."""
 
     backend: CpuBackend
+
+
+def remembered(planner: Callable[P, Plan]) -> Callable[P, Plan]:
+    """Keeps recent plans. A plan depends only on shapes, strides and dtypes, so a training loop makes each once."""
+    return cast(Callable[P, Plan], lru_cache(maxsize=4096)(planner))  # lru_cache's own type drops the signature

@@ -1,8 +1,6 @@
 """Gather and scatter-add, by c/gather.c."""
 
-from functools import lru_cache
-
-from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import by_array, merged, padded
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._dtypes import DType, computed_as, float32, float64
@@ -15,7 +13,7 @@ _UNSIGNED = {1: "u8", 2: "f16", 4: "u32", 8: "u64"}
 _FLOATS: dict[type[DType], str] = {float32: "f32", float64: "f64"}
 
 
-@lru_cache(maxsize=1024)
+@remembered
 def _loops(shape: Dims, table: Dims, listed: Dims, index: Dims, axis: int) -> Dims:
     axes = padded(merged(zip(shape, with_dim(table, axis, 0), listed, index, strict=True)), 1, 3)
     return (table[axis], len(axes), *by_array(axes))

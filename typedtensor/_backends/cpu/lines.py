@@ -27,11 +27,15 @@ def run_on_lines(
     stored = C_TYPE[x.dtype]
     total = "f64" if x.dtype.kind == "float" else "u64"
     value = C_TYPE[computed_as(x.dtype)]
-    function = kernel("lines.c", name, T=stored, VALUE=value, TOTAL=total, LOAD=f"load_{stored}", STORE=f"store_{stored}")
+    function = kernel(
+        "lines.c", name, T=stored, VALUE=value, TOTAL=total, LOAD=f"load_{stored}", STORE=f"store_{stored}"
+    )
     axes = list(zip(x.shape, x.strides, out.strides, strict=True))
     along = axes.pop(axis)
     others = merged(axes)
-    backend.launch(function, x, out, descending, along, prod(other[0] for other in others), len(others), by_array(others))
+    backend.launch(
+        function, x, out, descending, along, prod(other[0] for other in others), len(others), by_array(others)
+    )
     return out
 
 

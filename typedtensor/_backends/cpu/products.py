@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.elementwise import matrix_block
-from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import Axis, by_array, merged, padded
 from typedtensor._backends.cpu.runtime import Kernel, Words, kernel
 from typedtensor._dtypes import DType, computed_as
@@ -61,10 +60,10 @@ def _epilogue_block(formula: Formula, slots: Sequence[Operand], shape: Dims, ord
     """The map as one over matrices, if every buffer can be viewed as a matrix."""
     if formula.positional and list(order) != sorted(order):
         return None
-    columns = shape[order[-1]]
+    flat = (prod(shape) // shape[order[-1]], shape[order[-1]])
     matrices: list[Operand] = []
     for x in slots:
-        matrix = x.broadcast_to(shape).permute(order).try_reshape((prod(shape) // columns, columns)) if isinstance(x, Buffer) else x
+        matrix = x.broadcast_to(shape).permute(order).try_reshape(flat) if isinstance(x, Buffer) else x
         if matrix is None:
             return None
         matrices.append(matrix)
@@ -72,12 +71,12 @@ def _epilogue_block(formula: Formula, slots: Sequence[Operand], shape: Dims, ord
     return matrix_block(formula, matrices[: formula.arity], outputs)
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def _plan(shape: Dims, depth: int, a: Dims, b: Dims) -> Dims | None:
     """The indices of a product into a packed result, or None if the batch has too many axes."""
     c = packed_strides(shape)
     batch = merged(zip(shape[:-2], a[:-2], b[:-2], c[:-2], strict=True))
-    m = [(shape[-2], a[-2], 0, c[-2])]
+    m: list[Axis] = [(shape[-2], a[-2], 0, c[-2])]
     if len(batch) > AXES:
         return None
     while batch and batch[-1][2] == 0 and len(m) < AXES:  # matrices that share b are one taller matrix

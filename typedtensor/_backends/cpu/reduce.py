@@ -4,12 +4,12 @@ A pass reduces one axis, or blocks of it if it is long. So a long sum is a tree,
 over threads, and gives the same result with any number of them.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
 from typedtensor._backends.c_family import C_TYPE, literal, statements
-from typedtensor._backends.cpu.family import CpuFamily
+from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import by_array, merged, padded
 from typedtensor._backends.cpu.lines import run_on_lines
 from typedtensor._backends.cpu.runtime import Kernel, kernel
@@ -52,8 +52,10 @@ def _kernel(op: Reduction, source: type[DType], total: type[DType], result: type
     )
 
 
-@lru_cache(maxsize=4096)
-def _plan(op: Reduction, source: type[DType], shape: Dims, strides: Dims, axes: Dims, dtype: type[DType]) -> list[_Pass]:
+@remembered
+def _plan(
+    op: Reduction, source: type[DType], shape: Dims, strides: Dims, axes: Dims, dtype: type[DType]
+) -> list[_Pass]:
     reduced = merged(sorted(((shape[axis], strides[axis]) for axis in axes), key=lambda axis: -abs(axis[1])))
     kept = [(size, stride) for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)) if axis not in axes]
     length, step = (1, 0)

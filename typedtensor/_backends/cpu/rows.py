@@ -1,10 +1,10 @@
 """Renders a formula as a row function: one loop over gapless arrays, which c/map.h runs on any layout."""
 
-from functools import lru_cache
 from string import Template
 from typing import NamedTuple
 
 from typedtensor._backends.c_family import C_TYPE, statements
+from typedtensor._backends.cpu.family import remembered
 from typedtensor._backends.cpu.runtime import Kernel, read_source, runtime
 from typedtensor._dtypes import DType, computed_as, float32
 from typedtensor._kernels.expr import FLOAT_FUNCTIONS, Formula
@@ -16,7 +16,7 @@ class Row(NamedTuple):
     cost: int  # of one element, in sixteenths of a cycle; it decides whether more threads pay
 
 
-@lru_cache(maxsize=4096)
+@remembered
 def row_function(formula: Formula, kinds: tuple[Kind, ...], outputs: tuple[type[DType], ...]) -> Row:
     # The driver converts halves, so they share the float32 function.
     kinds = tuple([computed_as(kind) if issubclass(kind, DType) else kind for kind in kinds])

@@ -1,0 +1,110 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from typedtensor._backends.cpu.cache import KernelCache, default_folder
+from typedtensor._backends.cpu.toolchain import BuildError, Toolchain, find_toolchain
+
+ROOT = Path(__file__).parents[3]
+SUM_IN_A_NEW_PROCESS = """
+from typedtensor._devices import Cpu
+from typedtensor._dtypes import float32
+backend = Cpu()._backend
+total = backend.sum(backend.full((7,), 6, float32), (0,))
+print(type(backend).__name__, backend.memory.download(total)[0])
+"""
+
+
+def source(answer):
+    return f'__attribute__((visibility("default"))) int answer(void) {{ return {answer}; }}'
+
+
+def start(**environment):
+    command = [sys.executable, "-W", "always", "-c", SUM_IN_A_NEW_PROCESS]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=pipe, stderr=pipe, text=True)
+
+
+def test_a_second_load_does_not_compile(tmp_path, monkeypatch):
+    assert KernelCache(find_toolchain(), tmp_path).load(source(1), ()).answer() == 1
+    monkeypatch.setattr(Toolchain, "compile", None)
+    assert KernelCache(find_toolchain(), tmp_path).load(source(1), ()).answer() == 1
+
+
+def test_the_key_covers_source_flags_compiler_and_processor(tmp_path, monkeypatch):
+    def answer(text, *flags):
+        return KernelCache(find_toolchain(), tmp_path).load(source(text), flags).answer()
+
+    assert [answer(1), answer(2), answer("N", "-DN=3"), answer("N", "-DN=4")] == [1, 2, 3, 4]
+    for number in (5, 6):
+        monkeypatch.setenv("CC", f"cc -DN={number}")
+        assert answer("N") == number
+    monkeypatch.setattr("typedtensor._backends.cpu.toolchain._processor", lambda: ["another"])
+    assert answer("N") == 6
+    assert len(list(tmp_path.glob("*.sum"))) == 7
+
+
+@pytest.mark.parametrize("suffix", [".so", ".sum"])
+@pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda _: b"\xff\0", None])
+def test_a_damaged_entry_is_built_again(tmp_path, suffix, damage):
+    KernelCache(find_toolchain(), tmp_path / "whole").load(source(1), ())
+    damaged = tmp_path / "damaged"  # a copy, since the first is mapped into this process
+    damaged.mkdir()
+    for file in (tmp_path / "whole").iterdir():
+        if file.suffix != suffix or damage:
+            (damaged / file.name).write_bytes(damage(file.read_bytes()) if file.suffix == suffix else file.read_bytes())
+    assert KernelCache(find_toolchain(), damaged).load(source(1), ()).answer() == 1
+
+
+def test_threads_build_one_entry_at_once(tmp_path):
+    cache = KernelCache(find_toolchain(), tmp_path)
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda _: cache.load(source(7), ()).answer(), range(6))) == [7] * 6
+    assert {file.suffix for file in tmp_path.iterdir()} == {".so", ".sum"}
+
+
+def test_processes_fill_one_cache_at_once(tmp_path):
+    processes = [start(TYPEDTENSOR_CACHE=str(tmp_path)) for _ in range(3)]
+    assert [process.communicate() for process in processes] == [("CpuBackend 42.0\n", "")] * 3
+
+
+def test_a_failed_build_says_why_and_leaves_nothing(tmp_path):
+    with pytest.raises(BuildError, match="undeclared"):
+        KernelCache(find_toolchain(), tmp_path).load(source("nothing"), ())
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_others_can_write_is_not_used(tmp_path):
+    tmp_path.chmod(0o777)
+    with pytest.warns(RuntimeWarning, match="other users can write there"):
+        assert KernelCache(find_toolchain(), tmp_path).load(source(1), ()).answer() == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_a_writable_cache_kernels_still_run_with_one_warning(tmp_path):
+    (tmp_path / "file").touch()
+    out, err = start(TYPEDTENSOR_CACHE=str(tmp_path / "file" / "cache")).communicate()
+    assert out == "CpuBackend 42.0\n"
+    assert err.count("RuntimeWarning") == err.count("cannot keep its kernels") == 1
+
+
+@pytest.mark.parametrize(("compiler", "why"), [("no-such-cc", "was not found"), ("false", "failed with status 1")])
+def test_without_a_compiler_numpy_runs_with_one_warning(compiler, why):
+    out, err = start(CC=compiler).communicate()
+    assert out == "ReferenceBackend 42.0\n"
+    assert err.count("RuntimeWarning") == err.count(why) == 1
+
+
+def test_the_folder_follows_the_environment(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    monkeypatch.setenv("TYPEDTENSOR_CACHE", "/chosen")
+    monkeypatch.setenv("XDG_CACHE_HOME", "/caches")
+    assert default_folder() == Path("/chosen")
+    monkeypatch.delenv("TYPEDTENSOR_CACHE")
+    assert default_folder() == Path("/caches/typedtensor")
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    assert default_folder() == Path("/home/someone/.cache/typedtensor")

@@ -1,0 +1,72 @@
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from typedtensor._backends import threads
+from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._devices import Cpu
+from typedtensor._kernels.formulas import TANH
+
+from .buffers import NATIVE, sample, values_of
+
+
+@pytest.fixture(autouse=True)
+def restore_thread_count():
+    Cpu()  # opening the device is what connects the count to the pool
+    before = get_num_threads()
+    yield
+    set_num_threads(before)
+
+
+def work(seed):
+    rng = np.random.default_rng(seed)
+    a, b = (sample(rng, shape, layout="packed").on(NATIVE) for shape in [(301, 500), (500, 430)])
+    product = NATIVE.map(TANH.value, NATIVE.matmul.forward(a, b))
+    return values_of(NATIVE, product).tobytes() + values_of(NATIVE, NATIVE.sum(product, (0, 1))).tobytes()
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    found = set()
+    for count in (1, 2, 7, 3):
+        set_num_threads(count)
+        found.add(work(0))
+    assert len(found) == 1
+
+
+def test_python_threads_share_the_pool():
+    set_num_threads(3)
+    wanted = [work(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, [0, 1, 2, 3] * 5)) == wanted * 5
+
+
+def work_and_count_threads():
+    return work(0), len(os.listdir("/proc/self/task"))
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_child_gets_workers_of_its_own():
+    set_num_threads(3)
+    wanted = work(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(work_and_count_threads).get(60) == (wanted, 3)
+
+
+@pytest.mark.parametrize(("limit", "count"), [("", 4), ("2", 2), ("3,1", 3), ("9", 4), ("0", 4), ("many", 4)])
+def test_the_default_follows_affinity_and_environment(monkeypatch, limit, count):
+    monkeypatch.setattr(threads, "_chosen", None)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6}, raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert get_num_threads() == count
+
+
+@pytest.mark.parametrize(
+    ("count", "error"), [(0, ValueError), (10**6, ValueError), (2.0, TypeError), (True, TypeError)]
+)
+def test_a_bad_count_is_refused(count, error):
+    with pytest.raises(error, match="set_num_threads: the count must be"):
+        set_num_threads(count)
