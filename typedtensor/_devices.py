@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.backend import Backend
+
+if TYPE_CHECKING:
+    from typedtensor._backends.gpu.runtime import Blas
 
 
 class Device:
@@ -66,9 +69,36 @@ class Cpu(Device):
 class Cuda(Device):
     """An NVIDIA GPU, through CuPy."""
 
+    def _open(self) -> Backend:
+        from typedtensor._backends.gpu import open_cuda
+
+        return open_cuda(self._ordinal)
+
+    @property
+    def allow_tf32(self) -> bool:
+        """Whether float32 matrix products may round their inputs to 10 bits and use tensor cores. False until set."""
+        return self._blas().allow_tf32
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        if not isinstance(allowed, bool):
+            raise TypeError(f"allow_tf32 is True or False, not {allowed!r}")
+        self._blas().allow_tf32 = allowed
+
+    def _blas(self) -> Blas:
+        from typedtensor._backends.gpu import GpuBackend
+
+        assert isinstance(self._backend, GpuBackend) and self._backend.runtime.blas
+        return self._backend.runtime.blas
+
 
 class OpenCL(Device):
-    """An OpenCL device, through pyopencl."""
+    """An OpenCL device, through pyopencl. The ordinals run over all platforms, with the GPUs first."""
+
+    def _open(self) -> Backend:
+        from typedtensor._backends.gpu import open_opencl
+
+        return open_opencl(self._ordinal)
 
 
 class Reference(Device):

@@ -1,0 +1,40 @@
+from collections.abc import Sequence
+from typing import Any
+
+from cupy.cuda import runtime as runtime
+from cupy_backends.cuda.libs import cublas as cublas
+from cupy_backends.cuda.libs import nvrtc as nvrtc
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+@disjoint_base
+class MemoryPointer:
+    @property
+    def ptr(self) -> int: ...
+    @property
+    def device_id(self) -> int: ...
+    def __sub__(self, offset: int, /) -> MemoryPointer: ...
+
+def alloc(size: int) -> MemoryPointer: ...
+
+class Stream:
+    @property
+    def ptr(self) -> int: ...
+    def synchronize(self) -> None: ...
+
+def get_current_stream(device_id: int = -1) -> Stream: ...
+
+@disjoint_base
+class Function:
+    def __call__(
+        self,
+        grid: tuple[int, int, int],
+        block: tuple[int, int, int],
+        args: Sequence[MemoryPointer | NDArray[Any]],
+        /,
+    ) -> None: ...
+
+@disjoint_base
+class Module:
+    def load(self, cubin: bytes) -> None: ...
+    def get_function(self, name: str) -> Function: ...

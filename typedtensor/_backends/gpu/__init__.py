@@ -1,0 +1,70 @@
+"""One back end for CUDA and OpenCL.
+
+A family's method allocates its results and hands them to `Queue.run` with a planner. The planner turns the buffers'
+layouts into a `Kernel`, which names a source file in kernels/ and declares its arguments. The queue has a `Runtime`
+build that once, and from then on only launches it.
+"""
+
+from typedtensor._backends.gpu.blas import BlasMatmul
+from typedtensor._backends.gpu.elementwise import GpuElementwise
+from typedtensor._backends.gpu.gather import GpuGather
+from typedtensor._backends.gpu.matmul import GpuLinear, GpuMatmul
+from typedtensor._backends.gpu.memory import GpuMemory
+from typedtensor._backends.gpu.norm import GpuNorm
+from typedtensor._backends.gpu.queue import Queue
+from typedtensor._backends.gpu.reduce import GpuReduce, GpuScan
+from typedtensor._backends.gpu.runtime import Runtime
+from typedtensor._backends.gpu.softmax import GpuAttention, GpuCrossEntropy, GpuSoftmax
+from typedtensor._backends.gpu.sort import GpuSort
+from typedtensor._backends.gpu.windows import GpuAvgPool, GpuConv, GpuMaxPool
+from typedtensor._errors import DeviceError
+from typedtensor._kernels.backend import Backend
+
+
+class GpuBackend(Backend):
+    reduce: GpuReduce
+    matmul: GpuMatmul
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
+        self.runtime = runtime
+        self.queue = Queue(runtime)
+        self.memory = GpuMemory(self)
+        self.elementwise = GpuElementwise(self)
+        self.reduce = GpuReduce(self)
+        self.matmul = GpuMatmul(self) if runtime.blas is None else BlasMatmul(self, runtime.blas)
+        self.gather = GpuGather(self)
+        self.scan = GpuScan(self)
+        self.sort = GpuSort(self)
+        self.softmax = GpuSoftmax(self)
+        self.linear = GpuLinear(self)
+        self.cross_entropy = GpuCrossEntropy(self)
+        self.norm = GpuNorm(self)
+        self.attention = GpuAttention(self)
+        self.conv = GpuConv(self)
+        self.max_pool = GpuMaxPool(self)
+        self.avg_pool = GpuAvgPool(self)
+
+
+def open_cuda(ordinal: int) -> GpuBackend:
+    try:
+        from typedtensor._backends.gpu.cuda import CudaRuntime
+    except ImportError as error:
+        advice = "`pip install 'cupy-cuda13x[ctk]'`, or cupy-cuda12x[ctk] if nvidia-smi shows CUDA 12"
+        raise _missing(f"cuda:{ordinal}", "cupy", advice, error) from error
+    return GpuBackend(CudaRuntime(ordinal))
+
+
+def open_opencl(ordinal: int) -> GpuBackend:
+    try:
+        from typedtensor._backends.gpu.opencl import OpenCLRuntime
+    except ImportError as error:
+        advice = "`pip install pyopencl`, or 'pyopencl[pocl]' to get a driver for the CPU as well"
+        raise _missing(f"opencl:{ordinal}", "pyopencl", advice, error) from error
+    return GpuBackend(OpenCLRuntime(ordinal))
+
+
+def _missing(device: str, package: str, advice: str, error: ImportError) -> DeviceError:
+    absent = isinstance(error, ModuleNotFoundError) and error.name == package
+    state = "is not installed" if absent else f"does not load ({str(error).strip()})"
+    return DeviceError(f"{device} needs the package {package}, which {state}: {advice}")
