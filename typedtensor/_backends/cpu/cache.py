@@ -8,19 +8,12 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from typedtensor._backends.cache_folder import prepare_folder
 from typedtensor._backends.cpu.toolchain import BuildError, Toolchain
-
-
-def default_folder() -> Path:
-    if chosen := os.environ.get("TYPEDTENSOR_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "typedtensor").absolute()
 
 
 def _checksum(content: bytes) -> str:
@@ -37,7 +30,7 @@ class KernelCache:
         """The library that `source` compiles to."""
         key = _checksum(repr((self.toolchain.identity, tuple(flags), source)).encode())
         try:
-            self._prepare_folder()
+            prepare_folder(self.folder)
             return ctypes.CDLL(str(self._find(key) or self._add(key, source, flags)), mode)
         except OSError as error:
             library = self._load_uncached(source, flags, mode)
@@ -50,13 +43,6 @@ class KernelCache:
                     stacklevel=2,
                 )
             return library
-
-    def _prepare_folder(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = self.folder.stat()
-        # What lies here is run, so nobody else may be able to put it there.
-        if status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o002:
-            raise PermissionError("other users can write there")
 
     def _find(self, key: str) -> Path | None:
         """The entry's library, if it is whole. Loading one that is cut short would crash the process."""

@@ -14,7 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
-from typedtensor._backends.cpu.cache import KernelCache, default_folder
+from typedtensor._backends.cache_folder import default_folder
+from typedtensor._backends.cpu.cache import KernelCache
 from typedtensor._backends.cpu.toolchain import BuildError, find_toolchain
 from typedtensor._dtypes import DTYPES, DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides

@@ -14,6 +14,7 @@ import cupy
 import numpy as np
 from cupy.cuda import nvrtc, runtime
 
+from typedtensor._backends.gpu.cache import cached
 from typedtensor._backends.gpu.kernel import source_file
 from typedtensor._backends.gpu.runtime import Allocation, Blas, Gemm, Hardware, Start
 from typedtensor._dtypes import DType, bfloat16, float16, float32, float64
@@ -53,12 +54,17 @@ def compile_kernel(name: str, source: str, capability: int) -> bytes:
     target = f"sm_{capability}" if native else f"compute_{max(arch for arch in known if arch < capability)}"
     # Without fmad a product and a sum round separately, as on the other devices.
     options = [f"--gpu-architecture={target}", "--std=c++17", "--fmad=false", "-DHAS_F64"]
-    program = nvrtc.createProgram(source_file("prelude.cuh") + source, f"{name}.cu", [], [])
+    source = source_file("prelude.cuh") + source
+    return cached(repr((nvrtc.getVersion(), options, source)), lambda: _run_nvrtc(name, source, options, native))
+
+
+def _run_nvrtc(name: str, source: str, options: list[str], native: bool) -> bytes:
+    program = nvrtc.createProgram(source, f"{name}.cu", [], [])
     try:
         nvrtc.compileProgram(program, options)
         return nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program)
     except nvrtc.NVRTCError as error:
-        raise DeviceError(f"NVRTC cannot build {name} for {target}: {nvrtc.getProgramLog(program)}") from error
+        raise DeviceError(f"NVRTC cannot build {name} with {options[0]}: {nvrtc.getProgramLog(program)}") from error
     finally:
         nvrtc.destroyProgram(program)
 

@@ -11,7 +11,7 @@ from typedtensor._dtypes import DType, float32, float64, int64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import Formula
-from typedtensor._kernels.program import Kind, Program, lower
+from typedtensor._kernels.program import Program, kinds_of, lower
 
 # For each operand, `int` or `float` if it is a number, and None if it is the next buffer.
 Pattern = tuple[type[int] | type[float] | None, ...]
@@ -48,8 +48,8 @@ def render(
 ) -> Body:
     remaining = iter(inputs)
     reads = {f"in{place}": next(remaining) for place, kind in enumerate(pattern) if kind is None}
-    kinds: tuple[Kind, ...] = tuple(kind or reads[f"in{place}"].dtype for place, kind in enumerate(pattern))
-    program = lower(formula, kinds, outputs)
+    samples = [kind() if kind else reads[f"in{place}"] for place, kind in enumerate(pattern)]
+    program = lower(formula, kinds_of(samples), outputs)
     if not hardware.has_float64 and any(step.dtype is float64 for step in program.instructions):
         raise DTypeError("this op computes in float64, which the device lacks: use astype(tt.float32) first")
 

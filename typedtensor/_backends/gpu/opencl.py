@@ -97,15 +97,14 @@ class OpenCLRuntime:
 
     def build(self, name: str, source: str, threads: int) -> Start:
         kernel = cl.Kernel(self._compile(name, source), name)
-        queue, block, set_argument, enqueue = self._queue, (threads,), kernel.set_arg, cl.enqueue_nd_range_kernel
+        # Told that the last argument is a struct, pyopencl passes it many times faster than if it has to guess.
+        kernel.set_scalar_arg_dtypes([None] * (kernel.num_args - 1) + [np.dtype(np.void)])
+        queue, block = self._queue, (threads,)
         in_use = threading.Lock()  # a kernel object holds its arguments
 
         def start(blocks: int, memories: Sequence[Allocation], arguments: bytes) -> None:
             with in_use:
-                for place, memory in enumerate(memories):
-                    set_argument(place, memory)
-                set_argument(len(memories), arguments)
-                enqueue(queue, kernel, (blocks * threads,), block)
+                kernel(queue, (blocks * threads,), block, *memories, arguments)
 
         return start
 

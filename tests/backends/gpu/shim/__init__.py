@@ -22,6 +22,7 @@ def cuda_module():
     module = importlib.util.module_from_spec(spec)
     module.__builtins__ = {**vars(builtins), "__import__": find}
     spec.loader.exec_module(module)
+    module.cached = lambda key, build: build()  # the shim has its own cache, whose key covers its headers
     return module
 
 

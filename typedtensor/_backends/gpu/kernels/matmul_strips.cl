@@ -10,13 +10,16 @@
 #define COLUMNS 16
 #define STAGE 256
 
+/* A vector at any address. PoCL does not inline vload16, and a call would spill every sum. */
+typedef struct __attribute__((packed)) { VECTOR values; } Strip;
+
 KERNEL {
   START_ELEMENT()
   /* Past the last row, the last one is computed again and not stored. */
-  idx starts[ROWS];
+  GLOBAL const TYPE_left* lines[ROWS];
   VECTOR totals[ROWS];
   UNROLL for (int i = 0; i < ROWS; i++) {
-    starts[i] = p.left + (p.row + i < a.rows ? p.row + i : a.rows - 1) * a.left_down;
+    lines[i] = left + p.left + (p.row + i < a.rows ? p.row + i : a.rows - 1) * a.left_down;
     totals[i] = 0;
   }
 
@@ -25,21 +28,21 @@ KERNEL {
     const idx end = a.depth - start < STAGE ? a.depth : start + STAGE;
     VECTOR sums[ROWS];
     UNROLL for (int i = 0; i < ROWS; i++) sums[i] = 0;
-    for (idx k = start; k < end; k++) {
-      const VECTOR strip = vload16(0, right + p.right + k * a.right_deep + p.column);
-      UNROLL for (int i = 0; i < ROWS; i++) sums[i] += (VECTOR)READ(left, starts[i] + k * a.left_deep) * strip;
+    for (i64 k = start; k < end; k++) {
+      const VECTOR strip = ((GLOBAL const Strip*)(right + p.right + p.column + k * a.right_deep))->values;
+      UNROLL for (int i = 0; i < ROWS; i++) sums[i] += (VECTOR)LOAD_left(lines[i][k * a.left_deep]) * strip;
     }
     UNROLL for (int i = 0; i < ROWS; i++) totals[i] += sums[i];
   }
 
-  REAL values[ROWS][COLUMNS];
-  UNROLL for (int i = 0; i < ROWS; i++) vstore16(totals[i] * a.scale, 0, values[i]);
   for (int i = 0; i < ROWS && p.row + i < a.rows; i++) {
+    const union { VECTOR together; REAL apart[COLUMNS]; } line = {totals[i] * a.scale};
     for (int j = 0; j < COLUMNS && p.column + j < a.columns; j++) {
+      REAL value = line.apart[j];
 #ifdef HAS_bias
-      values[i][j] += READ(bias, (p.column + j) * a.bias_step);
+      value += READ(bias, (p.column + j) * a.bias_step);
 #endif
-      WRITE(out, p.out + (p.row + i) * a.columns + p.column + j, values[i][j]);
+      WRITE(out, p.out + (p.row + i) * a.columns + p.column + j, value);
     }
   }
 }

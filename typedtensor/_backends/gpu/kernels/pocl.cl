@@ -4,15 +4,22 @@
 #define BUILTIN __attribute__((overloadable))
 #define PURE __attribute__((overloadable, const))
 
-#define MATH(T)                                                                                              \
-  PURE T fabs(T), PURE sqrt(T), PURE exp(T), PURE expm1(T), PURE log(T), PURE log1p(T), PURE sin(T);         \
-  PURE T cos(T), PURE tanh(T), PURE erf(T), PURE floor(T), PURE ceil(T), PURE rint(T), PURE pow(T, T);       \
-  PURE T fmod(T, T), PURE copysign(T, T), PURE fma(T, T, T);                                                 \
-  BUILTIN T##16 vload16(size_t, const __global T*);                                                          \
-  BUILTIN void vstore16(T##16, size_t, __private T*);
+#define UNARY(name) PURE float name(float); PURE double name(double);
+#define BINARY(name) PURE float name(float, float); PURE double name(double, double);
 
-MATH(float)
-MATH(double)
+UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf)
+UNARY(floor) UNARY(ceil) UNARY(rint)
+BINARY(pow) BINARY(fmod) BINARY(copysign)
+PURE float fma(float, float, float);
+PURE double fma(double, double, double);
+
+/* These are one instruction each. PoCL's own are calls, which keep a loop from being vectorised. */
+#undef sqrt
+#undef fabs
+static inline BUILTIN float sqrt(float x) { return __builtin_sqrtf(x); }
+static inline BUILTIN double sqrt(double x) { return __builtin_sqrt(x); }
+static inline BUILTIN float fabs(float x) { return __builtin_fabsf(x); }
+static inline BUILTIN double fabs(double x) { return __builtin_fabs(x); }
 
 PURE size_t get_local_id(uint);
 PURE size_t get_group_id(uint);
