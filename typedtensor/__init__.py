@@ -1,1 +1,85 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
+
+from typedtensor import nn, optim
+from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
+from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
+from typedtensor._errors import DeviceError, DTypeError, FormatError, ShapeError, TapeError
+from typedtensor._gradients import Gradients
+from typedtensor._ops.choose import maximum, minimum, where
+from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
+from typedtensor._ops.dlpack import from_dlpack
+from typedtensor._ops.einsum import einsum
+from typedtensor._ops.interop import from_numpy, tensor
+from typedtensor._ops.join import concat, stack
+from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
+from typedtensor._random import manual_seed
+from typedtensor._tensor import Tensor
+from typedtensor._types import DT, Add, Bs, Dev, Dim, Div, Mul, NoTape, Shape, Sub, Tape, Tp, Traced, Weight
+
+__all__ = [
+    "DT",
+    "Add",
+    "Bs",
+    "Cpu",
+    "Cuda",
+    "DType",
+    "DTypeError",
+    "Dev",
+    "Device",
+    "DeviceError",
+    "Dim",
+    "Div",
+    "FormatError",
+    "Gradients",
+    "Mul",
+    "NoTape",
+    "OpenCL",
+    "Shape",
+    "ShapeError",
+    "Sub",
+    "Tape",
+    "TapeError",
+    "Tensor",
+    "Tp",
+    "Traced",
+    "Weight",
+    "arange",
+    "bfloat16",
+    "bool_",
+    "concat",
+    "cuda_if_available",
+    "device",
+    "einsum",
+    "eye",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "from_numpy",
+    "full",
+    "full_like",
+    "get_num_threads",
+    "int32",
+    "int64",
+    "manual_seed",
+    "maximum",
+    "minimum",
+    "nn",
+    "ones",
+    "ones_like",
+    "optim",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "set_num_threads",
+    "stack",
+    "tensor",
+    "uint8",
+    "where",
+    "zeros",
+    "zeros_like",
+]

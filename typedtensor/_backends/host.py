@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from typedtensor._dtypes import DTYPES, DType, bfloat16, bool_, computed_as
+from typedtensor._kernels.formulas import limits
 from typedtensor._kernels.traits import HostArray
 
 # NumPy has no bfloat16, so its bits travel as uint16.
@@ -29,3 +30,17 @@ def encode(values: HostArray, dtype: type[DType]) -> HostArray:
         bits = floats.view(np.uint32)
         rounded = (bits + np.uint32(0x7FFF) + ((bits >> np.uint32(16)) & np.uint32(1))) >> np.uint32(16)
         return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)
+
+
+def convert(values: HostArray, dtype: type[DType]) -> HostArray:
+    """As `encode`, and a float goes to an integer as the kernels take it there: saturating, and NaN gives 0."""
+    if values.dtype.kind != "f" or dtype.kind != "int":
+        return encode(values, dtype)
+    low, high = (np.array(limit, STORED_AS[dtype]) for limit in limits(dtype))
+    wide = values.astype(np.float64)
+    inside = encode(np.where(np.isnan(wide), 0, wide), dtype)
+    return np.where(wide <= float(low), low, np.where(wide >= float(high), high, inside))
+
+
+def largest_finite(dtype: type[DType]) -> float:
+    return (2 - 2**-7) * 2.0**127 if dtype is bfloat16 else float(np.finfo(STORED_AS[dtype]).max)

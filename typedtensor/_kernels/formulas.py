@@ -1,5 +1,6 @@
 """Every elementwise op and reduction, written once. Back ends render these; none has its own copy."""
 
+import math
 from math import inf, pi
 
 from typedtensor._dtypes import DType, bool_, uint8
@@ -43,16 +44,16 @@ def _normal_cdf(x: Expr) -> Expr:
 
 
 def _normal_pdf(x: Expr) -> Expr:
-    return exp(-0.5 * x * x) * (2 * pi) ** -0.5
+    return exp(-0.5 * x * x) / math.sqrt(2 * pi)
 
 
 def _tanh_cdf(x: Expr) -> Expr:
     """The tanh approximation of the normal CDF, as a sigmoid: (1 + tanh(u)) / 2 = sigmoid(2u)."""
-    return _sigmoid((8 / pi) ** 0.5 * x * (1 + 0.044715 * x * x))
+    return _sigmoid(math.sqrt(8 / pi) * x * (1 + 0.044715 * x * x))
 
 
 def _tanh_pdf(x: Expr) -> Expr:
-    return _tanh_cdf(x) * (1 - _tanh_cdf(x)) * (8 / pi) ** 0.5 * (1 + 3 * 0.044715 * x * x)
+    return _tanh_cdf(x) * (1 - _tanh_cdf(x)) * math.sqrt(8 / pi) * (1 + 3 * 0.044715 * x * x)
 
 
 def _share(wins: Expr, ties: Expr) -> Expr:

@@ -11,7 +11,7 @@ from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import FLOAT_FUNCTIONS, Expr, Formula, walk
 
 # A buffer's dtype, or `int` or `float` for a Python number, which takes the type of whatever it meets.
-Kind = type[DType] | type[int] | type[float]
+Kind = type
 
 _NARROW_TO_WIDE: tuple[Kind, ...] = (bool_, int, uint8, int32, int64, float, float32, float64)
 _COMPARISONS = ("lt", "le", "eq")
@@ -120,7 +120,7 @@ class _Builder:
         if node.op == "operand":
             op = "load" if issubclass(self.operands[int(node.value)], DType) else "scalar"
             return self.add(Instruction(op, dtype, value=node.value))
-        wanted = [dtype] * len(node.args)
+        wanted: list[type[DType]] = [dtype] * len(node.args)
         if node.op in _COMPARISONS:
             wanted = [_settled(_widest(*(self.kinds[arg] for arg in node.args)), int64)] * 2
         elif node.op == "where":

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from typedtensor._backends.host import STORED_AS, decode, encode
+from typedtensor._backends.host import STORED_AS, convert, decode, encode
 from typedtensor._backends.reference.memory import array_of, read
-from typedtensor._dtypes import DType, bfloat16, float16
+from typedtensor._dtypes import bfloat16, float16
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import FLOAT_FUNCTIONS, Formula
-from typedtensor._kernels.formulas import limits
 from typedtensor._kernels.program import Instruction, kinds_of, lower
 from typedtensor._kernels.traits import Elementwise, HostArray
 
@@ -36,15 +35,6 @@ def _power(base: HostArray, exponent: HostArray) -> HostArray:
     negative = exponent < 0
     power = np.power(base, np.where(negative, exponent & 1, exponent))
     return np.where(negative & (np.abs(base) != 1), 0, power)
-
-
-def _cast(x: HostArray, dtype: type[DType]) -> HostArray:
-    stored = STORED_AS[dtype]
-    if x.dtype.kind != "f" or dtype.kind != "int":
-        return x.astype(stored)
-    low, high = (np.array(limit, stored) for limit in limits(dtype))
-    inside = np.where(np.isnan(x), 0, x).astype(stored)
-    return np.where(x <= float(low), low, np.where(x >= float(high), high, inside))
 
 
 _CALLS: dict[str, Callable[..., HostArray]] = {
@@ -84,7 +74,7 @@ def _run(step: Instruction, args: list[HostArray], operands: Sequence[Operand], 
     if step.op == "position":
         return np.arange(math.prod(shape), dtype=np.int64).reshape(shape)
     if step.op == "cast":
-        return _cast(args[0], step.dtype)
+        return convert(args[0], step.dtype)
     return np.asarray(_CALLS[step.op](*args), stored)
 
 

@@ -1,0 +1,141 @@
+"""The gradients that a backward pass gives."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes, _tape, _tensor
+from typedtensor._dtypes import DType, float32, float64
+from typedtensor._errors import TapeError
+from typedtensor._kernels import formulas
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.expr import Formula, minimum
+from typedtensor._ops import _checks
+from typedtensor._ops._record import GRADIENT, WEIGHT
+from typedtensor._ops._typing import DT, Dev, S
+from typedtensor._tape import Ghost
+from typedtensor._types import NoTape
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+# 1e-6 keeps a norm of 0 from dividing, as in PyTorch.
+_CLIP_NORM = Formula(lambda grad, norm, limit: grad * minimum(limit / (norm + 1e-6), 1))
+
+
+class Gradients:
+    """The gradient of each parameter, and of each tensor that `trace()` was called on.
+
+    `Gradients()` holds none, so it is where a sum over several batches starts.
+
+    >>> x = tt.tensor([3.0, 4.0])
+    >>> grads = (x.trace() ** 2).sum().backward()
+    >>> x in grads, grads[x].tolist(), ((tt.Gradients() + grads + grads) / 4)[x].tolist()
+    (True, [6.0, 8.0], [3.0, 4.0])
+    """
+
+    __slots__ = ("_buffers",)
+
+    def __init__(self) -> None:
+        self._buffers: dict[Ghost, Buffer] = {}
+
+    def __contains__(self, x: Tensor[Any, Any, Any, Any]) -> bool:
+        return _checks.tensor("gradients", x)._ghost in self._buffers
+
+    def __getitem__(self, x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+        ghost = _checks.tensor("gradients", x)._ghost
+        if ghost not in self._buffers:
+            raise TapeError(_shapes.no_gradient())
+        return _tensor.Tensor(self._buffers[ghost], x._device, GRADIENT)
+
+    def __add__(self, other: Gradients) -> Gradients:
+        if not isinstance(other, Gradients):
+            return NotImplemented
+        total = dict(self._buffers)
+        for ghost, grad in other._buffers.items():
+            total[ghost] = ghost.device._backend.map(formulas.ADD.value, total[ghost], grad) if ghost in total else grad
+        return gradients_from(total)
+
+    def __mul__(self, factor: float) -> Gradients:
+        return self._each(formulas.MULTIPLY.value, self._buffers, float(_checks.number("gradients", factor)))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Gradients:
+        return self._each(formulas.DIVIDE.value, self._buffers, float(_checks.number("gradients", divisor)))
+
+    def __repr__(self) -> str:
+        return f"<Gradients of {len(self._buffers)} tensors>"
+
+    def _each(self, formula: Formula, ghosts: Iterable[Ghost], *numbers: float) -> Gradients:
+        return gradients_from({g: g.device._backend.map(formula, self._buffers[g], *numbers) for g in ghosts})
+
+    def _among(self, op: str, parameters: Iterable[AnyTensor]) -> dict[Ghost, AnyTensor]:
+        tensors = [_checks.tensor(op, x) for x in parameters]
+        found = {x._ghost: self[x] for x in tensors if x._ghost in self._buffers}
+        if not found:
+            raise TapeError(_shapes.no_gradients_at_all(op))
+        return found
+
+    def norm(self, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Tensor[tuple[()], Any, Any, NoTape]:
+        """The Euclidean norm of these parameters' gradients taken together, in float32 or wider.
+
+        >>> w = tt.nn.parameter(tt.tensor([1.5, 2.0]))
+        >>> (w * w).sum().backward().norm([w]).item()
+        5.0
+        """
+        return _norm(list(self._among("norm", parameters).values()))
+
+    def clip_norm(self, limit: float, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Gradients:
+        """These parameters' gradients, all scaled down by one factor if their `norm` is above the limit.
+
+        >>> w = tt.nn.parameter(tt.tensor([1.5, 2.0]))
+        >>> [round(g, 4) for g in (w * w).sum().backward().clip_norm(1.0, [w])[w].tolist()]
+        [0.6, 0.8]
+        """
+        limit, found = _limit("clip_norm", limit), self._among("clip_norm", parameters)
+        norm = _norm(list(found.values()))
+        return gradients_from(
+            {g: g.device._backend.map(_CLIP_NORM, self._buffers[g], norm.to(g.device)._data, limit) for g in found}
+        )
+
+    def clip_value(self, limit: float, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Gradients:
+        """These parameters' gradients, with each element limited to [-limit, limit].
+
+        >>> w = tt.nn.parameter(tt.tensor([0.25, -2.0]))
+        >>> (w * w).sum().backward().clip_value(1.0, [w])[w].tolist()
+        [0.5, -1.0]
+        """
+        limit = _limit("clip_value", limit)
+        return self._each(formulas.CLIP.value, self._among("clip_value", parameters), -limit, limit)
+
+
+def _limit(op: str, limit: float) -> float:
+    if not _checks.number(op, limit) >= 0:
+        raise ValueError(f"{op}: the limit must be 0 or more, not {limit}")
+    return float(limit)
+
+
+def _norm(grads: list[AnyTensor]) -> AnyTensor:
+    dtype: type[DType] = float64 if any(grad.dtype is float64 for grad in grads) else float32
+    first, *rest = (grad.astype(dtype).square().sum().to(grads[0].device) for grad in grads)
+    return sum(rest, first).sqrt()
+
+
+def gradients_from(buffers: dict[Ghost, Buffer]) -> Gradients:
+    grads = Gradients()
+    grads._buffers = buffers
+    return grads
+
+
+def differentiate(op: str, loss: AnyTensor, wanted: Container[Ghost] | None = None, retain: bool = False) -> Gradients:
+    """The backward pass from `loss`. With `wanted` it runs only the steps that lead to those ghosts."""
+    if _checks.tensor(op, loss)._state < WEIGHT:
+        raise TapeError(_shapes.untraced_backward(op))
+    if loss.shape:
+        raise TapeError(
+            f"{op}: the loss must be a scalar, not {_shapes.show(loss.shape)}. Reduce it with .mean() or .sum()."
+        )
+    _checks.floats(op, loss)
+    return gradients_from({} if loss._ghost is None else _tape.gradients(loss._ghost, wanted, retain))

@@ -1,0 +1,86 @@
+"""Runs an elementwise record on tensors, and saves just what its derivatives read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from typedtensor import _shapes, _tensor
+from typedtensor._dtypes import DType, bool_
+from typedtensor._kernels.buffer import Buffer, Dims, Operand
+from typedtensor._kernels.records import Derivative, Pointwise
+from typedtensor._ops import _checks
+from typedtensor._ops._record import WEIGHT, record
+
+if TYPE_CHECKING:
+    from typedtensor._kernels.backend import Backend
+    from typedtensor._tensor import AnyTensor
+
+_Saved = tuple[Derivative, list[Operand]]
+
+
+def apply(name: str, op: Pointwise, args: Sequence[AnyTensor | float], shape: Dims, dtype: type[DType]) -> AnyTensor:
+    """`op` of checked arguments, of which at least one is a tensor."""
+    values: list[Operand] = []
+    tensors: list[AnyTensor] = []
+    places: list[int] = []
+    for place, arg in enumerate(args):
+        if isinstance(arg, _tensor.Tensor):
+            values.append(arg._data)
+            tensors.append(arg)
+            places.append(place)
+        else:
+            values.append(arg)
+    y = tensors[0]._device._backend.elementwise.forward(op, values, shape, dtype)
+    if dtype.kind != "float":
+        return record(name, y, tensors, None)
+
+    values = [*values, y]
+    saved: list[_Saved | None] = []
+    for place, x in zip(places, tensors, strict=True):
+        if x._state >= WEIGHT and x._ghost is not None:
+            derivative = op.derivatives[place]
+            saved.append((derivative, [values[read] for read in derivative.reads]))
+        else:
+            saved.append(None)
+    return record(name, y, tensors, partial(_backward, saved))
+
+
+def _backward(saved: list[_Saved | None], backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
+    backward = backend.elementwise.backward
+    return [backward(s[0], grad, s[1]) if need and s else None for s, need in zip(saved, needs, strict=True)]
+
+
+def on_floats(
+    name: str, op: Pointwise, x: AnyTensor, *parameters: float, dtype: type[DType] | None = None
+) -> AnyTensor:
+    data = x._data
+    if data.dtype.kind != "float":
+        raise _checks.wrong_kind(name, "float", data.dtype)
+    return apply(name, op, (x, *parameters), data.shape, dtype or data.dtype)
+
+
+def on_numbers(name: str, op: Pointwise, x: AnyTensor, *parameters: float) -> AnyTensor:
+    data = x._data
+    if data.dtype is bool_:
+        raise _checks.wrong_kind(name, "number", bool_)
+    return apply(name, op, (x, *parameters), data.shape, data.dtype)
+
+
+def binary(name: str, op: Pointwise, a: AnyTensor | float, b: AnyTensor | float, takes: _shapes.Kind) -> AnyTensor:
+    """`op` of two tensors, or of a tensor and a number."""
+    x = a if isinstance(a, _tensor.Tensor) else _checks.tensor(name, b)
+    shape, dtype = x._data.shape, x._data.dtype
+    if takes != dtype.kind and (takes != "number" or dtype is bool_):
+        raise _checks.wrong_kind(name, takes, dtype)
+    if x is not a:
+        a = _checks.scalar(name, a, dtype)
+    elif not isinstance(b, _tensor.Tensor):
+        b = _checks.scalar(name, b, dtype)
+    else:
+        if b._data.dtype is not dtype or b._device is not x._device:
+            _checks.alike(name, x, b)
+        if b._data.shape != shape:
+            shape = _shapes.broadcast(name, shape, b._data.shape)
+    return apply(name, op, (a, b), shape, dtype)

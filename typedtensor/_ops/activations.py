@@ -1,0 +1,90 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from typedtensor import _shapes
+from typedtensor._kernels import formulas
+from typedtensor._ops import _checks
+from typedtensor._ops._pointwise import apply, on_floats, on_numbers
+from typedtensor._ops._typing import DT, Dev, S, Tp
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import Tensor
+
+
+def relu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """max(x, 0). Its gradient at 0 is 0.
+
+    >>> tt.tensor([-1.0, 2.0]).relu().tolist()
+    [0.0, 2.0]
+    """
+    return on_numbers("relu", formulas.RELU, x)
+
+
+def leaky_relu(x: Tensor[S, DT, Dev, Tp], slope: float = 0.01) -> Tensor[S, DT, Dev, Tp]:
+    """x above 0, and slope * x below.
+
+    >>> tt.tensor([-1.0, 2.0]).leaky_relu(0.25).tolist()
+    [-0.25, 2.0]
+    """
+    return on_floats("leaky_relu", formulas.LEAKY_RELU, x, float(_checks.number("leaky_relu", slope)))
+
+
+def prelu(x: Tensor[Any, DT, Dev, Any], slope: Tensor[Any, DT, Dev, Any]) -> Tensor[Any, DT, Dev, Any]:
+    """A leaky ReLU whose slope is a tensor, which broadcasts to x and gets a gradient.
+
+    >>> tt.tensor([-1.0, -1.0]).prelu(tt.tensor([0.5, 0.25])).tolist()
+    [-0.5, -0.25]
+    """
+    _checks.floats("prelu", x, _checks.tensor("prelu", slope))
+    return apply("prelu", formulas.LEAKY_RELU, (x, slope), _shapes.prelu(x.shape, slope.shape), x.dtype)
+
+
+def elu(x: Tensor[S, DT, Dev, Tp], alpha: float = 1.0) -> Tensor[S, DT, Dev, Tp]:
+    """x above 0, and alpha * (exp(x) - 1) below.
+
+    >>> round(tt.tensor(-1.0).elu().item(), 4)
+    -0.6321
+    """
+    return on_floats("elu", formulas.ELU, x, float(_checks.number("elu", alpha)))
+
+
+def sigmoid(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """1 / (1 + exp(-x)).
+
+    >>> tt.tensor([-200.0, 0.0, 200.0]).sigmoid().tolist()
+    [0.0, 0.5, 1.0]
+    """
+    return on_floats("sigmoid", formulas.SIGMOID, x)
+
+
+def softplus(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """log(1 + exp(x)), without overflow.
+
+    >>> tt.tensor([-200.0, 200.0]).softplus().tolist()
+    [0.0, 200.0]
+    """
+    return on_floats("softplus", formulas.SOFTPLUS, x)
+
+
+def silu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """x * sigmoid(x), also known as swish.
+
+    >>> round(tt.tensor(1.0).silu().item(), 4)
+    0.7311
+    """
+    return on_floats("silu", formulas.SILU, x)
+
+
+def gelu(x: Tensor[S, DT, Dev, Tp], approximate: Literal["none", "tanh"] = "none") -> Tensor[S, DT, Dev, Tp]:
+    """x times the normal CDF of x, either exactly or by the tanh approximation that GPT-2 uses.
+
+    >>> x = tt.tensor(1.0)
+    >>> round(x.gelu().item(), 4), round(x.gelu("tanh").item(), 4)
+    (0.8413, 0.8412)
+    """
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'gelu: approximate is "none" or "tanh", not {approximate!r}')
+    return on_floats("gelu", formulas.GELU if approximate == "none" else formulas.GELU_TANH, x)

@@ -1,0 +1,110 @@
+"""Ops that choose between values, element by element."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes, _tensor
+from typedtensor._dtypes import DType, bool_, float32, int64
+from typedtensor._kernels import formulas
+from typedtensor._ops import _checks
+from typedtensor._ops._pointwise import apply, binary, on_numbers
+from typedtensor._ops._typing import DT, Dev, S, Tp
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def where(
+    mask: Tensor[Any, bool_, Dev, Any], a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float
+) -> Tensor[Any, DT, Dev, Any]:
+    """`a` where the mask is true, else `b`. All three broadcast. Two Python numbers get the dtype of `tt.tensor`.
+
+    >>> x = tt.tensor([-1.0, 2.0])
+    >>> tt.where(x > 0, x, 9).tolist()
+    [9.0, 2.0]
+    """
+    tensors: list[AnyTensor] = [x for x in (a, b) if isinstance(x, _tensor.Tensor)]
+    _checks.mask("where", tensors[0] if tensors else _checks.tensor("where", mask), mask)
+    if tensors:
+        _checks.alike("where", *tensors)
+    dtype = tensors[0].dtype if tensors else dtype_of_numbers("where", a, b)
+    values = [x if isinstance(x, _tensor.Tensor) else _checks.scalar("where", x, dtype) for x in (a, b)]
+    shape = _shapes.broadcast("where", mask.shape, *(x.shape for x in tensors))
+    return apply("where", formulas.WHERE, (*values, mask), shape, dtype)
+
+
+def dtype_of_numbers(op: str, *values: object) -> type[DType]:
+    numbers = [_checks.number(op, value) for value in values]
+    if any(isinstance(number, float) for number in numbers):
+        return float32
+    return bool_ if all(isinstance(number, bool) for number in numbers) else int64
+
+
+def masked_fill(
+    x: Tensor[S, DT, Dev, Any], mask: Tensor[Any, bool_, Dev, Any], value: float
+) -> Tensor[S, DT, Dev, Any]:
+    """x with `value` wherever the mask is true. The mask broadcasts to x.
+
+    >>> tt.tensor([1.0, 2.0]).masked_fill(tt.tensor([True, False]), float("-inf")).tolist()
+    [-inf, 2.0]
+    """
+    _checks.mask("masked_fill", x, mask)
+    shape = _shapes.masked_fill(x.shape, mask.shape)
+    return apply(
+        "masked_fill", formulas.WHERE, (_checks.scalar("masked_fill", value, x.dtype), x, mask), shape, x.dtype
+    )
+
+
+def maximum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
+    """The larger of each pair, or NaN if either is. A tie splits the gradient.
+
+    >>> tt.maximum(tt.tensor([1, 5]), 3).tolist()
+    [3, 5]
+    """
+    return binary("maximum", formulas.MAXIMUM, a, b, "number")
+
+
+def minimum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
+    """The smaller of each pair, or NaN if either is. A tie splits the gradient.
+
+    >>> tt.minimum(tt.tensor([1, 5]), 3).tolist()
+    [1, 3]
+    """
+    return binary("minimum", formulas.MINIMUM, a, b, "number")
+
+
+def clip(x: Tensor[S, DT, Dev, Tp], low: float | None = None, high: float | None = None) -> Tensor[S, DT, Dev, Tp]:
+    """x limited to [low, high]. The gradient passes inside that range, ends included.
+
+    >>> tt.tensor([-2.0, 0.5, 2.0]).clip(0, 1).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    lowest, highest = formulas.limits(x.dtype)
+    low = lowest if low is None else _checks.scalar("clip", low, x.dtype)
+    high = highest if high is None else _checks.scalar("clip", high, x.dtype)
+    if low > high:
+        raise ValueError(f"clip: low ({low}) is above high ({high})")
+    return on_numbers("clip", formulas.CLIP, x, low, high)
+
+
+def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
+    """Zero what is above the k-th diagonal of the last two axes.
+
+    >>> tt.ones((2, 2), dtype=tt.bool_).tril().tolist()
+    [[True, False], [True, True]]
+    """
+    rows, columns = _shapes.tril(x.shape, k)[-2:]
+    high = max(-rows, min(int(k), columns))
+    return apply("tril", formulas.BAND, (x, rows, columns, -rows, high), x.shape, x.dtype)
+
+
+def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
+    """Zero what is below the k-th diagonal of the last two axes.
+
+    >>> tt.ones((2, 2)).triu(1).tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    rows, columns = _shapes.triu(x.shape, k)[-2:]
+    low = max(-rows, min(int(k), columns))
+    return apply("triu", formulas.BAND, (x, rows, columns, low, columns), x.shape, x.dtype)

@@ -1,0 +1,148 @@
+"""New tensors. Unless told otherwise they are on the CPU, and Python floats give float32 and ints int64."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from typedtensor import _shapes, _tensor
+from typedtensor._devices import Device
+from typedtensor._dtypes import DType, float32, int64
+from typedtensor._errors import DTypeError
+from typedtensor._kernels import formulas
+from typedtensor._kernels.buffer import Operand
+from typedtensor._kernels.expr import POSITION, Formula, equal
+from typedtensor._ops import _checks
+from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, NewDev, S
+from typedtensor._ops.choose import dtype_of_numbers
+from typedtensor._ops.interop import from_host
+from typedtensor._types import NoTape
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+Sizes = int | Sequence[int]
+
+_COUNT = Formula(lambda start, step: start + POSITION * step)
+_DIAGONAL = Formula(lambda n: equal(POSITION % (n + 1), 0))
+
+
+def generate(
+    name: str, formula: Formula, operands: Sequence[Operand], shape: Sizes, dtype: type[DType], device: Device | None
+) -> AnyTensor:
+    device = _checks.device_or_cpu(name, device)
+    data = device._backend.elementwise.map(formula, operands, _shapes.new_shape(name, shape), dtype)
+    return _tensor.Tensor(data, device)
+
+
+def _filled(name: str, shape: Sizes, value: float, dtype: type[DType], device: Device | None) -> AnyTensor:
+    value = _checks.number(name, value)
+    if dtype.kind != "float" and isinstance(value, float):
+        if not value.is_integer():
+            raise DTypeError(f"{name}: {value} is not a whole number, so {dtype} cannot hold it")
+        value = int(value)
+    return generate(name, formulas.COPY, (_checks.scalar(name, value, dtype),), shape, dtype, device)
+
+
+def zeros(
+    shape: Sizes, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """A tensor of zeros.
+
+    >>> tt.zeros((2,)).tolist()
+    [0.0, 0.0]
+    """
+    return _filled("zeros", shape, 0, _checks.dtype_or("zeros", dtype, float32), device)
+
+
+def ones(
+    shape: Sizes, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """A tensor of ones.
+
+    >>> tt.ones((2,), dtype=tt.int32).tolist()
+    [1, 1]
+    """
+    return _filled("ones", shape, 1, _checks.dtype_or("ones", dtype, float32), device)
+
+
+def full(
+    shape: Sizes, value: float, *, dtype: type[AnyDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, AnyDT, NewDev, NoTape]:
+    """A tensor with one value throughout, whose type gives the default dtype.
+
+    >>> tt.full((2,), 7).tolist(), tt.full((2,), 7.0).tolist()
+    ([7, 7], [7.0, 7.0])
+    """
+    return _filled("full", shape, value, _checks.dtype_or("full", dtype, dtype_of_numbers("full", value)), device)
+
+
+def zeros_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+    """Zeros with x's shape, dtype and device, and no tape.
+
+    >>> tt.zeros_like(tt.tensor([5, 6])).tolist()
+    [0, 0]
+    """
+    return _filled("zeros_like", _checks.tensor("zeros_like", x).shape, 0, x.dtype, x.device)
+
+
+def ones_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+    """Ones with x's shape, dtype and device, and no tape.
+
+    >>> tt.ones_like(tt.tensor([5, 6])).tolist()
+    [1, 1]
+    """
+    return _filled("ones_like", _checks.tensor("ones_like", x).shape, 1, x.dtype, x.device)
+
+
+def full_like(x: Tensor[S, DT, Dev, Any], value: float) -> Tensor[S, DT, Dev, NoTape]:
+    """One value throughout, with x's shape, dtype and device, and no tape.
+
+    >>> tt.full_like(tt.tensor([5.0, 6.0]), 2).tolist()
+    [2.0, 2.0]
+    """
+    return _filled("full_like", _checks.tensor("full_like", x).shape, value, x.dtype, x.device)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: type[AnyDT] | None = None,
+    device: NewDev | None = None,
+) -> Tensor[Any, AnyDT, NewDev, NoTape]:
+    """start, start + step and so on, short of stop. With one argument, that is the stop and the start is 0.
+
+    >>> tt.arange(3).tolist(), tt.arange(1, 2, 0.5).tolist()
+    ([0, 1, 2], [1.0, 1.5])
+    """
+    if stop is None:
+        start, stop = 0, start
+    start, stop, step = (_checks.number("arange", each) for each in (start, stop, step))
+    shape = _shapes.arange(start, stop, step)
+    natural = dtype_of_numbers("arange", start, stop, step)
+    wanted = _checks.dtype_or("arange", dtype, natural)
+    if natural is float32:  # in float64 on the host, since some devices have none and steps would drift
+        return from_host(
+            start + np.arange(shape[0], dtype=np.float64) * step, wanted, _checks.device_or_cpu("arange", device)
+        )
+    for end in (start, start + (shape[0] - 1) * step)[: shape[0]]:
+        _checks.scalar("arange", end, wanted)
+    return generate(
+        "arange", _COUNT, [_checks.scalar("arange", each, int64) for each in (start, step)], shape, wanted, device
+    )
+
+
+def eye(
+    n: int, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """The n by n identity matrix.
+
+    >>> tt.eye(2).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    shape = _shapes.eye(n)
+    return generate("eye", _DIAGONAL, shape[:1], shape, _checks.dtype_or("eye", dtype, float32), device)

@@ -1,0 +1,95 @@
+"""Ops that join tensors or cut one up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes, _tensor
+from typedtensor._kernels import formulas
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._ops import _checks
+from typedtensor._ops._record import (
+    record,
+)
+from typedtensor._ops._typing import DT, Dev, Tp
+from typedtensor._ops.slicing import narrow
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def _checked(name: str, tensors: Sequence[AnyTensor]) -> list[AnyTensor]:
+    if isinstance(tensors, _tensor.Tensor):
+        raise TypeError(f"{name}: expected a list or tuple of tensors, got one tensor")
+    checked = [_checks.tensor(name, x) for x in tensors]
+    if checked:
+        _checks.alike(name, *checked)
+    return checked
+
+
+def _join(name: str, tensors: list[AnyTensor], parts: list[Buffer], shape: Dims, axis: int) -> AnyTensor:
+    backend = tensors[0]._device._backend
+    y = backend.memory.empty(shape, parts[0].dtype)
+    places: list[tuple[int, int, Dims]] = []
+    start = 0
+    for x, data in zip(tensors, parts, strict=True):
+        backend.elementwise.write(formulas.COPY, (data,), (y.narrow(axis, start, data.shape[axis]),))
+        places.append((start, data.shape[axis], x.shape))
+        start += data.shape[axis]
+
+    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer]:
+        return [backend.reshape(grad.narrow(axis, start, length), source) for start, length, source in places]
+
+    return record(name, y, tensors, backward)
+
+
+def concat(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor[Any, DT, Dev, Any]:
+    """Join tensors along an axis that they have.
+
+    >>> tt.concat([tt.tensor([1, 2]), tt.tensor([3])]).tolist()
+    [1, 2, 3]
+    """
+    checked = _checked("concat", tensors)
+    shape = _shapes.concat([x.shape for x in checked], axis)
+    return _join("concat", checked, [x._data for x in checked], shape, axis % len(shape))
+
+
+def stack(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor[Any, DT, Dev, Any]:
+    """Join tensors of one shape along a new axis.
+
+    >>> tt.stack([tt.tensor([1, 2]), tt.tensor([3, 4])], 1).tolist()
+    [[1, 3], [2, 4]]
+    """
+    checked = _checked("stack", tensors)
+    shape = _shapes.stack([x.shape for x in checked], axis)
+    axis %= len(shape)
+    return _join("stack", checked, [x._data.unsqueeze(axis) for x in checked], shape, axis)
+
+
+def _cut(name: str, x: AnyTensor, shapes: list[Dims], axis: int) -> tuple[AnyTensor, ...]:
+    parts = []
+    start = 0
+    for shape in shapes:
+        parts.append(narrow(name, x, axis, start, shape[axis]))
+        start += shape[axis]
+    return tuple(parts)
+
+
+def chunk(x: Tensor[Any, DT, Dev, Tp], n: int, axis: int = 0) -> tuple[Tensor[Any, DT, Dev, Tp], ...]:
+    """Cut an axis into n equal parts.
+
+    >>> [part.tolist() for part in tt.arange(4).chunk(2)]
+    [[0, 1], [2, 3]]
+    """
+    return _cut("chunk", x, _shapes.chunk(x.shape, n, axis), axis)
+
+
+def split(x: Tensor[Any, DT, Dev, Tp], sizes: Sequence[int], axis: int = 0) -> tuple[Tensor[Any, DT, Dev, Tp], ...]:
+    """Cut an axis into parts of the given sizes, which must add up to it.
+
+    >>> [part.tolist() for part in tt.arange(4).split((1, 3))]
+    [[0], [1, 2, 3]]
+    """
+    return _cut("split", x, _shapes.split(x.shape, sizes, axis), axis)

@@ -1,0 +1,66 @@
+"""Ops that depend on the order along an axis: running sums and sorting."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes
+from typedtensor._dtypes import int64, summed_as
+from typedtensor._ops._record import (
+    record,
+)
+from typedtensor._ops._typing import DT, Dev, S, Tp
+from typedtensor._ops.gather import gather
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def cumsum(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
+    """The running sum along an axis. Integers and booleans give int64.
+
+    >>> tt.tensor([1, 2, 3]).cumsum(0).tolist()
+    [1, 3, 6]
+    """
+    axis = _shapes.axis_index("cumsum", x.shape, axis)
+    backend = x._device._backend
+    y = backend.scan.forward(backend.cast(x._data, summed_as(x.dtype)), axis)
+    return record("cumsum", y, (x,), lambda backend, grad, _: (backend.scan.backward(grad, axis),))
+
+
+def _order(name: str, x: AnyTensor, axis: int, descending: bool) -> AnyTensor:
+    axis = _shapes.axis_index(name, x.shape, axis)
+    return record(name, x._device._backend.sort.forward(x._data, axis, bool(descending)), (x,), None)
+
+
+def argsort(x: Tensor[S, DT, Dev, Tp], axis: int = -1, descending: bool = False) -> Tensor[S, int64, Dev, Tp]:
+    """The indices that sort x along an axis. Equal elements keep their order, and NaN counts as the largest.
+
+    >>> tt.tensor([30, 10, 20]).argsort().tolist()
+    [1, 2, 0]
+    """
+    return _order("argsort", x, axis, descending)
+
+
+def sort(x: Tensor[S, DT, Dev, Tp], axis: int = -1, descending: bool = False) -> Tensor[S, DT, Dev, Tp]:
+    """x in the order of `argsort`.
+
+    >>> tt.tensor([30, 10, 20]).sort(descending=True).tolist()
+    [30, 20, 10]
+    """
+    return gather(x, _order("sort", x, axis, descending), axis)
+
+
+def topk(
+    x: Tensor[Any, DT, Dev, Tp], k: int, axis: int = -1, largest: bool = True
+) -> tuple[Tensor[Any, DT, Dev, Tp], Tensor[Any, int64, Dev, Tp]]:
+    """The k largest or smallest values along an axis, in order, and their indices.
+
+    >>> values, indices = tt.tensor([30, 10, 20]).topk(2)
+    >>> values.tolist(), indices.tolist()
+    ([30, 20], [0, 2])
+    """
+    shape = _shapes.topk(x.shape, k, axis)
+    order = _order("topk", x, axis, largest)
+    indices = record("topk", order._data.narrow(axis, 0, shape[axis]), (order,), None)
+    return gather(x, indices, axis), indices

@@ -1,0 +1,142 @@
+"""Random tensors. A draw depends only on the seed and on the draws before it, not on the device."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _random, _shapes
+from typedtensor._devices import Device
+from typedtensor._dtypes import DType, bfloat16, computed_as, float16, float32, float64, int64
+from typedtensor._errors import DTypeError
+from typedtensor._kernels import formulas
+from typedtensor._kernels.expr import Expr, Formula, cast, cos, floor, log, maximum, sqrt, uniform
+from typedtensor._ops import _checks
+from typedtensor._ops._record import (
+    record,
+)
+from typedtensor._ops._typing import DT, Dev, FloatDT, IntDT, NewDev, S, Tp
+from typedtensor._ops.creation import Sizes, generate
+from typedtensor._types import NoTape
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def _fine_uniform(coarse: Expr, fine: Expr) -> Expr:
+    return cast(uniform(coarse), float64) + cast(uniform(fine), float64) * 2.0**-24
+
+
+def _normal(u: Expr, v: Expr) -> Expr:
+    """The Box-Muller transform. 1 - u is never 0."""
+    return sqrt(-2 * log(1 - u)) * cos(2 * math.pi * v)
+
+
+def _bits(a: Expr, b: Expr, c: Expr) -> Expr:
+    """A uniform integer below 2 ** 63, from 21 bits of each key."""
+    high, middle, low = (cast(uniform(key) * 2.0**21, int64) for key in (a, b, c))
+    return (high * 2**21 + middle) * 2**21 + low
+
+
+# Rounding down to what a half can hold keeps a draw from rounding up to 1.
+_UNIFORM: dict[type[DType], Formula] = {
+    float16: Formula(lambda key: floor(uniform(key) * 2.0**11) * 2.0**-11),
+    bfloat16: Formula(lambda key: floor(uniform(key) * 2.0**8) * 2.0**-8),
+    float32: Formula(uniform),
+    float64: Formula(_fine_uniform),
+}
+_NORMAL = Formula(lambda a, b: _normal(uniform(a), uniform(b)))
+_FINE_NORMAL = Formula(lambda a, b, c, d: _normal(_fine_uniform(a, b), _fine_uniform(c, d)))
+_BITS = Formula(_bits)
+_INTEGER = Formula(lambda a, b, c, low, count: low + _bits(a, b, c) % count)
+_PLUS_GUMBEL = Formula(lambda logit, key: logit - log(-log(maximum(uniform(key), 2.0**-25))))
+
+
+def _draw(name: str, normal: bool, shape: Sizes, dtype: type[DType] | None, device: Device | None) -> AnyTensor:
+    dtype = _checks.dtype_or(name, dtype, float32)
+    if dtype.kind != "float":
+        raise DTypeError(f"{name}: draws floats, not {dtype}. tt.randint draws integers.")
+    formula = (_FINE_NORMAL if dtype is float64 else _NORMAL) if normal else _UNIFORM[dtype]
+    return generate(name, formula, _random.keys(formula.arity), shape, dtype, device)
+
+
+def rand(
+    shape: Sizes, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """Uniform draws from [0, 1).
+
+    >>> x = tt.rand((1000,))
+    >>> 0 <= x.min().item() < x.max().item() < 1
+    True
+    """
+    return _draw("rand", False, shape, dtype, device)
+
+
+def randn(
+    shape: Sizes, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """Draws from the standard normal distribution.
+
+    >>> round(tt.randn((100_000,)).std().item(), 1)
+    1.0
+    """
+    return _draw("randn", True, shape, dtype, device)
+
+
+def rand_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+    """`rand` with x's shape, dtype and device.
+
+    >>> tt.rand_like(tt.zeros((2, 3))).shape
+    (2, 3)
+    """
+    return _draw("rand_like", False, _checks.tensor("rand_like", x).shape, x.dtype, x.device)
+
+
+def randn_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+    """`randn` with x's shape, dtype and device.
+
+    >>> tt.randn_like(tt.zeros((2,), dtype=tt.float16)).dtype
+    float16
+    """
+    return _draw("randn_like", True, _checks.tensor("randn_like", x).shape, x.dtype, x.device)
+
+
+def randint(
+    low: int, high: int, shape: Sizes, *, dtype: type[IntDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, IntDT, NewDev, NoTape]:
+    """Uniform integers from low up to, and not including, high.
+
+    >>> sorted(set(tt.randint(1, 4, (1000,)).tolist()))
+    [1, 2, 3]
+    """
+    wanted = _checks.dtype_or("randint", dtype, int64)
+    low, high = _shapes.integer("randint", "low", low), _shapes.integer("randint", "high", high)
+    if not 0 < high - low < 2**63:
+        raise ValueError(f"randint: high ({high}) must be above low ({low}), by less than 2 ** 63")
+    for end in (low, high - 1):
+        _checks.scalar("randint", end, int64 if wanted.kind == "float" else wanted)
+    return generate("randint", _INTEGER, (*_random.keys(3), low, high - low), shape, wanted, device)
+
+
+def randperm(n: int, *, device: NewDev | None = None) -> Tensor[Any, int64, NewDev, NoTape]:
+    """The integers below n in a random order.
+
+    >>> sorted(tt.randperm(4).tolist())
+    [0, 1, 2, 3]
+    """
+    return generate("randperm", _BITS, _random.keys(3), _shapes.randperm(n), int64, device).argsort()
+
+
+def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
+    """Draw an index along the last axis, with the probabilities softmax(x). x holds logits, and -inf rules one out.
+
+    >>> never = float("-inf")
+    >>> tt.tensor([[never, 0.0, never], [0.0, never, never]]).categorical().tolist()
+    [1, 0]
+    """
+    backend = _checks.floats("categorical", x)
+    shape = _shapes.categorical(x.shape)
+    # The largest of the logits plus Gumbel noise is such a draw, and needs no running sum.
+    noisy = backend.map(_PLUS_GUMBEL, x._data, *_random.keys(1), dtype=computed_as(x.dtype))
+    drawn = backend.reduce.locate(formulas.MAX, noisy, x.ndim - 1)
+    return record("categorical", backend.reshape(drawn, shape), (x,), None)

@@ -1,0 +1,92 @@
+"""Ops that move or repeat elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes
+from typedtensor._kernels import formulas
+from typedtensor._kernels.buffer import Buffer, with_dim
+from typedtensor._ops import _checks
+from typedtensor._ops._record import (
+    record,
+)
+from typedtensor._ops._typing import DT, Dev, S, Tp
+from typedtensor._ops.join import concat
+from typedtensor._ops.reshape import reshaped
+from typedtensor._ops.slicing import narrow
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def pad(
+    x: Tensor[Any, DT, Dev, Tp], widths: int | Sequence[int] | Sequence[Sequence[int]], value: float = 0
+) -> Tensor[Any, DT, Dev, Tp]:
+    """Surround x with `value`. As in NumPy, `widths` is an int, one (before, after) pair, or a pair for each axis.
+
+    >>> tt.tensor([[1, 2]]).pad([(0, 0), (1, 2)]).tolist()
+    [[0, 1, 2, 0, 0]]
+    """
+    shape, source = _shapes.pad(x.shape, widths), x.shape
+    sides = _shapes.pad_widths(source, widths)
+
+    def inside(padded: Buffer) -> Buffer:
+        for axis, (before, _) in enumerate(sides):
+            padded = padded.narrow(axis, before, source[axis])
+        return padded
+
+    backend = x._device._backend
+    y = backend.full(shape, _checks.scalar("pad", value, x.dtype), x.dtype)
+    backend.elementwise.write(formulas.COPY, (x._data,), (inside(y),))
+    return record("pad", y, (x,), lambda _, grad, __: (inside(grad),))
+
+
+def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> Tensor[S, DT, Dev, Tp]:
+    """Reverse the order along the given axes, or along all.
+
+    >>> tt.tensor([[1, 2], [3, 4]]).flip(1).tolist()
+    [[2, 1], [4, 3]]
+    """
+    axes = _shapes.axes_of("flip", x.shape, axis)
+
+    def flipped(data: Buffer) -> Buffer:
+        for each in axes:
+            data = data.flip(each)
+        return data
+
+    return record("flip", flipped(x._data), (x,), lambda _, grad, __: (flipped(grad),))
+
+
+def roll(x: Tensor[S, DT, Dev, Tp], shift: int | Sequence[int], axis: int | Sequence[int]) -> Tensor[S, DT, Dev, Tp]:
+    """Shift elements along axes. Those that fall off the end come back at the start.
+
+    >>> tt.arange(4).roll(1, 0).tolist()
+    [3, 0, 1, 2]
+    """
+    _shapes.roll(x.shape, shift, axis)
+    shifts, axes = _shapes.integers("roll", "shift", shift), _shapes.integers("roll", "axis", axis)
+    y: AnyTensor = x
+    for steps, each in zip(shifts * len(axes) if len(shifts) == 1 else shifts, axes, strict=True):
+        size = x.shape[each]
+        moved = steps % size if size else 0
+        y = concat([narrow("roll", y, each, size - moved, moved), narrow("roll", y, each, 0, size - moved)], each)
+    return y
+
+
+def tile(x: Tensor[Any, DT, Dev, Tp], reps: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """Repeat the whole of x along each axis, lined up from the right.
+
+    >>> tt.tensor([1, 2]).tile((2, 2)).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
+    shape = _shapes.tile(x.shape, reps)
+    y = reshaped("tile", x, (1,) * (len(shape) - x.ndim) + x.shape)
+    for axis, size in enumerate(y.shape):
+        if size != shape[axis]:
+            outer, inner = math.prod(y.shape[:axis]), math.prod(y.shape[axis:])
+            repeated = reshaped("tile", y, (outer, 1, inner)).broadcast_to((outer, shape[axis] // size, inner))
+            y = reshaped("tile", repeated, with_dim(y.shape, axis, shape[axis]))
+    return y

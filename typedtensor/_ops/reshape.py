@@ -1,0 +1,113 @@
+"""Ops that change a tensor's shape or the order of its axes. They copy only where no view can serve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from typedtensor import _shapes
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.fused import Grads
+from typedtensor._ops._record import (
+    record,
+)
+from typedtensor._ops._typing import DT, Dev, Tp
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor, Tensor
+
+
+def reshaped(name: str, x: AnyTensor, shape: Dims) -> AnyTensor:
+    source = x.shape
+    y = x._device._backend.reshape(x._data, shape)
+    return record(name, y, (x,), lambda backend, grad, _: (backend.reshape(grad, source),))
+
+
+def reshape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """The same elements in the same order under a new shape, in which one size may be -1 for "the rest".
+
+    >>> tt.arange(6).reshape(2, -1).tolist()
+    [[0, 1, 2], [3, 4, 5]]
+    """
+    return reshaped("reshape", x, _shapes.reshape(x.shape, *dims))
+
+
+def flatten(x: Tensor[Any, DT, Dev, Tp], start: int = 0, end: int = -1) -> Tensor[Any, DT, Dev, Tp]:
+    """Merge the axes from `start` to `end`, both included.
+
+    >>> tt.zeros((64, 28, 28)).flatten(1).shape
+    (64, 784)
+    """
+    return reshaped("flatten", x, _shapes.flatten(x.shape, start, end))
+
+
+def unflatten(x: Tensor[Any, DT, Dev, Tp], axis: int, sizes: Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """Split one axis into several, of which one size may be -1.
+
+    >>> tt.zeros((5, 12)).unflatten(1, (3, -1)).shape
+    (5, 3, 4)
+    """
+    return reshaped("unflatten", x, _shapes.unflatten(x.shape, axis, sizes))
+
+
+def squeeze(x: Tensor[Any, DT, Dev, Tp], axis: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """Remove axes of size 1. They must be named, so that a batch of one does not vanish with them.
+
+    >>> tt.zeros((1, 3, 1)).squeeze(-1).shape
+    (1, 3)
+    """
+    return reshaped("squeeze", x, _shapes.squeeze(x.shape, axis))
+
+
+def unsqueeze(x: Tensor[Any, DT, Dev, Tp], axis: int) -> Tensor[Any, DT, Dev, Tp]:
+    """Add an axis of size 1, which is `axis` in the result.
+
+    >>> tt.zeros((2, 3)).unsqueeze(-1).shape
+    (2, 3, 1)
+    """
+    return reshaped("unsqueeze", x, _shapes.unsqueeze(x.shape, axis))
+
+
+def expect_shape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """x itself, once its shape is checked. From here on mypy knows the shape. -1 accepts any size.
+
+    >>> tt.zeros((2, 784)).expect_shape(-1, 784).shape
+    (2, 784)
+    """
+    _shapes.expect_shape(x.shape, *dims)
+    return x
+
+
+def permute(x: Tensor[Any, DT, Dev, Tp], *axes: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """Put the axes in the given order.
+
+    >>> tt.zeros((2, 3, 4)).permute(2, 0, 1).shape
+    (4, 2, 3)
+    """
+    order = _shapes.permutation(x.shape, *axes)
+
+    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
+        return (grad.permute([order.index(axis) for axis in range(len(order))]),)
+
+    return record("permute", x._data.permute(order), (x,), backward)
+
+
+def transpose(x: Tensor[Any, DT, Dev, Tp], a: int, b: int) -> Tensor[Any, DT, Dev, Tp]:
+    """Swap two axes.
+
+    >>> tt.zeros((2, 3, 4)).transpose(-2, -1).shape
+    (2, 4, 3)
+    """
+    _shapes.transpose(x.shape, a, b)
+    return record("transpose", x._data.transpose(a, b), (x,), lambda _, grad, __: (grad.transpose(a, b),))
+
+
+def broadcast_to(x: Tensor[Any, DT, Dev, Tp], shape: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
+    """Repeat x along new leading axes and axes of size 1, with no copy.
+
+    >>> tt.tensor([1, 2]).broadcast_to((2, 2)).tolist()
+    [[1, 2], [1, 2]]
+    """
+    y = x._data.broadcast_to(_shapes.broadcast_to(x.shape, shape))
+    return record("broadcast_to", y, (x,), lambda _, grad, __: (grad,))  # the tape sums over the repeats

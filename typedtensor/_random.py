@@ -1,0 +1,71 @@
+"""The random state: a seed, and how many keys have been drawn from it. Kernels turn a key into numbers."""
+
+import os
+import threading
+from operator import index
+
+from typedtensor._kernels.replay import Numbers, each_call
+
+_MASK = 2**64 - 1
+_lock = threading.Lock()
+_seed = int.from_bytes(os.urandom(8))
+_drawn = 0
+
+
+def _scramble(bits: int) -> int:
+    """SplitMix64's output function."""
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _MASK
+    return bits ^ bits >> 31
+
+
+def keys(count: int) -> Numbers:
+    """New keys for `expr.uniform`. A compiled function draws them again on each call."""
+
+    def draw() -> Numbers:
+        global _drawn
+        with _lock:
+            start, first = _scramble(_seed), _drawn + 1
+            _drawn += count
+        # 63 bits, so that a key is an int64 on every device.
+        return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
+
+    return each_call(draw)
+
+
+def get_state() -> tuple[int, int]:
+    with _lock:
+        return _seed, _drawn
+
+
+def set_state(state: tuple[int, int]) -> None:
+    global _seed, _drawn
+    with _lock:
+        _seed, _drawn = state
+
+
+def manual_seed(seed: int) -> None:
+    """Make every later random draw repeatable, on all devices. Without it each run starts from a new seed.
+
+    >>> tt.manual_seed(7)
+    >>> first = tt.rand((3,)).tolist()
+    >>> tt.manual_seed(7)
+    >>> tt.rand((3,)).tolist() == first
+    True
+    """
+    state = (index(seed) & _MASK, 0)
+
+    def reset() -> Numbers:
+        set_state(state)
+        return ()
+
+    each_call(reset)
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.Lock()  # another thread may have held the old one at the fork
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_lock)

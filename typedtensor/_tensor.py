@@ -1,0 +1,288 @@
+"""The tensor. Each method's signature, documentation and gradient are with its op, in `_ops`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+
+from typing_extensions import TypeVar
+
+from typedtensor import _shapes
+from typedtensor._devices import Device
+from typedtensor._dtypes import DType
+from typedtensor._ops import (
+    activations,
+    arithmetic,
+    choose,
+    compare,
+    conv,
+    convert,
+    copying,
+    dlpack,
+    functions,
+    interop,
+    join,
+    matmul,
+    mutable,
+    order,
+    pool,
+    random,
+    rearrange,
+    reduce,
+    slicing,
+    tracing,
+)
+from typedtensor._ops import dropout as dropping
+from typedtensor._ops import gather as gathering
+from typedtensor._ops import reshape as reshaping
+from typedtensor._ops import softmax as softmaxes
+from typedtensor._ops._record import PLAIN, TRACED, WEIGHT
+from typedtensor._types import NoTape, Tape, Traced, Weight
+
+if TYPE_CHECKING:
+    from typedtensor._kernels.buffer import Buffer
+    from typedtensor._tape import Ghost
+
+_Shape = TypeVar("_Shape", bound=tuple[Any, ...], default=tuple[Any, ...])
+_DType = TypeVar("_DType", bound=DType, default=Any)
+_Device = TypeVar("_Device", bound=Device, default=Any)
+_Tape = TypeVar("_Tape", bound=Tape, default=Any)
+
+
+class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
+    """An immutable array whose type is `Tensor[shape, dtype, device, tape]`. Make one with `tt.tensor` and its kin.
+
+    >>> x = tt.zeros((2, 3))
+    >>> x.shape, x.dtype, x.device, x.tape is tt.NoTape
+    ((2, 3), float32, Cpu(), True)
+    """
+
+    __slots__ = ("__weakref__", "_cell", "_data", "_device", "_ghost", "_state")
+
+    def __init__(self, data: Buffer, device: _Device, state: int = PLAIN, /) -> None:
+        self._data = data
+        self._device = device
+        self._state = state
+        # Its place on a tape. An untraced tensor gets one from `trace()` too, so that `grads[x]` can find it.
+        self._ghost: Ghost | None = None
+        # Set on a parameter or a buffer, and on a view of one.
+        self._cell: mutable.Cell | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return self._data.shape
+
+    @property
+    def dtype(self) -> type[_DType]:
+        """The type of the elements."""
+        return self._data.dtype  # type: ignore[return-value]  # a buffer's dtype is not tracked statically
+
+    @property
+    def device(self) -> _Device:
+        """Where the elements are."""
+        return self._device
+
+    @property
+    def tape(self) -> type[Tape]:
+        """`NoTape`, `Traced` or `Weight`."""
+        return Traced if self._state == TRACED else Weight if self._state == WEIGHT else NoTape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._data.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._data.size
+
+    @property
+    def T(self) -> Tensor[Any, _DType, _Device, _Tape]:
+        """The transpose of a matrix.
+
+        >>> tt.tensor([[1, 2]]).T.tolist()
+        [[1], [2]]
+        """
+        _shapes.T(self.shape)
+        return reshaping.transpose(self, 0, 1)
+
+    # Tapes
+    trace = tracing.trace
+    detach = tracing.detach
+    on_tape_of = tracing.on_tape_of
+    backward = tracing.backward
+    assign = mutable.assign
+
+    # Conversion
+    to = convert.to
+    astype = convert.astype
+    item = interop.item
+    tolist = interop.tolist
+    numpy = interop.numpy
+
+    # Operators
+    __neg__ = arithmetic.negative
+    __add__ = arithmetic.add
+    __sub__ = arithmetic.subtract
+    __mul__ = arithmetic.multiply
+    __truediv__ = arithmetic.divide
+    __floordiv__ = arithmetic.floor_divide
+    __mod__ = arithmetic.remainder
+    __pow__ = arithmetic.power
+    __radd__ = arithmetic.reflected_add
+    __rsub__ = arithmetic.reflected_subtract
+    __rmul__ = arithmetic.reflected_multiply
+    __rtruediv__ = arithmetic.reflected_divide
+    __rfloordiv__ = arithmetic.reflected_floor_divide
+    __rmod__ = arithmetic.reflected_remainder
+    __rpow__ = arithmetic.reflected_power
+    __matmul__ = matmul.matmul
+    __eq__ = compare.equal  # type: ignore[assignment]  # elementwise, as in NumPy
+    __ne__ = compare.not_equal  # type: ignore[assignment]  # likewise
+    __lt__ = compare.less
+    __le__ = compare.less_equal
+    __gt__ = compare.greater
+    __ge__ = compare.greater_equal
+    __and__ = compare.logical_and
+    __or__ = compare.logical_or
+    __xor__ = compare.logical_xor
+    __invert__ = compare.logical_not
+    __abs__ = functions.abs_
+    __getitem__ = slicing.getitem
+    __iter__ = slicing.iterate
+
+    # Elementwise
+    abs = functions.abs_
+    sign = functions.sign
+    square = functions.square
+    sqrt = functions.sqrt
+    rsqrt = functions.rsqrt
+    reciprocal = functions.reciprocal
+    exp = functions.exp
+    expm1 = functions.expm1
+    log = functions.log
+    log1p = functions.log1p
+    sin = functions.sin
+    cos = functions.cos
+    tanh = functions.tanh
+    erf = functions.erf
+    floor = functions.floor
+    ceil = functions.ceil
+    round = functions.round_
+    isnan = functions.isnan
+    isinf = functions.isinf
+    isfinite = functions.isfinite
+    nan_to_num = functions.nan_to_num
+    relu = activations.relu
+    leaky_relu = activations.leaky_relu
+    prelu = activations.prelu
+    elu = activations.elu
+    sigmoid = activations.sigmoid
+    softplus = activations.softplus
+    silu = activations.silu
+    gelu = activations.gelu
+    clip = choose.clip
+    masked_fill = choose.masked_fill
+    tril = choose.tril
+    triu = choose.triu
+    dropout = dropping.dropout
+
+    # Along axes
+    sum = reduce.sum_
+    mean = reduce.mean
+    prod = reduce.prod
+    max = reduce.max_
+    min = reduce.min_
+    any = reduce.any_
+    all = reduce.all_
+    var = reduce.var
+    std = reduce.std
+    logsumexp = reduce.logsumexp
+    argmax = reduce.argmax
+    argmin = reduce.argmin
+    normalize = reduce.normalize
+    softmax = softmaxes.softmax
+    log_softmax = softmaxes.log_softmax
+    cumsum = order.cumsum
+    sort = order.sort
+    argsort = order.argsort
+    topk = order.topk
+    categorical = random.categorical
+
+    # Layout
+    expect_shape = reshaping.expect_shape
+    reshape = reshaping.reshape
+    flatten = reshaping.flatten
+    unflatten = reshaping.unflatten
+    squeeze = reshaping.squeeze
+    unsqueeze = reshaping.unsqueeze
+    permute = reshaping.permute
+    transpose = reshaping.transpose
+    broadcast_to = reshaping.broadcast_to
+    chunk = join.chunk
+    split = join.split
+    pad = rearrange.pad
+    flip = rearrange.flip
+    roll = rearrange.roll
+    tile = rearrange.tile
+
+    # Index tensors
+    gather = gathering.gather
+    scatter_add = gathering.scatter_add
+    take = gathering.take
+    select = gathering.select
+    one_hot = gathering.one_hot
+
+    # Windows
+    conv1d = conv.conv1d
+    conv2d = conv.conv2d
+    conv_transpose2d = conv.conv_transpose2d
+    max_pool2d = pool.max_pool2d
+    avg_pool2d = pool.avg_pool2d
+    adaptive_max_pool2d = pool.adaptive_max_pool2d
+    adaptive_avg_pool2d = pool.adaptive_avg_pool2d
+    upsample2d = pool.upsample2d
+
+    # Python's and NumPy's protocols
+    __repr__ = interop.describe
+    __array__ = interop.as_array
+    __dlpack__ = dlpack.export
+    __dlpack_device__ = dlpack.export_device
+    __reduce__ = copying.pickled
+    __hash__ = object.__hash__
+    # Or else NumPy would compute `array + tensor` itself, and drop the tape.
+    __array_ufunc__ = None
+
+    def __copy__(self) -> AnyTensor:
+        return copying.duplicate(self)
+
+    def __deepcopy__(self, memo: object) -> AnyTensor:
+        return copying.duplicate(self)
+
+    def __len__(self) -> int:
+        _shapes.leading("len", self.shape)
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"a tensor of shape {self.shape} is neither true nor false. Use .any() or .all().")
+        return bool(interop.item(self))
+
+    def __float__(self) -> float:
+        return float(interop.item(self))
+
+    def __int__(self) -> int:
+        return int(interop.item(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(interop.item(self), spec) if spec else repr(self)
+
+    if not TYPE_CHECKING:  # hidden, so that a checker still refuses the assignment
+
+        def __setitem__(self, index, value):
+            raise TypeError("tensors are immutable. Make a new one with tt.where, masked_fill or scatter_add.")
+
+
+# What the package's own code passes around, once an op's checks have taken over from the checker's.
+AnyTensor: TypeAlias = Tensor[Any, Any, Any, Any]

@@ -1,0 +1,13 @@
+"""Gives every doctest the names `tt`, `nn` and `optim`, and a fixed seed."""
+
+from typing import Any
+
+import pytest
+
+import typedtensor as tt
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace: dict[str, Any]) -> None:
+    tt.manual_seed(0)
+    doctest_namespace.update(tt=tt, nn=tt.nn, optim=tt.optim)

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+from typedtensor import _shapes
+from typedtensor._errors import ShapeError
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.mutable import parameter
+from typedtensor._ops.random import rand
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import Bs, Dim, Shape, Tp, Weight
+from typedtensor.nn._module import Module
+
+In = TypeVar("In", bound=int)
+Out = TypeVar("Out", bound=int)
+
+
+def uniform_parameter(shape: tuple[int, ...], fan_in: int) -> AnyTensor:
+    """PyTorch's default: uniform within 1 / sqrt(fan_in) of 0."""
+    bound = float(fan_in) ** -0.5 if fan_in else 0.0
+    return parameter(rand(shape) * float(2 * bound) - float(bound))
+
+
+class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
+    """x @ weight.T + bias, on the last axis.
+
+    >>> nn.Linear(784, 10)(tt.zeros((64, 784))).shape
+    (64, 10)
+    """
+
+    weight: Tensor[Shape[Out, In], FloatDT, NewDev, Weight]
+    bias: Tensor[Shape[Out], FloatDT, NewDev, Weight] | None
+
+    def __init__(self, in_features: Dim[In], out_features: Dim[Out], bias: bool = True) -> None:
+        shape = _shapes.new_shape("Linear", (out_features, in_features))
+        self.weight = uniform_parameter(shape, shape[1])
+        self.bias = uniform_parameter(shape[:1], shape[1]) if bias else None
+
+    def __call__(self, x: Tensor[Shape[*Bs, In], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs, Out], FloatDT, NewDev, Tp]:
+        shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
+        if not shape or shape[-1] != inputs:
+            raise ShapeError(f"Linear: expected shape (..., {inputs}), got {_shapes.show(shape)}")
+        return fused.linear("Linear", x, self.weight, self.bias)
+
+    def _settings(self) -> str:
+        outputs, inputs = self.weight._data.shape
+        return f"{inputs}, {outputs}" + (", bias=False" if self.bias is None else "")

@@ -1,0 +1,153 @@
+"""The base of layers and models."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+from typing_extensions import TypeVar
+
+from typedtensor._devices import Device
+from typedtensor._dtypes import DType
+from typedtensor._errors import DTypeError
+from typedtensor._ops import _checks
+from typedtensor._ops._record import TRACED
+from typedtensor._ops.copying import like
+from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import NoTape, Weight
+from typedtensor.nn import _state, _summary
+from typedtensor.nn._tree import check_stored, named_tensors, walk
+
+_DType = TypeVar("_DType", bound=DType, default=Any)
+_Device = TypeVar("_Device", bound=Device, default=Any)
+
+
+class Module(Generic[_DType, _Device]):
+    """Something that holds tensors and other modules: in attributes, lists, tuples, dicts and dataclasses.
+
+    A subclass sets its attributes and defines `__call__`. It needs no `super().__init__()`, and may be a dataclass.
+
+    >>> class Scale(nn.Module):
+    ...     def __init__(self):
+    ...         self.factor = nn.parameter(tt.ones((3,)))
+    ...     def __call__(self, x):
+    ...         return x * self.factor
+    >>> [name for name, _ in Scale().named_parameters()]
+    ['factor']
+    """
+
+    # Set with object.__setattr__, so that a frozen dataclass can be a module too.
+    _pinned_mode: bool | None = None
+    _is_frozen = False
+
+    if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
+
+        def __setattr__(self, name, value):
+            check_stored(f"{type(self).__name__}.{name}", value, replacing=self.__dict__.get(name))
+            super().__setattr__(name, value)
+
+    def named_parameters(self) -> list[tuple[str, Tensor[Any, _DType, _Device, Weight]]]:
+        """Each parameter once, frozen or not, under the first dotted name that reaches it."""
+        return [(name, x) for name, x in named_tensors(self) if is_parameter(x)]
+
+    def parameters(self) -> list[Tensor[Any, _DType, _Device, Weight]]:
+        """Each parameter once, frozen or not."""
+        return [x for _, x in self.named_parameters()]
+
+    def state_dict(self) -> dict[str, Tensor[Any, Any, _Device, NoTape]]:
+        """A snapshot of each parameter and buffer, once."""
+        return {name: x.detach() for name, x in named_tensors(self) if is_mutable(x)}
+
+    def load_state_dict(self, state: Mapping[str, Tensor[Any, Any, Any, Any]]) -> None:
+        """Overwrite every parameter and buffer, or none: the error lists each name that is missing, extra or unfit.
+
+        Values may be on any device, and floats of any precision. A tied tensor may go by any of its names.
+        """
+        _state.apply(_state.match(self, state))
+
+    def _children(self) -> dict[str, object]:
+        return vars(self)
+
+    def _converted(self, convert: Callable[[AnyTensor], AnyTensor]) -> Self:
+        # With every tensor already in its memo, deepcopy keeps ties and copies everything else.
+        memo: dict[int, object] = {id(x): like(x, convert(x)) for _, x in named_tensors(self)}
+        return copy.deepcopy(self, memo)
+
+    def to(self, device: Device) -> Self:
+        """A copy with every tensor on `device`. Make the optimizer afterwards, from the copy's parameters."""
+        return self._converted(lambda x: x.to(device))
+
+    def astype(self, dtype: type[DType]) -> Self:
+        """A copy with every float tensor as `dtype`. Make the optimizer afterwards, from the copy's parameters."""
+        if dtype is None or _checks.dtype_or("astype", dtype, dtype).kind != "float":
+            raise DTypeError(f"astype: a module's dtype must be a float, not {dtype}")
+        return self._converted(lambda x: x.astype(dtype) if x.dtype.kind == "float" else x)
+
+    def _modules(self) -> list[Module[Any, Any]]:
+        return list({id(x): x for _, x in walk(self) if isinstance(x, Module)}.values())
+
+    def _set_frozen(self, frozen: bool) -> Self:
+        for parameter in self.parameters():
+            set_frozen(parameter, frozen)
+        for module in self._modules():
+            object.__setattr__(module, "_is_frozen", frozen)
+        return self
+
+    def freeze(self) -> Self:
+        """Stop training this module, in place: no gradients, no dropout, and batch norms keep their statistics."""
+        return self._set_frozen(True)
+
+    def unfreeze(self) -> Self:
+        """Undo `freeze`, in place."""
+        return self._set_frozen(False)
+
+    def train(self) -> PinnedMode:
+        """Make dropout and batch norms train whatever their input: for good, or for the block of a `with`."""
+        return PinnedMode(self._modules(), True)
+
+    def eval(self) -> PinnedMode:
+        """Keep dropout and batch norms from training even on a tape: for good, or for the block of a `with`.
+
+        >>> layer = nn.Dropout(0.9)
+        >>> with layer.eval():
+        ...     layer(tt.ones((3,)).trace()).tolist()
+        [1.0, 1.0, 1.0]
+        """
+        return PinnedMode(self._modules(), False)
+
+    def _trains_on(self, x: AnyTensor) -> bool:
+        """Whether a layer that has a training mode is in it for this input."""
+        if self._pinned_mode is not None:
+            return self._pinned_mode
+        return x._state == TRACED and not self._is_frozen
+
+    def _settings(self) -> str:
+        """What `repr` shows in the brackets after the class's name."""
+        return ""
+
+    def __repr__(self) -> str:
+        return _summary.describe(self)
+
+
+class PinnedMode:
+    """What `train()` and `eval()` return. The mode is pinned at once, and leaving a `with` restores the old one."""
+
+    def __init__(self, modules: list[Module[Any, Any]], training: bool) -> None:
+        self._before = [(module, module._pinned_mode) for module in modules]
+        self._pin([(module, training) for module in modules])
+
+    @staticmethod
+    def _pin(modes: list[tuple[Module[Any, Any], bool | None]]) -> None:
+        for module, mode in modes:
+            object.__setattr__(module, "_pinned_mode", mode)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._pin(self._before)

@@ -1,0 +1,56 @@
+"""Loads named tensors into a module, all or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from typedtensor import _shapes
+from typedtensor._errors import ShapeError
+from typedtensor._interrupts import uninterrupted
+from typedtensor._ops import _checks
+from typedtensor._ops.mutable import is_mutable
+from typedtensor._tensor import AnyTensor
+from typedtensor.nn._tree import all_names
+
+Update = tuple[AnyTensor, AnyTensor]
+
+
+def match(module: object, state: Mapping[str, AnyTensor]) -> list[Update]:
+    """Each parameter and buffer with its new value, converted and ready. Nothing has changed yet."""
+    if not isinstance(state, Mapping):
+        raise TypeError(f"load_state_dict: expected a dict of tensors by name, got {type(state).__name__}")
+    targets = {name: x for name, x in all_names(module) if is_mutable(x)}
+    names_of: dict[int, list[str]] = {}
+    for name, x in targets.items():
+        names_of.setdefault(id(x), []).append(name)
+
+    problems = [f"extra: {name}" for name in state if name not in targets]
+    updates: list[Update] = []
+    for names in names_of.values():
+        target = targets[names[0]]
+        given = {name: _checks.tensor(f"load_state_dict: {name}", state[name]) for name in names if name in state}
+        unfit = [problem for name, value in given.items() if (problem := _unfit(name, target, value))]
+        if not given or unfit:
+            problems += unfit or [f"missing: {names[0]} {_shapes.show(target.shape)}"]
+            continue
+        first, *others = (value.detach().astype(target.dtype).to(target.device) for value in given.values())
+        if any(((first != other) & (first == first)).any() for other in others):
+            problems.append(f"tied in the model, but given different values: {', '.join(given)}")
+        updates.append((target, first))
+    if problems:
+        raise ShapeError("the tensors do not fit the model, so nothing was loaded:\n  " + "\n  ".join(problems))
+    return updates
+
+
+def _unfit(name: str, target: AnyTensor, value: AnyTensor) -> str | None:
+    if value.shape != target.shape:
+        return f"wrong shape: {name} is {_shapes.show(value.shape)}, and the model has {_shapes.show(target.shape)}"
+    if value.dtype.kind != target.dtype.kind:
+        return f"wrong dtype: {name} is {value.dtype}, and the model has {target.dtype}"
+    return None
+
+
+def apply(updates: list[Update]) -> None:
+    with uninterrupted():
+        for target, value in updates:
+            target.assign(value)

@@ -1,0 +1,30 @@
+"""A module's `repr`: its tree, with parameter counts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from typedtensor.nn import _module
+from typedtensor.nn._tree import children
+
+
+def _submodules(holder: object, above: tuple[int, ...]) -> Iterator[tuple[str, _module.Module[Any, Any]]]:
+    for name, child in children(holder):
+        if id(child) in above:
+            continue
+        if isinstance(child, _module.Module):
+            yield name, child
+        else:
+            yield from ((f"{name}.{rest}", module) for rest, module in _submodules(child, (*above, id(child))))
+
+
+def describe(module: _module.Module[Any, Any], above: tuple[int, ...] = ()) -> str:
+    count = sum(parameter.size for parameter in module.parameters())
+    notes = [f"{count:,} parameter{'' if count == 1 else 's'}"] if count else []
+    notes += ["frozen"] if module._is_frozen else []
+    lines = [f"{type(module).__name__}({module._settings()})" + (f"  # {', '.join(notes)}" if notes else "")]
+    above = (*above, id(module))
+    for name, child in _submodules(module, above):
+        lines += [f"  {line}" for line in f"{name}: {describe(child, above)}".splitlines()]
+    return "\n".join(lines)

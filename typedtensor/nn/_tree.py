@@ -1,0 +1,67 @@
+"""Finds what a module holds."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+
+from typedtensor import _shapes
+from typedtensor._errors import TapeError
+from typedtensor._ops._record import WEIGHT
+from typedtensor._ops.mutable import is_parameter
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor.nn import _module
+
+
+def children(holder: object) -> Iterable[tuple[str, object]]:
+    """What lies directly inside a module, a dataclass, a list, a tuple or a dict, with each name."""
+    if isinstance(holder, list | tuple):
+        return [(str(place), item) for place, item in enumerate(holder)]
+    if isinstance(holder, Mapping):
+        return [(str(key), item) for key, item in holder.items()]
+    found: dict[str, object] = {}
+    if dataclasses.is_dataclass(holder) and not isinstance(holder, type):
+        found = {field.name: getattr(holder, field.name, None) for field in dataclasses.fields(holder)}
+    if isinstance(holder, _module.Module):
+        found |= holder._children()
+    return found.items()
+
+
+def walk(holder: object, name: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, object]]:
+    """`holder` and all that is in it, by dotted name. What two names reach comes twice, but a cycle is cut."""
+    yield name, holder
+    above = (*above, id(holder))
+    for key, child in children(holder):
+        if not isinstance(child, int | float | str) and id(child) not in above:
+            yield from walk(child, f"{name}.{key}" if name else key, above)
+
+
+def all_names(holder: object) -> list[tuple[str, AnyTensor]]:
+    """Every tensor under every name that it has."""
+    found = [(name, x) for name, x in walk(holder) if isinstance(x, Tensor)]
+    for name, x in found:
+        check_stored(name, x)  # a list may have grown since it was stored
+    return found
+
+
+def named_tensors(holder: object) -> list[tuple[str, AnyTensor]]:
+    """Every tensor once, under its first name."""
+    first: dict[int, tuple[str, AnyTensor]] = {}
+    for name, x in all_names(holder):
+        first.setdefault(id(x), (name, x))
+    return list(first.values())
+
+
+def check_stored(name: str, value: object, replacing: object = None) -> None:
+    """Refuse what would look like a parameter and never be trained."""
+    if isinstance(value, list | tuple | dict):
+        for key, child in children(value):
+            check_stored(f"{name}.{key}", child)
+    elif isinstance(value, Tensor) and not is_parameter(value):
+        if value._state == WEIGHT:
+            raise TapeError(_shapes.stored_expression(name))
+        if isinstance(replacing, Tensor) and is_parameter(replacing):
+            raise TapeError(
+                f"{name}: a plain tensor would replace a parameter, which would no longer be trained. Change its"
+                " values with .assign(value), or make a new one with nn.parameter(value)."
+            )
