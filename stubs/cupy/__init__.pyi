@@ -4,18 +4,12 @@ from typing import Any
 
 import numpy as np
 from cupy import cuda as cuda
-from numpy.typing import DTypeLike
-from typing_extensions import CapsuleType, disjoint_base
+from typing_extensions import CapsuleType
 
-@disjoint_base
 class ndarray:
-    def __new__(
-        cls,
-        shape: tuple[int, ...],
-        dtype: DTypeLike = ...,
-        memptr: cuda.MemoryPointer | None = None,
-        strides: tuple[int, ...] | None = None,
-    ) -> ndarray: ...
+    # The real class hides its parameters: shape, dtype, memptr and strides.
+    def __init__(self, *args: object, **kwargs: object) -> None: ...
+    def __new__(cls, *args: object, _obj: None = None, _no_init: bool = False, **kwargs: object) -> ndarray: ...
     @property
     def data(self) -> cuda.MemoryPointer: ...
     @property

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Never
 
 from cupy.cuda import runtime as runtime
 from cupy_backends.cuda.libs import cublas as cublas
@@ -9,6 +9,7 @@ from typing_extensions import disjoint_base
 
 @disjoint_base
 class MemoryPointer:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def ptr(self) -> int: ...
     @property
@@ -18,14 +19,17 @@ class MemoryPointer:
 def alloc(size: int) -> MemoryPointer: ...
 
 class Stream:
-    @property
-    def ptr(self) -> int: ...
+    ptr: int
+    def __init__(
+        self, null: bool = False, non_blocking: bool = False, ptds: bool = False, priority: int | None = None
+    ) -> None: ...
     def synchronize(self) -> None: ...
 
 def get_current_stream(device_id: int = -1) -> Stream: ...
 
 @disjoint_base
 class Function:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def __call__(
         self,
         grid: tuple[int, int, int],
@@ -36,5 +40,6 @@ class Function:
 
 @disjoint_base
 class Module:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def load(self, cubin: bytes) -> None: ...
     def get_function(self, name: str) -> Function: ...

@@ -1,0 +1,113 @@
+"""The CUDA runtime's own logic, on the stand-in for CuPy."""
+
+import numpy as np
+import pytest
+
+from tests.backends.gpu.cases import Maker, check, values_of
+from tests.backends.gpu.shim import CudaShim, cuda_module, stand_in
+from typedtensor._backends.gpu import GpuBackend
+from typedtensor._dtypes import bfloat16, float16, float32, float64
+from typedtensor._errors import DeviceError
+
+pytestmark = pytest.mark.usefixtures("shim_state")
+cublas = stand_in.cublas
+
+
+def open_shim(ordinal=0):
+    return GpuBackend(cuda_module().CudaRuntime(ordinal))
+
+
+def test_a_second_device_is_used_without_becoming_current():
+    check(open_shim(1), "linear")  # the stand-in refuses memory, kernels and handles of another device
+    assert stand_in.runtime.getDevice() == 0
+
+
+def test_an_ordinal_that_is_not_there():
+    with pytest.raises(DeviceError, match="there is no cuda:2: this machine has cuda:0, cuda:1"):
+        open_shim(2)
+
+
+def test_a_driver_without_a_gpu(shim_state):
+    shim_state.devices = 0
+    with pytest.raises(DeviceError, match=r"finds no GPU.*CUDA_VISIBLE_DEVICES"):
+        open_shim()
+
+
+def test_a_card_older_than_nvrtc(shim_state):
+    shim_state.capability = (7, 0)
+    with pytest.raises(DeviceError, match=r"sm_70\) is older than sm_75.*cupy-cuda12x"):
+        open_shim()
+
+
+def test_a_card_newer_than_nvrtc_gets_ptx(shim_state):
+    shim_state.capability = (12, 1)
+    backend = open_shim()
+    assert values_of(backend, backend.full((1,), 2, float32)).tolist() == [2]
+
+
+def test_missing_libraries_are_named(monkeypatch):
+    class WithoutCublas:
+        alloc = None
+
+        @property
+        def cublas(self):
+            raise ImportError("libcublas.so.13")
+
+    def fail():
+        raise RuntimeError("libnvrtc.so.13")
+
+    monkeypatch.setattr(stand_in.cupy, "cuda", WithoutCublas())
+    with pytest.raises(DeviceError, match=r"no cuBLAS library: `pip install 'cupy-cuda13x\[ctk\]'`"):
+        open_shim()
+    monkeypatch.setattr(stand_in.nvrtc, "getSupportedArchs", fail)
+    with pytest.raises(DeviceError, match="no NVRTC library"):
+        open_shim()
+
+
+def test_a_full_pool_is_a_memory_error_until_something_is_freed(shim_state):
+    shim_state.total = 100 << 20
+    backend = open_shim()
+    held = backend.memory.empty((15 << 20,), float32)
+    with pytest.raises(MemoryError, match=r"cuda:0 is out of memory.*62,914,560 bytes"):
+        backend.memory.empty(held.shape, float32)
+    del held
+    assert backend.memory.empty((15 << 20,), float32).size == 15 << 20
+
+
+@pytest.mark.parametrize("flip_a", [False, True])
+@pytest.mark.parametrize("flip_b", [False, True])
+def test_cublas_reads_transposed_and_sliced_batches_where_they_lie(shim_state, flip_a, flip_b):
+    backend = open_shim()
+    make = Maker(backend)
+    a = make.normal(3, 8, 8).narrow(1, 1, 4).narrow(2, 2, 4)
+    b = make.normal(3, 6, 4).transpose() if flip_b else make.normal(3, 4, 6)
+    a = a.transpose() if flip_a else a
+    with backend.queue.recording() as steps:
+        y = backend.matmul.forward(a, b)
+    assert len(steps) == 1
+    assert (b.memory.ptr, a.memory.ptr + 4 * a.offset) == (shim_state.last_gemm.A, shim_state.last_gemm.B)
+    np.testing.assert_allclose(values_of(backend, y), values_of(backend, a) @ values_of(backend, b), atol=1e-5)
+
+
+def test_tf32_is_off_until_allowed_and_touches_only_float32(shim_state, monkeypatch):
+    device = CudaShim(0)
+
+    def computed_in(dtype):
+        x = Maker(device._backend).normal(2, 2, dtype=dtype)
+        device._backend.matmul.forward(x, x)
+        return shim_state.last_gemm.compute
+
+    assert not device.allow_tf32
+    assert computed_in(float32) == cublas.CUBLAS_COMPUTE_32F
+    monkeypatch.setattr(device, "allow_tf32", True)
+    assert computed_in(float32) == cublas.CUBLAS_COMPUTE_32F_FAST_TF32
+    assert computed_in(float64) == cublas.CUBLAS_COMPUTE_64F
+    assert computed_in(float16) == computed_in(bfloat16) == cublas.CUBLAS_COMPUTE_32F
+    with pytest.raises(TypeError, match="True or False"):
+        device.allow_tf32 = "no"
+
+
+def test_bfloat16_products_before_ampere_use_our_own_kernel(shim_state):
+    shim_state.capability, shim_state.last_gemm = (7, 5), None
+    check(open_shim(), "products-bfloat16")
+    assert shim_state.last_gemm is None
