@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
+from typedtensor._dtypes import float32, float64
+from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.traits import Family
 
 if TYPE_CHECKING:
@@ -24,3 +26,8 @@ class CpuFamily(Family):
 def remembered(planner: Callable[P, Plan]) -> Callable[P, Plan]:
     """Keeps recent plans. A plan depends only on shapes, strides and dtypes, so a training loop makes each once."""
     return cast(Callable[P, Plan], lru_cache(maxsize=4096)(planner))  # lru_cache's own type drops the signature
+
+
+def is_native(x: Buffer) -> bool:
+    """Whether the fused kernels take x. Halves and empty buffers go to the defaults, built from the basic kernels."""
+    return (x.dtype is float32 or x.dtype is float64) and 0 not in x.shape

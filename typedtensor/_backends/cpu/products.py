@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.elementwise import matrix_block
 from typedtensor._backends.cpu.family import CpuFamily, remembered
-from typedtensor._backends.cpu.layout import Axis, by_array, merged, padded
+from typedtensor._backends.cpu.layout import Axis, by_array, memory_order, merged, padded, strides_in_order
 from typedtensor._backends.cpu.runtime import Kernel, Words, kernel
-from typedtensor._dtypes import DType, computed_as
+from typedtensor._dtypes import DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.composed.linear import ComposedLinear
 from typedtensor._kernels.expr import Formula
@@ -29,6 +30,7 @@ AXES = 3  # of each index of a product
 _THIN = 16
 
 
+@cache
 def product_kernel(dtype: type[DType]) -> Kernel:
     return kernel("product.c", "product", fuse=True, T=C_TYPE[dtype])
 
@@ -72,35 +74,44 @@ def _epilogue_block(formula: Formula, slots: Sequence[Operand], shape: Dims, ord
 
 
 @remembered
-def _plan(shape: Dims, depth: int, a: Dims, b: Dims) -> Dims | None:
-    """The indices of a product into a packed result, or None if the batch has too many axes."""
-    c = packed_strides(shape)
+def _plan(shape: Dims, depth: int, a: Dims, b: Dims, like: Dims | None) -> tuple[Dims, Dims] | None:
+    """The indices of a product and its result's strides, or None if the batch has too many axes."""
+    c = packed_strides(shape) if like is None else strides_in_order(shape, [*memory_order(like[:-1]), len(shape) - 1])
     batch = merged(zip(shape[:-2], a[:-2], b[:-2], c[:-2], strict=True))
     m: list[Axis] = [(shape[-2], a[-2], 0, c[-2])]
     if len(batch) > AXES:
         return None
     while batch and batch[-1][2] == 0 and len(m) < AXES:  # matrices that share b are one taller matrix
         m.insert(0, batch.pop())
-    return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)])
+    return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)]), c
 
 
-def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None, epilogue: Epilogue | None) -> Buffer:
-    """a @ b + bias."""
+def multiply(
+    backend: CpuBackend,
+    a: Buffer,
+    b: Buffer,
+    bias: Buffer | None = None,
+    epilogue: Epilogue | None = None,
+    like: Buffer | None = None,
+) -> Buffer:
+    """a @ b + bias. With `like`, the result's rows try to lie in memory in the order that those of `like` do."""
     dtype, depth = a.dtype, a.shape[-1]
     shape = (*a.shape[:-1], b.shape[-1])
     if depth == 0 or 0 in shape:
         return finished(backend, backend.elementwise.map(COPY, (bias or 0,), shape, dtype), epilogue)
-    if (wide := computed_as(dtype)) is not dtype:
-        y = multiply(backend, backend.cast(a, wide), backend.cast(b, wide), bias and backend.cast(bias, wide), None)
+    if dtype.itemsize == 2:
+        y = multiply(backend, backend.cast(a, float32), backend.cast(b, float32), bias and backend.cast(bias, float32))
         return finished(backend, backend.cast(y, dtype), epilogue)
     if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None and epilogue is None:
         # Vectors run along the rows of the result, so let the long side be those.
-        return multiply(backend, b.transpose(), a.transpose(), None, None).transpose()
-    plan = _plan(shape, depth, a.strides, b.strides)
+        return multiply(backend, b.transpose(), a.transpose()).transpose()
+    plan = _plan(shape, depth, a.strides, b.strides, like and like.strides)
     if plan is None:
         return multiply(backend, backend.pack(a), backend.pack(b), bias, epilogue)
     y = backend.memory.empty(shape, dtype)
-    launch_product(backend, (a, b, y, bias and backend.pack(bias), *plan, 0), y, range(len(shape)), epilogue)
+    if plan[1] != y.strides:
+        y = y.view(shape, plan[1])
+    launch_product(backend, (a, b, y, bias and backend.pack(bias), *plan[0], 0), y, range(len(shape)), epilogue)
     return y
 
 

@@ -50,3 +50,7 @@ FN void transpose_quads(const T *a, const T *b, const T *c, const T *d, T *to, i
 #else
 #define KEEP_IN_REGISTER(vector)
 #endif
+
+typedef __typeof__((Vector){0} < (Vector){0}) Mask;
+
+FN Vector select_lanes(Mask mask, Vector a, Vector b) { return (Vector)((mask & (Mask)a) | (~mask & (Mask)b)); }

@@ -1,0 +1,30 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from typedtensor._dtypes import float32, float64
+
+from .buffers import NATIVE, Sample, agree, sample, values_of
+
+
+def norm(backend, x, weight, bias, grad, axes, center, needs):
+    y, mean, variance = backend.norm.forward(x, weight, bias, axes, 1e-2, center)
+    return y, mean, variance, *backend.norm.backward(grad, x, weight, mean, variance, axes, 1e-2, center, needs)
+
+
+@pytest.mark.parametrize("dtype", [float32, float64])
+@pytest.mark.parametrize(
+    ("shape", "axes", "weights"),
+    [((7,), (0,), (7,)), ((3, 200, 130), (2,), (130,)), ((2, 9, 300), (1, 2), (9, 300)), ((4, 3, 5), (0, 2), (3, 1))],
+)
+def test_norm(dtype, shape, axes, weights):
+    rng = np.random.default_rng(0)
+    for center, parameters, needs in product([True, False], range(3), [(True,) * 3, (False, True, False), (True, False, False)]):
+        weight, bias = (sample(rng, weights, dtype) if place < parameters else None for place in range(2))
+        agree(norm, sample(rng, shape, dtype), weight, bias, sample(rng, shape, dtype), axes, center, needs, slack=10)
+
+
+def test_a_large_mean_does_not_swamp_the_variance():
+    x = Sample(10_000.0 + np.arange(4096) % 2, float32).on(NATIVE)
+    assert values_of(NATIVE, NATIVE.norm.forward(x, None, None, (0,), 0, True)[2]).tolist() == [0.25]

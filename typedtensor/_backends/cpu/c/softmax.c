@@ -1,0 +1,175 @@
+/* Softmax and cross entropy over the rows of a packed matrix of T. EXP and LOG are T's functions.
+ *
+ * Short rows are taken in groups, so that the exponentials, which cost the most, fill whole vectors.
+ */
+#include "prelude.h"
+#include "runtime.h"
+#include "sums.h"
+
+enum { GROUP_ROWS = 128, GROUP_ELEMENTS = 2048 };
+
+FN i64 rows_per_group(i64 width) { return most(1, least(GROUP_ROWS, GROUP_ELEMENTS / width)); }
+
+static void exponentiate(T *y, i64 count) {
+  for (i64 i = 0; i < count; i++) y[i] = EXP(y[i]);
+}
+
+static void take_logarithms(T *y, i64 count) {
+  for (i64 i = 0; i < count; i++) y[i] = LOG(y[i]);
+}
+
+/* y = exp(x - the row's maximum), with each row's maximum and its sum of y. */
+static void shifted_exp(const T *restrict x, T *restrict y, i64 rows, i64 width, T *tops, T *totals) {
+  for (i64 row = 0; row < rows; row++) {
+    const T top = tops[row] = row_max(x + row * width, width);
+    for (i64 i = row * width; i < (row + 1) * width; i++) y[i] = x[i] - top;
+  }
+  exponentiate(y, rows * width);
+  for (i64 row = 0; row < rows; row++) totals[row] = row_sum(y + row * width, width);
+}
+
+static void divide_rows(T *y, i64 rows, i64 width, const T *totals) {
+  for (i64 row = 0; row < rows; row++, y += width) {
+    const T share = 1 / totals[row];
+    for (i64 i = 0; i < width; i++) y[i] *= share;
+  }
+}
+
+typedef struct {
+  const T *x;
+  T *y;
+  i64 rows, width, log;
+} Softmax;
+
+static Status softmax_rows(const void *block, i64 begin, i64 end) {
+  const Softmax *job = block;
+  const i64 width = job->width, group = rows_per_group(width);
+  for (; begin < end; begin += group) {
+    const i64 rows = least(group, end - begin);
+    const T *restrict x = job->x + begin * width;
+    T *y = job->y + begin * width, tops[GROUP_ROWS], totals[GROUP_ROWS];
+    shifted_exp(x, y, rows, width, tops, totals);
+    if (!job->log) {
+      divide_rows(y, rows, width, totals);
+      continue;
+    }
+    take_logarithms(totals, rows);
+    for (i64 row = 0; row < rows; row++)
+      for (i64 i = row * width; i < (row + 1) * width; i++) y[i] = x[i] - tops[row] - totals[row];
+  }
+  return OK;
+}
+
+EXPORT Status softmax(const Softmax *job) { return tt_parallel(softmax_rows, job, job->rows, 4 * job->rows * job->width); }
+
+typedef struct {
+  const T *grad, *y;
+  T *dx; /* without `log`, it may be grad itself */
+  i64 rows, width, log;
+  f64 scale;
+} SoftmaxBackward;
+
+static Status softmax_backward_rows(const void *block, i64 begin, i64 end) {
+  const SoftmaxBackward *job = block;
+  const i64 width = job->width, group = rows_per_group(width);
+  const T scale = job->scale;
+  for (; begin < end; begin += group) {
+    const i64 rows = least(group, end - begin);
+    const T *grad = job->grad + begin * width, *y = job->y + begin * width;
+    T *dx = job->dx + begin * width;
+    if (job->log) INDEPENDENT for (i64 i = 0; i < rows * width; i++) dx[i] = EXP(y[i]);
+    for (i64 row = 0; row < rows; row++, grad += width, y += width, dx += width) {
+      const T total = job->log ? row_sum(grad, width) : row_dot(grad, y, width);
+      if (job->log) INDEPENDENT for (i64 i = 0; i < width; i++) dx[i] = grad[i] - dx[i] * total;
+      else INDEPENDENT for (i64 i = 0; i < width; i++) dx[i] = y[i] * (grad[i] - total) * scale;
+    }
+  }
+  return OK;
+}
+
+EXPORT Status softmax_backward(const SoftmaxBackward *job) {
+  return tt_parallel(softmax_backward_rows, job, job->rows, 2 * job->rows * job->width);
+}
+
+/* Turns scaled attention scores into weights, in place. */
+typedef struct {
+  T *scores;
+  i64 rows, queries, keys, causal;
+  f64 scale;
+} Attend;
+
+static Status attend_rows(const void *block, i64 begin, i64 end) {
+  const Attend *job = block;
+  const i64 keys = job->keys;
+  const T scale = job->scale;
+  for (i64 row = begin; row < end; row++) {
+    T *y = job->scores + row * keys;
+    const i64 seen = job->causal ? most(0, row % job->queries + 1 + keys - job->queries) : keys;
+    const i64 length = least(keys, round_up(seen, 2 * LANES)); /* whole vectors, whose extra lanes become zeros */
+    for (i64 i = 0; i < length; i++) y[i] *= scale;
+    for (i64 i = seen; i < length; i++) y[i] = -INFINITE;
+    const T top = row_max(y, length);
+    for (i64 i = 0; i < length; i++) y[i] = EXP(y[i] - top);
+    const T total = row_sum(y, length);
+    divide_rows(y, 1, length, &total);
+    for (i64 i = length; i < keys; i++) y[i] = 0;
+  }
+  return OK;
+}
+
+EXPORT Status attend(const Attend *job) { return tt_parallel(attend_rows, job, job->rows, 3 * job->rows * job->keys); }
+
+/* Forward reads logits, and writes probabilities and each row's loss.
+ * Backward reads those probabilities and each loss's gradient, and writes the logits' gradient. */
+typedef struct {
+  const T *x;
+  T *y, *per_row;
+  const void *labels;
+  i64 per_row_step, label_step, label_itemsize;
+  i64 rows, width;
+} CrossEntropy;
+
+FN i64 label_of(const CrossEntropy *job, i64 row) {
+  return index_at(job->labels, job->label_itemsize, row * job->label_step);
+}
+
+static Status cross_entropy_rows(const void *block, i64 begin, i64 end) {
+  const CrossEntropy *job = block;
+  const i64 width = job->width, group = rows_per_group(width);
+  for (; begin < end; begin += group) {
+    const i64 rows = least(group, end - begin);
+    const T *x = job->x + begin * width;
+    T *y = job->y + begin * width, tops[GROUP_ROWS], totals[GROUP_ROWS];
+    shifted_exp(x, y, rows, width, tops, totals);
+    divide_rows(y, rows, width, totals);
+    take_logarithms(totals, rows);
+    for (i64 row = 0; row < rows; row++) {
+      const i64 label = label_of(job, begin + row);
+      if (label < 0 || label >= width) return tt_bad_index(label, width);
+      job->per_row[begin + row] = totals[row] - (x[row * width + label] - tops[row]);
+    }
+  }
+  return OK;
+}
+
+EXPORT Status cross_entropy(const CrossEntropy *job) {
+  return tt_parallel(cross_entropy_rows, job, job->rows, 4 * job->rows * job->width);
+}
+
+static Status cross_entropy_backward_rows(const void *block, i64 begin, i64 end) {
+  const CrossEntropy *job = block;
+  const i64 width = job->width;
+  for (i64 row = begin; row < end; row++) {
+    const T *restrict p = job->x + row * width, grad = job->per_row[row * job->per_row_step];
+    T *restrict dx = job->y + row * width;
+    const i64 label = label_of(job, row);
+    if (label < 0 || label >= width) return tt_bad_index(label, width);
+    for (i64 i = 0; i < width; i++) dx[i] = grad * p[i];
+    dx[label] = grad * (p[label] - 1);
+  }
+  return OK;
+}
+
+EXPORT Status cross_entropy_backward(const CrossEntropy *job) {
+  return tt_parallel(cross_entropy_backward_rows, job, job->rows, job->rows * job->width);
+}
