@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from typedtensor._backends.cpu.backend import CpuBackend
 from typedtensor._backends.host import STORED_AS, decode, encode
 from typedtensor._backends.reference import ReferenceBackend
+from typedtensor._devices import Cpu
 from typedtensor._dtypes import bfloat16, float16, float32, float64
 from typedtensor._kernels.buffer import Buffer
 
-NATIVE, REFERENCE = CpuBackend(), ReferenceBackend()
+NATIVE, REFERENCE = Cpu()._backend, ReferenceBackend()
 FLOATS = (float16, bfloat16, float32, float64)
 LAYOUTS = ("packed", "permuted", "gaps", "flipped", "broadcast")
 TOLERANCE = {float16: 2e-3, bfloat16: 1.6e-2, float32: 2e-6, float64: 1e-13}

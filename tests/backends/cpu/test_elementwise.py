@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from typedtensor._backends.cpu.backend import CpuBackend
 from typedtensor._dtypes import DTYPES, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
 from typedtensor._kernels import expr, formulas
 from typedtensor._kernels.expr import POSITION, Formula
@@ -115,3 +116,21 @@ def test_numbers_alone_fill_a_buffer():
         agree(
             lambda backend, value, dtype: backend.elementwise.map(COPY, (value,), (3, 5), dtype), value, dtype, slack=0
         )
+
+
+def test_the_shortcuts_do_what_plain_launches_do():
+    plain, rng = CpuBackend(), np.random.default_rng(0)
+    for _ in range(6000):  # more layouts than the shortcuts keep plans for
+        shape = tuple(rng.integers(0, 9, rng.integers(0, 5)).tolist())
+        x = sample(rng, shape).on(NATIVE)
+        other = [2, 2.5, x.flip(0) if shape and shape[0] else x][rng.integers(3)]
+        ours, theirs = NATIVE.map(ADD.value, x, other), plain.map(ADD.value, x, other)
+        assert (ours.strides, ours.packed) == (theirs.strides, theirs.packed)
+        assert values_of(NATIVE, ours).tobytes() == values_of(plain, theirs).tobytes()
+
+
+def test_a_formula_with_very_many_operands():
+    total = Formula(lambda *terms: sum(terms[1:], terms[0]), 90)
+    rng = np.random.default_rng(0)
+    for _ in range(2):
+        agree(lambda backend, *terms: backend.map(total, *terms), *[sample(rng, (2, 3, 2, 5)) for _ in range(90)])

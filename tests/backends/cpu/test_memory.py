@@ -46,6 +46,8 @@ def test_memory_lives_exactly_as_long_as_its_users():
 def test_a_huge_allocation_is_a_memory_error(shape):
     with pytest.raises(MemoryError, match="cannot allocate a float32 tensor of shape"):
         NATIVE.memory.empty(shape, float32)
+    with pytest.raises(MemoryError, match="cannot allocate a float32 tensor of shape"):
+        NATIVE.full(shape, 0, float32)
 
 
 def test_offsets_have_64_bits():

@@ -20,7 +20,9 @@ def norm(backend, x, weight, bias, grad, axes, center, needs):
 )
 def test_norm(dtype, shape, axes, weights):
     rng = np.random.default_rng(0)
-    for center, parameters, needs in product([True, False], range(3), [(True,) * 3, (False, True, False), (True, False, False)]):
+    for center, parameters, needs in product(
+        [True, False], range(3), [(True,) * 3, (False, True, False), (True, False, False)]
+    ):
         weight, bias = (sample(rng, weights, dtype) if place < parameters else None for place in range(2))
         agree(norm, sample(rng, shape, dtype), weight, bias, sample(rng, shape, dtype), axes, center, needs, slack=10)
 

@@ -57,7 +57,12 @@ def test_attention(dtype, causal, masked):
         return y, weights, *backend.attention.backward(grad, q, k, v, weights, scale)
 
     rng = np.random.default_rng(0)
-    for batch, queries, keys, depth, width in [((), 1, 1, 1, 1), ((2, 3), 40, 40, 32, 32), ((4,), 1, 70, 64, 5), ((2,), 20, 3, 4, 9)]:
+    for batch, queries, keys, depth, width in [
+        ((), 1, 1, 1, 1),
+        ((2, 3), 40, 40, 32, 32),
+        ((4,), 1, 70, 64, 5),
+        ((2,), 20, 3, 4, 9),
+    ]:
         for scale in (0.2, -0.1, 0.3):
             sizes = [(queries, depth), (keys, depth), (keys, width), (queries, width)]
             q, k, v, grad = (sample(rng, (*batch, *size), dtype) for size in sizes)

@@ -7,7 +7,6 @@ import pytest
 
 from typedtensor._backends import threads
 from typedtensor._backends.threads import get_num_threads, set_num_threads
-from typedtensor._devices import Cpu
 from typedtensor._kernels.formulas import TANH
 
 from .buffers import NATIVE, sample, values_of
@@ -15,7 +14,6 @@ from .buffers import NATIVE, sample, values_of
 
 @pytest.fixture(autouse=True)
 def restore_thread_count():
-    Cpu()  # opening the device is what connects the count to the pool
     before = get_num_threads()
     yield
     set_num_threads(before)

@@ -44,7 +44,9 @@ def check_conv(rng, dtype, batch, channels, filters, groups, window):
 def test_conv_with_any_window(dtype):
     rng = np.random.default_rng(0)
     for window in random_windows(rng, 150):
-        batch, groups, channels, filters = (int(rng.choice(sizes)) for sizes in [(1, 3), (1, 1, 3), (1, 3, 50), (1, 5, 40)])
+        batch, groups, channels, filters = (
+            int(rng.choice(sizes)) for sizes in [(1, 3), (1, 1, 3), (1, 3, 50), (1, 5, 40)]
+        )
         check_conv(rng, dtype, batch, channels, filters, groups, window)
 
 

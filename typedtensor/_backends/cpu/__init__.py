@@ -3,6 +3,7 @@
 import warnings
 
 from typedtensor._backends.cpu.backend import CpuBackend
+from typedtensor._backends.cpu.elementwise import take_shortcuts
 from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.cpu.toolchain import BuildError
 from typedtensor._backends.threads import follow_thread_count
@@ -23,4 +24,6 @@ def open_backend() -> Backend:
             stacklevel=2,
         )
         return ReferenceBackend()
-    return CpuBackend()
+    backend = CpuBackend()
+    take_shortcuts(backend)
+    return backend

@@ -21,7 +21,9 @@ from typedtensor._kernels.fused import Grads, Window
 
 def _reach(window: Window) -> tuple[int, int]:
     """The size of the padded image that the windows cover."""
-    height, width = ((out - 1) * step + (size - 1) * gap + 1 for _, out, size, step, _, gap in zip(*window, strict=True))
+    height, width = (
+        (out - 1) * step + (size - 1) * gap + 1 for _, out, size, step, _, gap in zip(*window, strict=True)
+    )
     return height, width
 
 
@@ -60,7 +62,7 @@ class _Phase(NamedTuple):
     """Every stride-th row (or column) of an image. The same taps of the filter reach all of them."""
 
     first: int
-    count: int
+    length: int
     taps: range
     source: int  # the row of the output that reaches `first` through the first tap
     source_step: int  # and how far back each further tap moves that
@@ -80,13 +82,15 @@ def _phases(image: int, size: int, stride: int, padding: int, dilation: int) -> 
 
 
 @remembered
-def _plan_input(grad: Dims, weight: Dims, dx: Dims, shape: Dims, filters: Dims, phase: tuple[_Phase, ...], groups: int) -> Dims:
+def _plan_input(
+    grad: Dims, weight: Dims, dx: Dims, shape: Dims, filters: Dims, phase: tuple[_Phase, ...], groups: int
+) -> Dims:
     """(pixels of one phase, filters and taps) by (filters and taps, channels)."""
     outputs, channels = filters[0] // groups, filters[1]
     pixels: list[Axis] = [(shape[0], grad[0], 0, dx[0])]
     elements: list[Axis] = [(outputs, grad[1], weight[0], 0)]
     for axis, side in enumerate(phase, 2):
-        pixels.append((side.count, grad[axis], 0, dx[axis]))
+        pixels.append((side.length, grad[axis], 0, dx[axis]))
         elements.append((len(side.taps), -grad[axis] * side.source_step, weight[axis] * side.taps.step, 0))
     group = (groups, outputs * grad[1], outputs * weight[0], channels)
     return indices([group], pixels, [(channels, 0, weight[1], 1)], elements)
@@ -94,7 +98,13 @@ def _plan_input(grad: Dims, weight: Dims, dx: Dims, shape: Dims, filters: Dims, 
 
 class CpuConv(CpuFamily, ComposedConv):
     def forward(
-        self, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, groups: int, epilogue: Epilogue | None = None
+        self,
+        x: Buffer,
+        weight: Buffer,
+        bias: Buffer | None,
+        window: Window,
+        groups: int,
+        epilogue: Epilogue | None = None,
     ) -> Buffer:
         backend = self.backend
         if not (is_native(x) and is_native(weight)) or 0 in window.output:
@@ -121,7 +131,9 @@ class CpuConv(CpuFamily, ComposedConv):
 
     def _weight_gradient(self, grad: Buffer, x: Buffer, window: Window, groups: int) -> Buffer:
         backend = self.backend
-        dweight = backend.memory.empty((x.shape[1] // groups, *window.size, grad.shape[1]), x.dtype).permute((3, 0, 1, 2))
+        dweight = backend.memory.empty((x.shape[1] // groups, *window.size, grad.shape[1]), x.dtype).permute(
+            (3, 0, 1, 2)
+        )
         x = zero_padded(backend, x, window.padding, _reach(window))
         plan = _plan_weight(x.strides, grad.strides, dweight.strides, x.shape[0], dweight.shape, window, groups)
         launch_product(backend, (x, grad, dweight, None, *plan, 0), dweight, None, None)
@@ -132,16 +144,18 @@ class CpuConv(CpuFamily, ComposedConv):
         backend = self.backend
         dx = empty_images(backend, (grad.shape[0], weight.shape[1] * groups, *window.image), grad.dtype)
         rows, columns = (_phases(image, *rest) for image, _, *rest in zip(*window, strict=True))
-        if (sum(side.count for side in rows), sum(side.count for side in columns)) != window.image:
+        if (sum(side.length for side in rows), sum(side.length for side in columns)) != window.image:
             backend.elementwise.write(COPY, (0,), (dx,))
         (top, height), (left, width) = _margins(rows), _margins(columns)
         grad = zero_padded(backend, grad, (top, left), (height, width))
         for down, right in product(rows, columns):
             source = grad.narrow(2, top + down.source, 1).narrow(3, left + right.source, 1)
             taps = weight.narrow(2, down.taps.start, 1).narrow(3, right.taps.start, 1)
-            target = dx.narrow(2, down.first, down.count, window.stride[0])
-            target = target.narrow(3, right.first, right.count, window.stride[1])
-            plan = _plan_input(grad.strides, weight.strides, target.strides, dx.shape, weight.shape, (down, right), groups)
+            target = dx.narrow(2, down.first, down.length, window.stride[0])
+            target = target.narrow(3, right.first, right.length, window.stride[1])
+            plan = _plan_input(
+                grad.strides, weight.strides, target.strides, dx.shape, weight.shape, (down, right), groups
+            )
             launch_product(backend, (source, taps, target, None, *plan, 0), dx, None, None)
         return dx
 
@@ -149,4 +163,4 @@ class CpuConv(CpuFamily, ComposedConv):
 def _margins(phases: list[_Phase]) -> tuple[int, int]:
     """The zeros that the gradient needs before it, and its size with them and those after it."""
     before = max([0, *((len(side.taps) - 1) * side.source_step - side.source for side in phases)])
-    return before, before + max([0, *(side.source + side.count for side in phases)])
+    return before, before + max([0, *(side.source + side.length for side in phases)])

@@ -105,7 +105,7 @@ def multiply(
     if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None and epilogue is None:
         # Vectors run along the rows of the result, so let the long side be those.
         return multiply(backend, b.transpose(), a.transpose()).transpose()
-    plan = _plan(shape, depth, a.strides, b.strides, like and like.strides)
+    plan = _plan(shape, depth, a.strides, b.strides, like.strides if like else None)
     if plan is None:
         return multiply(backend, backend.pack(a), backend.pack(b), bias, epilogue)
     y = backend.memory.empty(shape, dtype)

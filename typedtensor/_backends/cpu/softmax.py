@@ -44,7 +44,9 @@ class CpuSoftmax(CpuFamily, ComposedSoftmax):
             return super().backward(grad, y, axis, log)
         backend = self.backend
         dx = backend.memory.empty(y.shape, y.dtype)
-        backend.launch(_kernel("softmax_backward", y.dtype), backend.pack(grad), backend.pack(y), dx, _rows(y), log, 1.0)
+        backend.launch(
+            _kernel("softmax_backward", y.dtype), backend.pack(grad), backend.pack(y), dx, _rows(y), log, 1.0
+        )
         return dx
 
 

@@ -136,8 +136,20 @@ static Status map_tiles(const void *block, i64 begin, i64 end) {
   return status;
 }
 
+/* Whether all the operands are gapless already, and too small to share among threads. */
+static int is_one_call(const Map *map) {
+  if (map->rank > 2 || map->rest[0] > 1 || tt_threads_for(map->rest[1] * map->cost / 16) > 1) return 0;
+  for (i64 slot = 0; slot < map->slots; slot++)
+    if (!is_gapless((Tile){.rows = 1, .right = strides_of(map, slot)[1]}, storage_of(map)[slot])) return 0;
+  return 1;
+}
+
 EXPORT Status tt_map(const Map *map) {
   const i64 height = map->rest[map->rank - 2], width = map->rest[map->rank - 1];
+  if (is_one_call(map)) {
+    map->row(width, values_of(map), 0);
+    return OK;
+  }
   i64 matrices = 1;
   for (i64 axis = 0; axis < map->rank - 2; axis++) matrices *= map->rest[axis];
   i64 tiles = matrices * ceil_div(height, map->tile_rows) * ceil_div(width, map->tile_columns);

@@ -17,10 +17,12 @@ enum { GETBUFFER_SLOT = 1, DEALLOC_SLOT = 52, MEMBERS_SLOT = 72 };
 
 extern Object PyFloat_Type, PyLong_Type, PyTuple_Type, *PyExc_MemoryError, *PyExc_TypeError;
 void Py_IncRef(void *), Py_DecRef(void *), PyObject_Free(void *), PyObject_ClearWeakRefs(void *);
+void PyObject_GC_UnTrack(void *);
 void PyEval_RestoreThread(void *), *PyEval_SaveThread(void), PyErr_SetObject(void *, void *), PyErr_Clear(void);
 Object *PyErr_Format(void *, const char *, ...), *PyErr_Occurred(void), *PyErr_NoMemory(void);
 Object *PyType_FromSpec(TypeSpec *), *PyType_GenericAlloc(void *, i64), *PyCFunction_NewEx(MethodDef *, void *, void *);
 Object *PyObject_GetAttrString(void *, const char *), *PyObject_CallFunction(void *, const char *, ...);
+Object *PySequence_Tuple(void *);
 Object *PyTuple_GetItem(void *, i64), *PyDict_New(void), *PyBool_FromLong(long), *PyLong_FromLongLong(i64);
 int PyType_IsSubtype(void *, void *), PyDict_SetItemString(void *, const char *, void *);
 int PyBuffer_FillInfo(void *, void *, void *, i64, int, int);
@@ -44,7 +46,7 @@ typedef struct {
 enum { DTYPES = 8, LONG_LAUNCH_BYTES = 16384 };
 
 static struct {
-  Object *none, *yes, *zero, *block_type, *buffer_type, *packed_strides, *index_error, *dtypes[DTYPES];
+  Object *none, *yes, *no, *zero, *block_type, *buffer_type, *packed_strides, *index_error, *dtypes[DTYPES];
   i64 itemsizes[DTYPES];
 } python;
 
@@ -71,8 +73,8 @@ static int view_block(Block *block, void *view, int flags) {
   return PyBuffer_FillInfo(view, block, block->address, block->nbytes, 0, flags);
 }
 
-/* A packed buffer in new memory. Negative `bytes` stands for more than can be counted. */
-static Buffer *new_buffer(Object *shape, Object *strides, Object *dtype, i64 bytes) {
+/* A buffer in new memory. Negative `bytes` stands for more than can be counted. */
+static Buffer *new_buffer(Object *shape, Object *strides, Object *dtype, i64 bytes, int is_packed) {
   Block *block = (Block *)PyType_GenericAlloc(python.block_type, 0);
   if (!block) return NULL;
   block->nbytes = bytes;
@@ -86,9 +88,10 @@ static Buffer *new_buffer(Object *shape, Object *strides, Object *dtype, i64 byt
   buffer->memory = &block->head;
   buffer->dtype = shared(dtype);
   buffer->offset = shared(python.zero);
-  buffer->packed = shared(python.yes);
+  buffer->packed = shared(is_packed ? python.yes : python.no);
   buffer->shape = shared(shape);
   buffer->strides = shared(strides);
+  PyObject_GC_UnTrack(buffer); /* it is in no cycle, so the collector need not visit it */
   return buffer;
 }
 
@@ -105,7 +108,7 @@ static Object *empty(Object *self, Object **args, i64 count) {
   }
   Object *strides = PyObject_CallFunction(python.packed_strides, "(O)", args[0]);
   if (!strides) return NULL;
-  Buffer *buffer = new_buffer(args[0], strides, args[1], bytes);
+  Buffer *buffer = new_buffer(args[0], strides, args[1], bytes, 1);
   Py_DecRef(strides);
   return (Object *)buffer;
 }
@@ -122,6 +125,10 @@ static Object *borrow(Object *self, Object **args, i64 count) {
   return &block->head;
 }
 
+static int is_float(Object *number) {
+  return number->type != &PyLong_Type && PyType_IsSubtype(number->type, &PyFloat_Type);
+}
+
 /* Stores one argument as a word, and adds the memory that it reaches to `bytes`. Returns 0 if it raised an error. */
 static int to_word(Object *argument, word *to, i64 *bytes) {
   if (argument->type == python.buffer_type) {
@@ -133,7 +140,7 @@ static int to_word(Object *argument, word *to, i64 *bytes) {
     *bytes += block->nbytes;
   } else if (argument == python.none) {
     to->pointer = NULL;
-  } else if (argument->type != &PyLong_Type && PyType_IsSubtype(argument->type, &PyFloat_Type)) {
+  } else if (is_float(argument)) {
     to->real = PyFloat_AsDouble(argument);
   } else {
     to->integer = PyLong_AsLongLong(argument);
@@ -208,6 +215,7 @@ EXPORT Object *tt_connect(Buffer *sample, Object *dtypes, Object *packed_strides
     return PyErr_Format(PyExc_TypeError, "this Python lays out objects in an unknown way");
   python.none = shared(sample->memory);
   python.yes = PyBool_FromLong(1);
+  python.no = PyBool_FromLong(0);
   python.zero = PyLong_FromLongLong(0);
   python.buffer_type = shared(sample->head.type);
   python.packed_strides = shared(packed_strides);

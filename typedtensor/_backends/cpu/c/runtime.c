@@ -29,3 +29,4 @@ EXPORT Status tt_sequence(const word *block) {
 }
 
 #include "python.h"
+#include "python_maps.h"

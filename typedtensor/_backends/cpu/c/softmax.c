@@ -112,7 +112,7 @@ static Status attend_rows(const void *block, i64 begin, i64 end) {
     for (i64 i = 0; i < length; i++) y[i] = EXP(y[i] - top);
     const T total = row_sum(y, length);
     divide_rows(y, 1, length, &total);
-    for (i64 i = length; i < keys; i++) y[i] = 0;
+    for (i64 i = seen; i < keys; i++) y[i] = 0;
   }
   return OK;
 }
