@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from typedtensor._backends.cpu.cache import KernelCache, default_folder
+from typedtensor._backends.cache_folder import default_folder
+from typedtensor._backends.cpu.cache import KernelCache
 from typedtensor._backends.cpu.toolchain import BuildError, Toolchain, find_toolchain
 
 ROOT = Path(__file__).parents[3]
