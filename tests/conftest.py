@@ -1,7 +1,8 @@
 import pytest
 
 import typedtensor as tt
-from tests.devices import OPENERS
+from tests.backends.gpu.shim import take_over_dlpack
+from tests.devices import PARAMETERS, open_device
 
 
 @pytest.fixture(autouse=True)
@@ -9,9 +10,10 @@ def _seeded():
     tt.manual_seed(0)
 
 
-@pytest.fixture(params=OPENERS)
-def device(request):
-    try:
-        return OPENERS[request.param]()
-    except tt.DeviceError as error:
-        pytest.skip(str(error))
+@pytest.fixture(params=PARAMETERS)
+def device(request, monkeypatch):
+    opened = open_device(request.param)
+    if request.param == "cuda-shim":
+        take_over_dlpack(monkeypatch)
+    yield opened
+    opened.synchronize()  # a bad index that the test never read fails this test, and not the next

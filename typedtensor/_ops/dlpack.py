@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from typedtensor import _tensor
-from typedtensor._devices import Cpu
-from typedtensor._dtypes import bfloat16
-from typedtensor._errors import DeviceError
+from typedtensor._backends.host import STORED_AS
+from typedtensor._devices import Cpu, Cuda, OpenCL
+from typedtensor._dtypes import DType, bfloat16
+from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._ops.interop import from_numpy, from_stored
 from typedtensor._types import NoTape
 
 if TYPE_CHECKING:
     from typedtensor._tensor import Tensor
 
-_HOST = 1  # DLPack's kDLCPU
+_HOST, _CUDA = 1, 2  # DLPack's device types
 _UINT, _BFLOAT = 1, 4  # its type codes
 
 
@@ -41,7 +42,7 @@ def _type_code(capsule: object) -> ctypes.c_uint8:
 
 
 class _BfloatAsUint:
-    """An exporter as NumPy can read it."""
+    """An exporter as NumPy and CuPy can read it."""
 
     def __init__(self, source: Exporter) -> None:
         self.source = source
@@ -67,7 +68,9 @@ def from_dlpack(source: Exporter) -> Tensor[Any, Any, Any, NoTape]:
         raise TypeError("from_dlpack: this is a tensor already. Use .detach() for one with no tape.")
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"from_dlpack: {type(source).__name__} has no __dlpack__ method. tt.tensor takes any data.")
-    kind, _ = source.__dlpack_device__()
+    kind, ordinal = source.__dlpack_device__()
+    if kind == _CUDA:
+        return _from_cuda(_BfloatAsUint(source), Cuda(int(ordinal)))
     if kind != _HOST:
         raise DeviceError(f"from_dlpack: cannot share the memory of DLPack device type {kind}. Move it to the CPU.")
     readable = _BfloatAsUint(source)
@@ -75,7 +78,22 @@ def from_dlpack(source: Exporter) -> Tensor[Any, Any, Any, NoTape]:
     return from_stored(array, bfloat16, Cpu()) if readable.was_bfloat else from_numpy(array)
 
 
+def _from_cuda(source: _BfloatAsUint, device: Cuda) -> Tensor[Any, Any, Any, NoTape]:
+    from typedtensor._backends.gpu import interchange  # imports CuPy
+
+    array = interchange.receive(source)
+    dtypes: dict[object, type[DType]] = {stored: dtype for dtype, stored in STORED_AS.items()}
+    dtype = dtypes.get(array.dtype)
+    if dtype is None or (dtype is bfloat16 and not source.was_bfloat):
+        raise DTypeError(f"from_dlpack: there is no dtype for {array.dtype}. Convert the array first.")
+    if 0 in array.shape:  # which may have no address
+        return _tensor.Tensor(device._backend.memory.empty(array.shape, dtype), device)
+    return _tensor.Tensor(interchange.buffer_of(array, dtype), device)
+
+
 def export_device(x: Tensor[Any, Any, Any, Any]) -> tuple[int, int]:
+    if isinstance(x._device, Cuda):
+        return _CUDA, x._device._ordinal
     return _HOST, 0  # a tensor anywhere else is copied to the host
 
 
@@ -92,13 +110,48 @@ def export(
     by_stride = sorted(range(x.ndim), key=lambda axis: -data.strides[axis])
     # Consumers refuse, or crash on, memory with gaps, repeats or negative strides.
     shareable = x._cell is None and data.permute(by_stride).packed
-    array = x._device._backend.memory.download(data)
-    if copy or not shareable or not array.flags.writeable:
-        if copy is False:
-            raise BufferError("this tensor cannot be exported without a copy")
-        array = array.copy()
-    options: dict[str, Any] = {} if max_version is None else {"max_version": max_version, "dl_device": dl_device}
-    capsule = array.__dlpack__(**options)
+    must_copy = bool(copy) or not shareable
+    if isinstance(x._device, Cuda) and dl_device in (None, export_device(x)):
+        capsule = _export_cuda(x, must_copy, copy, stream, max_version)
+    elif dl_device in (None, (_HOST, 0)):
+        capsule = _export_host(x, must_copy, copy, max_version)
+    else:
+        raise BufferError(f"a tensor on {x._device} cannot be exported to DLPack device {dl_device}. Use .to(device).")
     if x.dtype is bfloat16:
         _type_code(capsule).value = _BFLOAT
     return capsule
+
+
+def _allow_copy(copy: bool | None) -> None:
+    if copy is False:
+        raise BufferError("this tensor cannot be exported without a copy")
+
+
+def _export_host(
+    x: Tensor[Any, Any, Any, Any], must_copy: bool, copy: bool | None, max_version: tuple[int, int] | None
+) -> object:
+    array = x._device._backend.memory.download(x._data)
+    if isinstance(x._device, Cuda | OpenCL):
+        _allow_copy(copy)  # the download was one
+    elif must_copy or not array.flags.writeable:
+        _allow_copy(copy)
+        array = array.copy()
+    return array.__dlpack__() if max_version is None else array.__dlpack__(max_version=max_version)
+
+
+def _export_cuda(
+    x: Tensor[Any, Any, Any, Any],
+    must_copy: bool,
+    copy: bool | None,
+    stream: int | None,
+    max_version: tuple[int, int] | None,
+) -> object:
+    from typedtensor._backends.gpu import GpuBackend, interchange
+
+    backend, data = x._device._backend, x._data
+    assert isinstance(backend, GpuBackend)
+    backend.queue.faults.check()  # handing a result over is reading it
+    if must_copy:
+        _allow_copy(copy)
+        data = backend.copy(data)
+    return interchange.export(data, stream, max_version)

@@ -69,6 +69,10 @@ def main():
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--fault", choices=FAULTS)
     arguments = parser.parse_intermixed_args()
+    if arguments.target.split("+")[0] == "cuda":
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # inside a pool's blocks, a sanitizer would see no stray access
     runtime = runtime_of(arguments.target)
     print(runtime.description, flush=True)
     backend = GpuBackend(with_fault(runtime, arguments.fault) if arguments.fault else runtime)

@@ -69,7 +69,7 @@ def _run_nvrtc(name: str, source: str, options: list[str], native: bool) -> byte
         nvrtc.destroyProgram(program)
 
 
-def _on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
+def on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
     """CUDA acts on the calling thread's current device, which other libraries rely on too, so it is put back."""
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -96,8 +96,8 @@ class Cublas:
         self._ordinal = ordinal
         self._capability = capability
         # A handle of our own, so that the mode does not reach CuPy's products. Halves are summed in float32 throughout.
-        self._handle = _on_device(ordinal, self._library.create)()
-        _on_device(ordinal, self._library.setMathMode)(self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        self._handle = on_device(ordinal, self._library.create)()
+        on_device(ordinal, self._library.setMathMode)(self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
         self._in_use = threading.Lock()  # each call first sets the handle's stream
 
     def supports(self, dtype: type[DType]) -> bool:
@@ -129,7 +129,7 @@ class Cublas:
                     gemm.batch, fast if self.allow_tf32 else exact, cublas.CUBLAS_GEMM_DEFAULT,
                 )  # fmt: skip
 
-        return _on_device(self._ordinal, multiply)
+        return on_device(self._ordinal, multiply)
 
 
 def _copy(destination: int, source: int, size: int, direction: int) -> None:
@@ -144,8 +144,8 @@ class CudaRuntime:
             raise DeviceError(f"there is no cuda:{ordinal}: this machine has {listing}")
         self.name = f"cuda:{ordinal}"
         self._ordinal = ordinal
-        self._allocate = _on_device(ordinal, cupy.cuda.alloc)
-        self._copy = _on_device(ordinal, _copy)
+        self._allocate = on_device(ordinal, cupy.cuda.alloc)
+        self._copy = on_device(ordinal, _copy)
         try:
             properties = runtime.getDeviceProperties(ordinal)
             self._capability = 10 * properties["major"] + properties["minor"]
@@ -184,19 +184,19 @@ class CudaRuntime:
         self.synchronize()
 
     def synchronize(self) -> None:
-        _on_device(self._ordinal, lambda: cupy.cuda.get_current_stream().synchronize())()
+        on_device(self._ordinal, lambda: cupy.cuda.get_current_stream().synchronize())()
 
     def build(self, name: str, source: str, threads: int) -> Start:
         module = cupy.cuda.Module()
-        _on_device(self._ordinal, module.load)(compile_kernel(name, source, self._capability))
-        function = _on_device(self._ordinal, module.get_function)(name)
+        on_device(self._ordinal, module.load)(compile_kernel(name, source, self._capability))
+        function = on_device(self._ordinal, module.get_function)(name)
         block = (threads, 1, 1)
 
         def start(blocks: int, memories: Sequence[Allocation], arguments: bytes) -> None:
             # CuPy passes a NumPy array of one element by value, which is how a kernel gets a struct.
             function((blocks, 1, 1), block, (*memories, np.frombuffer(arguments, _opaque(len(arguments)))))
 
-        return _on_device(self._ordinal, start)
+        return on_device(self._ordinal, start)
 
 
 @cache

@@ -55,8 +55,8 @@ class MemoryPointer:
     def __init__(self, mem, offset):
         self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
 
-    def __sub__(self, offset):
-        return MemoryPointer(self.mem, self.ptr - self.mem.ptr - offset)
+    def __add__(self, offset):
+        return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
 
 def alloc(size):
@@ -243,8 +243,35 @@ class cublas:
         c[...] = encode(result, dtype)
 
 
+class ndarray:
+    """Only a way to DLPack. NumPy makes the capsules, since the memory is really the host's."""
+
+    def __init__(self, shape, dtype, memptr, strides):
+        self.shape, self.dtype, self.data, self.strides = shape, np.dtype(dtype), memptr, strides
+
+    @property
+    def __array_interface__(self):
+        layout = {"shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
+        return {"version": 3, "data": (self.data.ptr, False), **layout}
+
+    def __dlpack_device__(self):
+        return 2, self.data.device_id
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        assert self.data.device_id == runtime.getDevice(), "it would wait for another device's stream"
+        assert dl_device is None and not copy
+        return np.asarray(self).__dlpack__(max_version=max_version)
+
+
+def from_dlpack(array):
+    capsule = array.__dlpack__(stream=1, max_version=(1, 0), copy=None)
+    host = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
+    memory = SimpleNamespace(ptr=host.ctypes.data, device_id=array.__dlpack_device__()[1], owner=host)
+    return ndarray(host.shape, host.dtype, MemoryPointer(memory, 0), host.strides)
+
+
 cuda = SimpleNamespace(
     alloc=alloc, get_current_stream=get_current_stream, Module=Module, runtime=runtime, nvrtc=nvrtc, cublas=cublas
 )
-cupy = SimpleNamespace(cuda=cuda)
+cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack)
 MODULES = {"cupy": cupy, "cupy.cuda": cuda}
