@@ -1,0 +1,158 @@
+"""Rules for the functions of `nn`, and the checks that its layers share. The class axis of a loss is the last."""
+
+from collections.abc import Sequence
+
+from typedtensor._errors import ShapeError
+from typedtensor._shapes.arguments import Dims, integer
+from typedtensor._shapes.arithmetic import broadcast, stretches_to
+from typedtensor._shapes.dims import differ, divide, shapes_differ, show
+
+
+def _reduced(op: str, losses: Dims, reduction: str) -> Dims:
+    if reduction == "none":
+        return losses
+    if reduction not in ("mean", "sum"):
+        raise ShapeError(f'{op}: reduction is "mean", "sum" or "none", not {reduction!r}')
+    return ()
+
+
+def _check_same(op: str, prediction: Dims, target: Dims) -> None:
+    if shapes_differ(prediction, target):
+        off_by_a_one = prediction == (*target, 1) or target == (*prediction, 1)
+        hint = " Remove the dim of 1 with .squeeze(-1)." if off_by_a_one else ""
+        raise ShapeError(
+            f"{op}: the prediction {show(prediction)} and the target {show(target)} must have the same shape.{hint}"
+        )
+
+
+def _check_classes(op: str, scores: Dims, weight: Dims | None = None) -> None:
+    if not scores or scores[-1] == 0:
+        raise ShapeError(f"{op}: the last axis holds the classes, and {show(scores)} has none")
+    if weight is not None and shapes_differ(weight, scores[-1:]):
+        raise ShapeError(f"{op}: the weight must be {show(scores[-1:])}, one for each class, not {show(weight)}")
+
+
+def _check_labels(op: str, scores: Dims, target: Dims, other_choice: str = "") -> None:
+    if not shapes_differ(scores[:-1], target):
+        return
+    hint = ""
+    if target == (*scores[:-1], 1):
+        hint = " Remove the dim of 1 with .squeeze(-1)."
+    elif len(scores) > 2 and target == (scores[0], *scores[2:]):
+        hint = " The classes go on the last axis: did you mean to permute?"
+    raise ShapeError(
+        f"{op}: the target of {show(scores)} must be class indices {show(scores[:-1])}{other_choice}, "
+        f"not {show(target)}.{hint}"
+    )
+
+
+def elementwise_loss(op: str, prediction: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    _check_same(op, prediction, target)
+    return _reduced(op, prediction, reduction)
+
+
+def mse_loss(prediction: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    return elementwise_loss("mse_loss", prediction, target, reduction)
+
+
+def l1_loss(prediction: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    return elementwise_loss("l1_loss", prediction, target, reduction)
+
+
+def huber_loss(prediction: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    return elementwise_loss("huber_loss", prediction, target, reduction)
+
+
+def smooth_l1_loss(prediction: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    return elementwise_loss("smooth_l1_loss", prediction, target, reduction)
+
+
+def _check_weights(op: str, target: Dims, **weights: Dims | None) -> None:
+    for name, weight in weights.items():
+        if weight is not None and not stretches_to(weight, target):
+            raise ShapeError(f"{op}: the {name} {show(weight)} does not broadcast to the target {show(target)}")
+
+
+def binary_cross_entropy(
+    probabilities: Dims, target: Dims, weight: Dims | None = None, reduction: str = "mean"
+) -> Dims:
+    shape = elementwise_loss("binary_cross_entropy", probabilities, target, reduction)
+    _check_weights("binary_cross_entropy", target, weight=weight)
+    return shape
+
+
+def binary_cross_entropy_with_logits(
+    logits: Dims, target: Dims, weight: Dims | None = None, reduction: str = "mean", pos_weight: Dims | None = None
+) -> Dims:
+    shape = elementwise_loss("binary_cross_entropy_with_logits", logits, target, reduction)
+    _check_weights("binary_cross_entropy_with_logits", target, weight=weight, pos_weight=pos_weight)
+    return shape
+
+
+def kl_div(log_probabilities: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    _check_classes("kl_div", log_probabilities)
+    return elementwise_loss("kl_div", log_probabilities, target, "mean" if reduction == "batchmean" else reduction)
+
+
+def nll_loss(log_probabilities: Dims, target: Dims, weight: Dims | None = None, reduction: str = "mean") -> Dims:
+    _check_classes("nll_loss", log_probabilities, weight)
+    _check_labels("nll_loss", log_probabilities, target)
+    return _reduced("nll_loss", target, reduction)
+
+
+def cross_entropy(logits: Dims, target: Dims, weight: Dims | None = None, reduction: str = "mean") -> Dims:
+    """A target with the shape of the logits holds probabilities, and one without the last axis holds indices."""
+    _check_classes("cross_entropy", logits, weight)
+    if target != logits[:-1] and shapes_differ(logits, target):
+        _check_labels("cross_entropy", logits, target, f" or probabilities {show(logits)}")
+    return _reduced("cross_entropy", logits[:-1], reduction)
+
+
+def accuracy(logits: Dims, labels: Dims) -> Dims:
+    _check_classes("accuracy", logits)
+    _check_labels("accuracy", logits, labels)
+    return ()
+
+
+def scaled_dot_product_attention(q: Dims, k: Dims, v: Dims, mask: Dims | None = None) -> Dims:
+    op = "scaled_dot_product_attention"
+    if min(len(q), len(k), len(v)) < 2:
+        raise ShapeError(f"{op}: q, k and v must be (..., length, features), not {show(q)}, {show(k)} and {show(v)}")
+    if differ(q[-1], k[-1]):
+        raise ShapeError(f"{op}: q {show(q)} and k {show(k)} must have the same last dim, not {q[-1]} and {k[-1]}")
+    if differ(k[-2], v[-2]):
+        raise ShapeError(f"{op}: k {show(k)} and v {show(v)} must have the same length, not {k[-2]} and {v[-2]}")
+    try:
+        batch = broadcast(op, q[:-2], k[:-2], v[:-2])
+    except ShapeError:
+        raise ShapeError(
+            f"{op}: the batch dims of q {show(q)}, k {show(k)} and v {show(v)} do not broadcast. "
+            "Heads go before the length: (batch, heads, length, features)."
+        ) from None
+    attention_mask(op, "mask", mask, (*batch, q[-2], k[-2]))
+    return (*batch, q[-2], v[-1])
+
+
+def attention_mask(op: str, name: str, mask: Dims | None, scores: Dims) -> None:
+    if mask is not None and not stretches_to(mask, scores):
+        raise ShapeError(f"{op}: the {name} {show(mask)} does not broadcast to the scores {show(scores)}")
+
+
+def layer_input(op: str, x: Dims, *pattern: int | str) -> Dims:
+    """x, if it matches a layer's pattern: sizes, names that stand for any size, and at most one "..."."""
+    named: Sequence[int | str] = pattern
+    if "..." in pattern and len(x) >= len(pattern) - 1:
+        place = pattern.index("...")
+        named = (*pattern[:place], *["..."] * (len(x) - len(pattern) + 1), *pattern[place + 1 :])
+    fixed = [(size, wanted) for size, wanted in zip(x, named, strict=False) if not isinstance(wanted, str)]
+    if len(named) != len(x) or any(differ(size, wanted) for size, wanted in fixed):
+        raise ShapeError(f"{op}: expected shape ({', '.join(map(str, pattern))}), got {show(x)}")
+    return x
+
+
+def even_split(op: str, size_name: str, size: int, count_name: str, count: int) -> int:
+    """The size of each part, where a layer splits its features into heads or its channels into groups."""
+    part: int | None = divide(integer(op, size_name, size, 0), integer(op, count_name, count, 1))
+    if part is None:
+        raise ShapeError(f"{op}: {size_name} {size} is not divisible by {count_name} {count}")
+    return part

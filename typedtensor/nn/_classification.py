@@ -1,0 +1,153 @@
+"""Losses and accuracy for a choice among classes, which lie on the last axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from typedtensor import _shapes
+from typedtensor._dtypes import float32, int64
+from typedtensor._kernels.expr import equal, where
+from typedtensor._kernels.records import Binary
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._pointwise import apply
+from typedtensor._ops.gather import select_one, take_rows
+from typedtensor._shapes import functional as rules
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import DT, Dev, NoTape, Shape
+from typedtensor.nn._arguments import real
+from typedtensor.nn._losses import Reduction, reduced, shape_of, widened
+
+# A class with no probability adds nothing, even where its log-probability is -inf.
+_SURPRISE = Binary(
+    value=lambda log_q, p: where(equal(p, 0), 0, -p * log_q),
+    left=lambda log_q, p, y: -p,
+    right=lambda log_q, p, y: -log_q,
+)
+
+
+def cross_entropy(
+    logits: Tensor[Any, DT, Dev, Any],
+    target: Tensor[Any, Any, Dev, Any],
+    weight: Tensor[Any, DT, Dev, Any] | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor[Any, DT, Dev, Any]:
+    """-log(softmax(logits)) at the target, for logits (..., C) and class indices (...) or probabilities (..., C).
+
+    `weight` (C,) scales each class, and a label equal to `ignore_index` counts for nothing. The mean over indices
+    divides by their total weight. `label_smoothing` spreads that share of each target evenly over all classes.
+
+    >>> logits = tt.zeros((2, 4))
+    >>> round(nn.cross_entropy(logits, tt.tensor([0, 3])).item(), 4)
+    1.3863
+    >>> round(nn.cross_entropy(logits, tt.full((2, 4), 0.25)).item(), 4)
+    1.3863
+    """
+    name = "cross_entropy"
+    _checks.floats(name, logits, weight)
+    shape, dtype = logits._data.shape, logits.dtype
+    rules.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
+    smoothing = 0.0 if label_smoothing == 0 else real(name, "label_smoothing", label_smoothing, 0, 1)
+    if len(target._data.shape) == len(shape):
+        if ignore_index is not None:
+            raise ValueError(f"{name}: ignore_index is for class indices, and this target holds probabilities")
+        _checks.floats(name, logits, target)
+        shares = widened(target) * (1 - smoothing) + smoothing / shape[-1] if smoothing else widened(target)
+        log_q = widened(logits).log_softmax(-1)
+        shares = shares if weight is None else shares * widened(weight)
+        return reduced(apply(name, _SURPRISE, (log_q, shares), shape, log_q.dtype).sum(-1), reduction, dtype)
+    if weight is None and ignore_index is None and not smoothing:
+        return reduced(fused.cross_entropy(name, logits, target), reduction, dtype)
+    if smoothing:
+        log_q = widened(logits).log_softmax(-1)
+        return _picked(name, log_q, target, weight, ignore_index, reduction, smoothing).astype(dtype)
+
+    def losses_at(labels: AnyTensor) -> AnyTensor:
+        return fused.cross_entropy(name, logits, labels)
+
+    _checks.index(name, logits, target)
+    return _weighted(name, losses_at, target, weight, ignore_index, reduction).astype(dtype)
+
+
+def nll_loss(
+    log_probabilities: Tensor[Any, DT, Dev, Any],
+    target: Tensor[Any, Any, Dev, Any],
+    weight: Tensor[Any, DT, Dev, Any] | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+) -> Tensor[Any, DT, Dev, Any]:
+    """The negative log-likelihood of class indices (...): `cross_entropy` for a model that ends in `log_softmax`.
+
+    >>> nn.nll_loss(tt.tensor([[-1.0, -2.0], [-3.0, -4.0]]), tt.tensor([1, 0])).item()
+    2.5
+    """
+    name = "nll_loss"
+    _checks.floats(name, log_probabilities, weight)
+    rules.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
+    loss = _picked(name, log_probabilities, target, weight, ignore_index, reduction, 0.0)
+    return loss.astype(log_probabilities.dtype)
+
+
+def _picked(
+    name: str,
+    log_q: AnyTensor,
+    labels: AnyTensor,
+    weight: AnyTensor | None,
+    ignore_index: int | None,
+    reduction: str,
+    smoothing: float,
+) -> AnyTensor:
+    def losses_at(labels: AnyTensor) -> AnyTensor:
+        losses = -widened(select_one(name, log_q, labels, -1, wrap=False))
+        return losses * (1 - smoothing) if smoothing else losses
+
+    _checks.index(name, log_q, labels)
+    spread = (log_q if weight is None else log_q * widened(weight)).mean(-1) * -smoothing if smoothing else None
+    return _weighted(name, losses_at, labels, weight, ignore_index, reduction, spread)
+
+
+def _weighted(
+    name: str,
+    losses_at: Callable[[AnyTensor], AnyTensor],
+    labels: AnyTensor,
+    weight: AnyTensor | None,
+    ignore_index: int | None,
+    reduction: str,
+    spread: AnyTensor | None = None,
+) -> AnyTensor:
+    """The reduced loss of class indices. `spread` is the term that label smoothing adds to each."""
+    ignored = shares = None
+    if ignore_index is not None:
+        ignored = labels.astype(int64) == _shapes.integer(name, "ignore_index", ignore_index)
+        labels = labels.masked_fill(ignored, 0)
+    losses = losses_at(labels)
+    if weight is not None:
+        shares = take_rows(name, widened(weight), labels, 0, wrap=False)
+        losses = losses * shares
+    if spread is not None:
+        losses = losses + spread
+    if ignored is not None:
+        losses = losses.masked_fill(ignored, 0)
+        shares = (~ignored).astype(losses.dtype) if shares is None else shares.masked_fill(ignored, 0)
+    if reduction == "mean" and shares is not None:
+        return losses.sum() / shares.sum()
+    return reduced(losses, reduction, losses.dtype)
+
+
+def accuracy(
+    logits: Tensor[Any, Any, Dev, Any], labels: Tensor[Any, Any, Dev, Any]
+) -> Tensor[Shape[()], float32, Dev, NoTape]:
+    """The share of class indices (...) at which the logits (..., C) are largest, as a scalar with no tape.
+
+    >>> nn.accuracy(tt.tensor([[0.1, 0.9], [0.8, 0.2]]), tt.tensor([1, 1])).item()
+    0.5
+    """
+    _checks.floats("accuracy", logits)
+    rules.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
+    _checks.index("accuracy", logits, labels)
+    right: AnyTensor = logits.detach().argmax(-1) == labels.detach().astype(int64)
+    return right.astype(float32).mean()
