@@ -71,6 +71,8 @@ def _run_nvrtc(name: str, source: str, options: list[str], native: bool) -> byte
 
 def on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
     """CUDA acts on the calling thread's current device, which other libraries rely on too, so it is put back."""
+    if runtime.getDeviceCount() == 1:
+        return function
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         current = runtime.getDevice()
@@ -146,6 +148,7 @@ class CudaRuntime:
         self._ordinal = ordinal
         self._allocate = on_device(ordinal, cupy.cuda.alloc)
         self._copy = on_device(ordinal, _copy)
+        self._wait = on_device(ordinal, lambda: cupy.cuda.get_current_stream().synchronize())
         try:
             properties = runtime.getDeviceProperties(ordinal)
             self._capability = 10 * properties["major"] + properties["minor"]
@@ -184,7 +187,7 @@ class CudaRuntime:
         self.synchronize()
 
     def synchronize(self) -> None:
-        on_device(self._ordinal, lambda: cupy.cuda.get_current_stream().synchronize())()
+        self._wait()
 
     def build(self, name: str, source: str, threads: int) -> Start:
         module = cupy.cuda.Module()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import gcd
 
 from typedtensor._backends.gpu.formula import Pattern, render, split
 from typedtensor._backends.gpu.kernel import Kernel, Walk, blocks_for, per_element, walk_over
@@ -35,6 +36,22 @@ def _vector_width(buffers: Sequence[Buffer], walk: Walk) -> int:
     return width if length > 1 else 1
 
 
+def _in_tiles(walk: Walk) -> Walk:
+    """A walk on which a block covers a tile, if an input is transposed against the output and the sizes allow it.
+
+    Neighbouring threads then write neighbours, and each line that they read is used up by the block's other warps.
+    """
+    (length, steps), *outer = walk
+    apart = [place for place, step in enumerate(steps) if abs(step) > 1]
+    for axis, (size, strides) in enumerate(outer):
+        width, height = gcd(length, 32), gcd(size, 8)
+        if width >= 8 and height > 1 and any(strides[place] == 1 for place in apart):
+            across = (length // width, tuple(step * width for step in steps))
+            down = (size // height, tuple(stride * height for stride in strides))
+            return [(width, steps), (height, strides), across, *outer[:axis], down, *outer[axis + 1 :]]
+    return walk
+
+
 def _plan(hardware: Hardware, buffers: Sequence[Buffer], formula: Formula, pattern: Pattern) -> Kernel:
     outputs = buffers[-len(formula.results) :]
     shape, size = outputs[0].shape, outputs[0].size
@@ -53,6 +70,7 @@ def _plan(hardware: Hardware, buffers: Sequence[Buffer], formula: Formula, patte
     if hardware.serial:
         run = _SERIAL_RUN
     elif size >= hardware.large:
+        walk = _in_tiles(walk)
         run = _vector_width(buffers, walk)
     # The fastest axis is cut into runs, and the coordinate `first` says where in it a run starts.
     (length, steps), *outer = walk
