@@ -51,8 +51,8 @@ class Batches(Generic[Item]):
         return len(self._starts)
 
     def __iter__(self) -> Iterator[Item]:
-        epoch: Any = self._shuffled() if self._shuffle else self._in_order()  # Any: the overloads give Item its type
-        return iter(epoch)
+        epoch: Iterator[Any] = self._shuffled() if self._shuffle else self._in_order()  # the overloads type Item
+        return epoch
 
     def _in_order(self) -> Iterator[tuple[AnyTensor, ...]]:
         for start in self._starts:
@@ -68,19 +68,77 @@ class Batches(Generic[Item]):
 
 
 @overload
-def batches(a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1], /, *, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1]]]: ...
+def batches(
+    a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1], /, *, size: int, shuffle: bool = False, drop_last: bool = False
+) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1]]]: ...
+
 
 @overload
-def batches(a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1], b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2], /, *, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1], Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2]]]: ...
+def batches(
+    a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1],
+    b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2],
+    /,
+    *,
+    size: int,
+    shuffle: bool = False,
+    drop_last: bool = False,
+) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1], Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2]]]: ...
+
 
 @overload
-def batches(a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1], b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2], c: Tensor[Shape[N, *Rest3], DT3, Dev3, Tp3], /, *, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1], Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2], Tensor[Shape[Batch, *Rest3], DT3, Dev3, Tp3]]]: ...
+def batches(
+    a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1],
+    b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2],
+    c: Tensor[Shape[N, *Rest3], DT3, Dev3, Tp3],
+    /,
+    *,
+    size: int,
+    shuffle: bool = False,
+    drop_last: bool = False,
+) -> Batches[
+    tuple[
+        Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1],
+        Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2],
+        Tensor[Shape[Batch, *Rest3], DT3, Dev3, Tp3],
+    ]
+]: ...
+
 
 @overload
-def batches(a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1], b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2], c: Tensor[Shape[N, *Rest3], DT3, Dev3, Tp3], d: Tensor[Shape[N, *Rest4], DT4, Dev4, Tp4], /, *, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1], Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2], Tensor[Shape[Batch, *Rest3], DT3, Dev3, Tp3], Tensor[Shape[Batch, *Rest4], DT4, Dev4, Tp4]]]: ...
+def batches(
+    a: Tensor[Shape[N, *Rest1], DT1, Dev1, Tp1],
+    b: Tensor[Shape[N, *Rest2], DT2, Dev2, Tp2],
+    c: Tensor[Shape[N, *Rest3], DT3, Dev3, Tp3],
+    d: Tensor[Shape[N, *Rest4], DT4, Dev4, Tp4],
+    /,
+    *,
+    size: int,
+    shuffle: bool = False,
+    drop_last: bool = False,
+) -> Batches[
+    tuple[
+        Tensor[Shape[Batch, *Rest1], DT1, Dev1, Tp1],
+        Tensor[Shape[Batch, *Rest2], DT2, Dev2, Tp2],
+        Tensor[Shape[Batch, *Rest3], DT3, Dev3, Tp3],
+        Tensor[Shape[Batch, *Rest4], DT4, Dev4, Tp4],
+    ]
+]: ...
 @overload
-def batches(a: AnyTensor, b: AnyTensor, c: AnyTensor, d: AnyTensor, e: AnyTensor, /, *more: AnyTensor, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[AnyTensor, ...]]: ...
-def batches(*tensors: AnyTensor, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches[tuple[AnyTensor, ...]]:
+def batches(
+    a: AnyTensor,
+    b: AnyTensor,
+    c: AnyTensor,
+    d: AnyTensor,
+    e: AnyTensor,
+    /,
+    *more: AnyTensor,
+    size: int,
+    shuffle: bool = False,
+    drop_last: bool = False,
+) -> Batches[tuple[AnyTensor, ...]]: ...
+def batches(
+    *tensors: AnyTensor, size: int, shuffle: bool = False, drop_last: bool = False
+) -> Batches[tuple[AnyTensor, ...]]:
     """Tuples of `size` matching rows from each tensor. The last may be short, unless `drop_last` leaves it out.
 
     With `shuffle`, each loop over the result draws a new order, which `tt.manual_seed` makes repeatable.

@@ -51,10 +51,9 @@ def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False) 
     >>> sample.train_images.shape, sample.train_labels[:3].tolist()
     ((10000, 28, 28), [5, 0, 4])
     """
-    if folder is not None:
-        root = Path(folder).expanduser()
-    else:
-        root = default_folder() / "mnist" if download else SAMPLE
+    if folder is None:
+        folder = default_folder() / "mnist" if download else SAMPLE
+    root = Path(folder).expanduser()
     if root.exists() and not root.is_dir():
         raise NotADirectoryError(f"mnist: {root} is a file. Pass the folder that holds the four IDX files")
 
