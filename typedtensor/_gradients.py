@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _shapes, _tape, _tensor
-from typedtensor._dtypes import DType, float32, float64
+from typedtensor._dtypes import DType, computed_as, float32, float64
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import Formula, minimum
 from typedtensor._ops import _checks
 from typedtensor._ops._record import GRADIENT, WEIGHT
@@ -38,6 +38,7 @@ class Gradients:
     __slots__ = ("_buffers",)
 
     def __init__(self) -> None:
+        # A half's gradient is in float32 once it has been unscaled, added to or multiplied, or it would underflow.
         self._buffers: dict[Ghost, Buffer] = {}
 
     def __contains__(self, x: Tensor[Any, Any, Any, Any]) -> bool:
@@ -47,14 +48,14 @@ class Gradients:
         ghost = _checks.tensor("gradients", x)._ghost
         if ghost not in self._buffers:
             raise TapeError(_shapes.no_gradient())
-        return _tensor.Tensor(self._buffers[ghost], x._device, GRADIENT)
+        return _tensor.Tensor(x._device._backend.cast(self._buffers[ghost], x.dtype), x._device, GRADIENT)
 
     def __add__(self, other: Gradients) -> Gradients:
         if not isinstance(other, Gradients):
             return NotImplemented
         total = dict(self._buffers)
         for ghost, grad in other._buffers.items():
-            total[ghost] = ghost.device._backend.map(formulas.ADD.value, total[ghost], grad) if ghost in total else grad
+            total[ghost] = _widened(ghost, formulas.ADD.value, total[ghost], grad) if ghost in total else grad
         return gradients_from(total)
 
     def __mul__(self, factor: float) -> Gradients:
@@ -69,11 +70,15 @@ class Gradients:
         return f"<Gradients of {len(self._buffers)} tensors>"
 
     def _each(self, formula: Formula, ghosts: Iterable[Ghost], *numbers: float) -> Gradients:
-        return gradients_from({g: g.device._backend.map(formula, self._buffers[g], *numbers) for g in ghosts})
+        return gradients_from({g: _widened(g, formula, self._buffers[g], *numbers) for g in ghosts})
 
     def _among(self, op: str, parameters: Iterable[AnyTensor]) -> dict[Ghost, AnyTensor]:
         tensors = [_checks.tensor(op, x) for x in parameters]
-        found = {x._ghost: self[x] for x in tensors if x._ghost in self._buffers}
+        found: dict[Ghost, AnyTensor] = {
+            x._ghost: _tensor.Tensor(self._buffers[x._ghost], x._device, GRADIENT)
+            for x in tensors
+            if x._ghost in self._buffers
+        }
         if not found:
             raise TapeError(_shapes.no_gradients_at_all(op))
         return found
@@ -97,7 +102,7 @@ class Gradients:
         limit, found = _limit("clip_norm", limit), self._among("clip_norm", parameters)
         norm = _norm(list(found.values()))
         return gradients_from(
-            {g: g.device._backend.map(_CLIP_NORM, self._buffers[g], norm.to(g.device)._data, limit) for g in found}
+            {g: _widened(g, _CLIP_NORM, self._buffers[g], norm.to(g.device)._data, limit) for g in found}
         )
 
     def clip_value(self, limit: float, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Gradients:
@@ -109,6 +114,10 @@ class Gradients:
         """
         limit = _limit("clip_value", limit)
         return self._each(formulas.CLIP.value, self._among("clip_value", parameters), -limit, limit)
+
+
+def _widened(ghost: Ghost, formula: Formula, grad: Buffer, *rest: Operand) -> Buffer:
+    return ghost.device._backend.map(formula, grad, *rest, dtype=computed_as(grad.dtype))
 
 
 def _limit(op: str, limit: float) -> float:
@@ -129,8 +138,7 @@ def gradients_from(buffers: dict[Ghost, Buffer]) -> Gradients:
     return grads
 
 
-def differentiate(op: str, loss: AnyTensor, wanted: Container[Ghost] | None = None, retain: bool = False) -> Gradients:
-    """The backward pass from `loss`. With `wanted` it runs only the steps that lead to those ghosts."""
+def check_loss(op: str, loss: AnyTensor) -> None:
     if _checks.tensor(op, loss)._state < WEIGHT:
         raise TapeError(_shapes.untraced_backward(op))
     if loss.shape:
@@ -138,4 +146,9 @@ def differentiate(op: str, loss: AnyTensor, wanted: Container[Ghost] | None = No
             f"{op}: the loss must be a scalar, not {_shapes.show(loss.shape)}. Reduce it with .mean() or .sum()."
         )
     _checks.floats(op, loss)
+
+
+def differentiate(op: str, loss: AnyTensor, wanted: Container[Ghost] | None = None, retain: bool = False) -> Gradients:
+    """The backward pass from `loss`. With `wanted` it runs only the steps that lead to those ghosts."""
+    check_loss(op, loss)
     return gradients_from({} if loss._ghost is None else _tape.gradients(loss._ghost, wanted, retain))

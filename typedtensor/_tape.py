@@ -65,11 +65,13 @@ class Ghost:
         self.order = next(_clock)
 
 
-def gradients(loss: Ghost, wanted: Container[Ghost] | None, retain: bool) -> dict[Ghost, Buffer]:
-    """The gradient of the loss by each watched ghost, or only by the `wanted` ones."""
+def gradients(
+    loss: Ghost, wanted: Container[Ghost] | None, retain: bool, scale: Buffer | None = None
+) -> dict[Ghost, Buffer]:
+    """The gradient of the loss by each watched ghost, or only by the `wanted` ones, times `scale`."""
     steps, kept = _plan(loss, wanted)
     totals = _Totals()
-    totals.add(loss, loss.device._backend.full(loss.shape, 1.0, loss.dtype))
+    totals.add(loss, scale or loss.device._backend.full(loss.shape, 1.0, loss.dtype))
     found: dict[Ghost, Buffer] = {}
     for ghost, needs in reversed(steps):
         grad = totals.pop(ghost)

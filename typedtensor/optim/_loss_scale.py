@@ -1,0 +1,107 @@
+"""Scales the loss, so that small gradients survive half precision. All of it runs on the device."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from math import nan
+
+from typedtensor import _tape
+from typedtensor._devices import Device
+from typedtensor._dtypes import bool_, computed_as, float16, float32, int64
+from typedtensor._gradients import Gradients, check_loss, gradients_from
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.expr import Expr, Formula, isfinite, maximum, minimum, where
+from typedtensor._kernels.formulas import MINIMUM
+from typedtensor._ops.creation import full
+from typedtensor._ops.mutable import buffer
+from typedtensor._tape import Ghost
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor.optim import _settings
+
+# Without bounds, a long run of overflows would end at 0 and a run without any at infinity, never to recover.
+_LOWEST, _HIGHEST = 2.0**-14, 2.0**32
+_HIGHEST_FOR_FLOAT16 = 2.0**15
+
+
+@dataclass(frozen=True)
+class DynamicScale:
+    """A loss scale that halves when a step overflows, and doubles after `growth_interval` steps that do not.
+
+    >>> model = nn.Linear(4, 2).astype(tt.float16)
+    >>> optim.Adam(model.parameters(), loss_scale=optim.DynamicScale()).loss_scale
+    32768.0
+    """
+
+    initial: float = 2.0**15
+    growth_interval: int = 2000
+
+    def __post_init__(self) -> None:
+        _checked("DynamicScale: initial", self.initial)
+        _settings.count("DynamicScale: growth_interval", self.growth_interval)
+
+
+def _checked(name: str, scale: float) -> float:
+    if not _LOWEST <= _settings.positive(name, scale) <= _HIGHEST:
+        raise ValueError(f"{name} must be between 2**-14 and 2**32, not {scale}")
+    return float(scale)
+
+
+def _adapt(scale: Expr, streak: Expr, overflow: Expr, interval: Expr) -> tuple[Expr, Expr]:
+    grows = streak + 1 >= interval
+    scale = where(overflow, maximum(scale / 2, _LOWEST), where(grows, minimum(scale * 2, _HIGHEST), scale))
+    return scale, where(overflow | grows, 0, streak + 1)
+
+
+_ADAPT = Formula(_adapt)
+# An overflow becomes NaN, since clipping by value would hide an infinity.
+_UNSCALE = Formula(lambda grad, scale: where(isfinite(grad), grad / scale, nan))
+_OR_NOT_FINITE = Formula(lambda total, found: found | ~isfinite(total))
+_COUNT = Formula(lambda count, happened: where(happened, count + 1, count))
+
+
+class Scaler:
+    """The state of a fixed or dynamic loss scale."""
+
+    def __init__(self, setting: float | DynamicScale, device: Device) -> None:
+        if isinstance(setting, str):
+            raise TypeError(f"loss_scale must be a number or optim.DynamicScale(), not {setting!r}")
+        self.dynamic = setting if isinstance(setting, DynamicScale) else None
+        initial = setting.initial if isinstance(setting, DynamicScale) else _checked("loss_scale", setting)
+        self.scale: AnyTensor = buffer(full((), initial, dtype=float32, device=device))
+        self.streak: AnyTensor = buffer(full((), 0, dtype=int64, device=device))
+        self.skipped: AnyTensor = buffer(full((), 0, dtype=int64, device=device))
+
+    def state(self) -> dict[str, AnyTensor]:
+        return {"loss_scale": self.scale, "steps_at_scale": self.streak, "skipped_steps": self.skipped}
+
+    def gradients(self, op: str, loss: AnyTensor, wanted: Container[Ghost], retain: bool) -> Gradients:
+        """The gradients of the scaled loss, with the scale taken out again in float32 or wider."""
+        check_loss(op, loss)
+        if loss._ghost is None:
+            return Gradients()
+        backend, scale = self.scale._device._backend, self.scale._data
+        if loss.dtype is float16:
+            # The scale is the loss's own gradient, so a larger one would overflow on every step.
+            backend.elementwise.write(MINIMUM.value, (scale, _HIGHEST_FOR_FLOAT16), (scale,))
+        scale = backend.cast(scale, loss.dtype)
+        seed: AnyTensor = Tensor(scale, self.scale._device)
+        scaled = _tape.gradients(loss._ghost, wanted, retain, seed.to(loss.device)._data)
+        return gradients_from(
+            {ghost: backend.map(_UNSCALE, grad, scale, dtype=computed_as(grad.dtype)) for ghost, grad in scaled.items()}
+        )
+
+    def overflowed(self, grads: Iterable[Buffer]) -> Buffer:
+        """Whether any gradient holds a NaN or an infinity, which its sum then does too."""
+        backend = self.scale._device._backend
+        found: Buffer = backend.full((), 0, bool_)
+        for grad in grads:
+            total = backend.sum(grad, tuple(range(len(grad.shape)))) if grad.shape else grad
+            found = backend.map(_OR_NOT_FINITE, backend.reshape(total, ()), found, dtype=bool_)
+        return found
+
+    def record(self, overflow: Buffer) -> None:
+        """Note how a step went."""
+        write = self.scale._device._backend.elementwise.write
+        write(_COUNT, (self.skipped._data, overflow), (self.skipped._data,))
+        if self.dynamic:
+            state = (self.scale._data, self.streak._data)
+            write(_ADAPT, (*state, overflow, self.dynamic.growth_interval), state)

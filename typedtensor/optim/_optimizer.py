@@ -1,0 +1,267 @@
+"""What every optimizer does around its rule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, TypedDict
+
+from typedtensor import _shapes
+from typedtensor._devices import Device
+from typedtensor._errors import DeviceError, TapeError
+from typedtensor._gradients import Gradients, differentiate
+from typedtensor._interrupts import uninterrupted
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.replay import Numbers, each_call
+from typedtensor._ops import _checks
+from typedtensor._ops.mutable import writable
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import NoTape
+from typedtensor.optim import _repairs, _schedules, _settings
+from typedtensor.optim._groups import Parameters, grouped
+from typedtensor.optim._loss_scale import DynamicScale, Scaler
+from typedtensor.optim._rules import Rule
+from typedtensor.optim._schedules import Schedule
+from typedtensor.optim._slot import Slot
+from typedtensor.optim._state import State
+from typedtensor.optim._update import Update
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every optimizer takes. `Optimizer` describes them."""
+
+    schedule: Schedule | None
+    decoupled_weight_decay: bool
+    loss_scale: float | DynamicScale | None
+    weight_limit: float | None
+    repair_gradients: bool
+    repair_weights: bool
+
+
+class Optimizer:
+    """The base of `SGD`, `Adam`, `AdamW` and `RMSprop`, each of which takes these keywords too.
+
+    | keyword | meaning |
+    | --- | --- |
+    | `schedule` | a function from the number of steps so far to a factor on `lr` |
+    | `decoupled_weight_decay` | shrink the weight by `lr * weight_decay`, in place of adding to its gradient |
+    | `loss_scale` | a number or a `DynamicScale`, for half precision. A step that overflows is skipped |
+    | `weight_limit` | clamp each weight to [-limit, limit] after the step |
+    | `repair_gradients` | take a NaN or infinite gradient as 0 |
+    | `repair_weights` | before the step, set a NaN or infinite weight at flat index i to 1 / (i + 1) |
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        rule: Rule,
+        lr: float,
+        weight_decay: float,
+        *,
+        schedule: Schedule | None = None,
+        decoupled_weight_decay: bool = False,
+        loss_scale: float | DynamicScale | None = None,
+        weight_limit: float | None = None,
+        repair_gradients: bool = False,
+        repair_weights: bool = False,
+    ) -> None:
+        name = type(self).__name__
+        members = grouped(name, parameters)
+        device = members[0][0].device
+        self.lr = lr
+        self._rule = rule
+        self._schedule = _schedules.checked("schedule", schedule)
+        self._steps = 0
+        self._moves = 0  # how often the state has changed its memory
+        self._misplaced = False
+        self._scaler = None if loss_scale is None else Scaler(loss_scale, device)
+        if repair_gradients and isinstance(loss_scale, DynamicScale):
+            raise ValueError(f"{name}: repair_gradients would hide the overflows that a DynamicScale adapts to")
+        self._may_skip = loss_scale is not None and not repair_gradients
+        shared = Update(
+            rule,
+            members[0][0].dtype,
+            _settings.non_negative("weight_decay", weight_decay),
+            _settings.switch("decoupled_weight_decay", decoupled_weight_decay),
+            None if weight_limit is None else _settings.positive("weight_limit", weight_limit),
+            _settings.switch("repair_gradients", repair_gradients),
+            _settings.switch("repair_weights", repair_weights),
+            self._may_skip,
+        )
+        repairs = {"repaired_gradients": repair_gradients, "repaired_weights": repair_weights}
+        self._repairs = {kind: _repairs.new_counter(device) for kind, wanted in repairs.items() if wanted}
+        if (self._scaler or self._repairs) and any(x.device is not device for x, _ in members):
+            raise DeviceError(f"{name}: a loss scale or a repair needs all the parameters on one device")
+        self._slots = []
+        for x, group in members:
+            decay = shared.weight_decay if group._weight_decay is None else group._weight_decay
+            self._slots.append(Slot(x, group._lr_scale, shared._replace(dtype=x.dtype, weight_decay=decay)))
+
+    @property
+    def lr(self) -> float:
+        """The learning rate, before the schedule and a group's scale. It may be set at any time."""
+        return self._lr
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._lr = _settings.non_negative("lr", lr)
+
+    @property
+    def scheduled_lr(self) -> float:
+        """The learning rate of the next step: `lr` times the schedule's factor."""
+        if self._schedule is None:
+            return self._lr
+        return self._lr * _settings.non_negative("the schedule's factor", self._schedule(self._steps))
+
+    @property
+    def steps(self) -> int:
+        """How many steps have been asked for, skipped ones included. This is where the schedule stands."""
+        return self._steps
+
+    @property
+    def loss_scale(self) -> float:
+        """What the loss is multiplied by now."""
+        return self._scaler.scale.item() if self._scaler else 1.0
+
+    @property
+    def skipped_steps(self) -> int:
+        """How many steps the loss scale has skipped because a gradient overflowed."""
+        return int(self._scaler.skipped) if self._scaler else 0
+
+    @property
+    def repaired_gradients(self) -> int:
+        """How many elements of gradients `repair_gradients` has taken as 0."""
+        return int(self._repairs.get("repaired_gradients", 0))
+
+    @property
+    def repaired_weights(self) -> int:
+        """How many elements of parameters `repair_weights` has replaced."""
+        return int(self._repairs.get("repaired_weights", 0))
+
+    def backward(self, loss: Tensor[tuple[()], Any, Any, Any], retain: bool = False) -> Gradients:
+        """The gradients of this optimizer's parameters alone, to add up or clip before `step`.
+
+        A loss scale is applied for the pass and taken out again, so these are the true gradients.
+
+        >>> w = nn.parameter(tt.tensor([3.0, 4.0]))
+        >>> optim.SGD([w], lr=0.1, loss_scale=1024).backward((w * w).sum())[w].tolist()
+        [6.0, 8.0]
+        """
+        return self._gradients("backward", loss, retain)
+
+    def backward_step(self, loss: Tensor[tuple[()], Any, Any, Any]) -> None:
+        """`step(backward(loss))`. No gradient is computed that this optimizer does not need.
+
+        >>> w = nn.parameter(tt.tensor([2.0]))
+        >>> optim.SGD([w], lr=0.25).backward_step((w * w).sum())
+        >>> w.tolist()
+        [1.0]
+        """
+        self._step("backward_step", self._gradients("backward_step", loss, False))
+
+    def step(self, grads: Gradients) -> None:
+        """Update each parameter that has a gradient and is not frozen.
+
+        >>> w = nn.parameter(tt.tensor([2.0]))
+        >>> optim.SGD([w], lr=0.25).step((w * w).sum().backward())
+        >>> w.tolist()
+        [1.0]
+        """
+        if not isinstance(grads, Gradients):
+            hint = ". For a loss, call backward_step(loss)" if isinstance(grads, Tensor) else ""
+            raise TypeError(f"step: expected the Gradients from loss.backward(), got {type(grads).__name__}{hint}")
+        self._step("step", grads)
+
+    def _gradients(self, op: str, loss: AnyTensor, retain: bool) -> Gradients:
+        if self._misplaced:
+            raise _state_is_away(op)
+        wanted = {slot.parameter._ghost for slot in self._slots if slot.parameter._ghost}
+        if self._scaler:
+            return self._scaler.gradients(op, loss, wanted, retain)
+        return differentiate(op, loss, wanted, retain)
+
+    def _step(self, op: str, gradients: Gradients) -> None:
+        if self._misplaced:
+            raise _state_is_away(op)
+        slots, grads, found = [], [], gradients._buffers
+        for slot in self._slots:
+            ghost = slot.parameter._ghost  # None while it is frozen
+            if ghost in found:
+                slots.append(slot)
+                grads.append(found[ghost])
+        if not slots:
+            raise TapeError(_shapes.no_gradients_at_all(op))
+
+        # Whatever needs memory comes first, so that running out of it leaves the model as it was.
+        skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
+        repairs = self._count_repairs(slots, grads) if self._repairs else ()
+        with uninterrupted():
+            weights = [writable(slot.parameter) for slot in slots]
+            numbers = each_call(partial(self._advance, slots, self._moves))
+            width = len(numbers) // len(slots)
+            for place, slot in enumerate(slots):
+                own = numbers[place * width : (place + 1) * width]
+                if skip is None:
+                    slot.write(grads[place], weights[place], own)
+                else:
+                    slot.write(grads[place], weights[place], (*own, *slot.count_on_device(skip), skip))
+            if self._scaler and skip is not None:
+                self._scaler.record(skip)
+            for counter, total in repairs:
+                counter._device._backend.elementwise.write(COPY, (total,), (counter._data,))
+
+    def _count_repairs(self, slots: Sequence[Slot], grads: Sequence[Buffer]) -> list[tuple[AnyTensor, Buffer]]:
+        checked = {"repaired_gradients": grads, "repaired_weights": [slot.parameter._data for slot in slots]}
+        return [(counter, _repairs.counted(counter, checked[kind])) for kind, counter in self._repairs.items()]
+
+    def _advance(self, slots: Sequence[Slot], moves: int) -> Numbers:
+        """Count a step, and give each slot's learning rate followed by its rule's factors, if the host knows them."""
+        if moves != self._moves:
+            raise DeviceError("the optimizer's state has moved since this step was compiled. Call tt.compile again.")
+        lr = self.scheduled_lr
+        self._steps += 1
+        if self._may_skip:
+            return tuple([lr * slot.lr_scale for slot in slots])
+        numbers: list[float] = []
+        steps = 0
+        factors: Numbers = ()
+        for slot in slots:
+            slot.steps += 1
+            if slot.steps != steps:  # nearly always, every parameter is at the same step
+                steps = slot.steps
+                factors = self._rule.factors(steps)
+            numbers.append(lr * slot.lr_scale)
+            numbers += factors
+        return tuple(numbers)
+
+    def state_dict(self) -> dict[str, Tensor[Any, Any, Any, NoTape]]:
+        """A snapshot of all that changes in training. A parameter's entries go by its place in the optimizer.
+
+        >>> list(optim.Adam([nn.parameter(tt.ones((2,)))]).state_dict())
+        ['lr', 'steps', 'state.0.exp_avg', 'state.0.exp_avg_sq', 'state.0.step']
+        """
+        return {name: x.detach() for name, x in State(self).tensors.items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor[Any, Any, Any, Any]]) -> None:
+        """Take over a `state_dict` from any device: all of it, or none if some entry does not fit."""
+        own = State(self)
+        own.apply(own.match(state))
+
+    def move_state(self, device: Device) -> None:
+        """Move the state in place, to free the parameters' device for a while. It must be back before the next step."""
+        device = _checks.device_or_cpu("move_state", device)
+        tensors = [x for x in State(self).on_device if x.device is not device]
+        moved = [device._backend.copy(x.to(device)._data) for x in tensors]
+        with uninterrupted():
+            for x, data in zip(tensors, moved, strict=True):
+                x._data, x._device = data, device
+            self._moves += bool(tensors)
+            self._misplaced = any(slot.parameter.device is not device for slot in self._slots)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self._slots)} parameters, lr={self._lr}, at step {self._steps}>"
+
+
+def _state_is_away(op: str) -> DeviceError:
+    return DeviceError(f"{op}: the optimizer's state is not on its parameters' device. Call move_state(device) first.")

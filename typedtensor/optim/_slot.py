@@ -1,0 +1,43 @@
+"""What an optimizer keeps for one parameter."""
+
+from collections.abc import Sequence
+
+from typedtensor._dtypes import computed_as, int64
+from typedtensor._kernels.buffer import Buffer, Operand
+from typedtensor._ops.creation import zeros
+from typedtensor._ops.mutable import buffer
+from typedtensor._tensor import AnyTensor
+from typedtensor.optim._update import Update, count_formula, update_formula
+
+
+class Slot:
+    """A parameter and its state. The state is made here and from then on only overwritten, as `tt.compile` needs."""
+
+    def __init__(self, parameter: AnyTensor, lr_scale: float, update: Update) -> None:
+        self.parameter = parameter
+        self.lr_scale = lr_scale
+        self.update = update
+        self.formula = update_formula(update)
+        dtype, device = computed_as(parameter.dtype), parameter.device
+        zero: AnyTensor = zeros((), dtype=dtype, device=device).broadcast_to(parameter.shape)
+        self.state: list[AnyTensor] = [
+            buffer(parameter.detach().astype(dtype) if name == "master" else zero) for name in update.state
+        ]
+        # Only the device knows whether a step was skipped, so then it does the counting.
+        self.steps = 0
+        self.device_steps: AnyTensor | None = buffer(zeros((), dtype=int64, device=device)) if update.may_skip else None
+
+    def write(self, grad: Buffer, weight: Buffer, numbers: Sequence[Operand]) -> None:
+        outputs = [weight]
+        for x in self.state:
+            outputs.append(x._data)
+        self.parameter._device._backend.elementwise.write(self.formula, (grad, *outputs, *numbers), outputs)
+
+    def count_on_device(self, skip: Buffer) -> list[Buffer]:
+        """Count a step unless it is skipped, and give the rule's factors for it."""
+        assert self.device_steps is not None
+        backend, dtype = self.parameter._device._backend, computed_as(self.parameter.dtype)
+        formula, steps = count_formula(self.update.rule, dtype), self.device_steps._data
+        factors = [backend.memory.empty((), dtype) for _ in formula.results[1:]]
+        backend.elementwise.write(formula, (steps, skip), (steps, *factors))
+        return factors

@@ -1,0 +1,78 @@
+"""One parameter's whole update as one formula, so that it is one kernel on every device."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from typedtensor._dtypes import DType, computed_as
+from typedtensor._kernels.expr import POSITION, Expr, Formula, cast, equal, isfinite, maximum, minimum, where
+from typedtensor.optim._rules import Rule
+
+
+class Update(NamedTuple):
+    """Everything that decides the formula."""
+
+    rule: Rule
+    dtype: type[DType]
+    weight_decay: float
+    decoupled: bool
+    weight_limit: float | None
+    repair_gradients: bool
+    repair_weights: bool
+    may_skip: bool
+
+    @property
+    def state(self) -> tuple[str, ...]:
+        """The names of the tensors that are kept beside the parameter."""
+        return self.rule.state if computed_as(self.dtype) is self.dtype else ("master", *self.rule.state)
+
+
+@lru_cache(maxsize=256)
+def update_formula(update: Update) -> Formula:
+    """From (grad, parameter, *state, lr, *factors), and then `skip` if it may skip, to (parameter, *state)."""
+    names = update.state
+    factor_count = len(update.rule.factors(1.0))
+
+    def compute(grad: Expr, stored: Expr, *rest: Expr) -> tuple[Expr, ...]:
+        state = dict(zip(names, rest, strict=False))
+        lr, *factors = rest[len(names) : len(names) + 1 + factor_count]
+        weight = _current_weight(update, stored, state.get("master"))
+        before = _results(weight, state)
+        after = _results(_step(update, weight, grad, lr, state, factors), state)
+        if update.may_skip:
+            return tuple(where(rest[-1], old, new) for old, new in zip(before, after, strict=True))
+        return after
+
+    return Formula(compute, 3 + len(names) + factor_count + update.may_skip)
+
+
+def _results(weight: Expr, state: dict[str, Expr]) -> tuple[Expr, ...]:
+    return (weight, *(weight if name == "master" else value for name, value in state.items()))
+
+
+def _current_weight(update: Update, stored: Expr, master: Expr | None) -> Expr:
+    weight = stored
+    if master is not None:
+        # A parameter that is no longer its master's rounding has been assigned or loaded, and is the one to believe.
+        weight = where(equal(cast(master, update.dtype), stored), master, stored)
+    if update.repair_weights:
+        weight = where(isfinite(stored), weight, 1 / (POSITION + 1))
+    return weight
+
+
+def _step(update: Update, weight: Expr, grad: Expr, lr: Expr, state: dict[str, Expr], factors: list[Expr]) -> Expr:
+    if update.repair_gradients:
+        grad = where(isfinite(grad), grad, 0)
+    if update.weight_decay and update.decoupled:
+        weight = weight * (1 - lr * update.weight_decay)
+    elif update.weight_decay:
+        grad = grad + update.weight_decay * weight
+    weight = weight - lr * update.rule.direction(grad, state, factors)
+    if update.weight_limit is not None:
+        weight = minimum(maximum(weight, -update.weight_limit), update.weight_limit)
+    return weight
+
+
+@lru_cache(maxsize=256)
+def count_formula(rule: Rule, dtype: type[DType]) -> Formula:
+    """From (steps so far, skip) to (steps, *factors), for a count that lives on the device."""
+    return Formula(lambda steps, skip: (where(skip, steps, steps + 1), *rule.factors(cast(steps + 1, dtype))))
