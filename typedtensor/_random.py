@@ -30,7 +30,7 @@ def keys(count: int) -> Numbers:
         # 63 bits, so that a key is an int64 on every device.
         return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
 
-    return each_call(draw)
+    return each_call(draw, (int,) * count)
 
 
 def get_state() -> tuple[int, int]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from typedtensor._devices import Device
 from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.replay import through_host
 from typedtensor._ops import _checks
 from typedtensor._ops._record import (
     record,
@@ -35,7 +36,11 @@ def astype(x: Tensor[S, Any, Dev, Tp], dtype: type[ToDT]) -> Tensor[S, ToDT, Dev
 
 def transfer(data: Buffer, source: Device, target: Device) -> Buffer:
     """A copy of `data` on another device, by way of the host."""
-    return target._backend.memory.upload(source._backend.memory.download(data).copy(), data.dtype)
+
+    def copy(data: Buffer) -> Buffer:
+        return target._backend.memory.upload(source._backend.memory.download(data).copy(), data.dtype)
+
+    return through_host(copy, data, source, target)
 
 
 def to(x: Tensor[S, DT, Any, Tp], device: ToDev) -> Tensor[S, DT, ToDev, Tp]:

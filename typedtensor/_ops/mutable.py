@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from typedtensor import _shapes, _tensor
 from typedtensor._errors import TapeError
-from typedtensor._kernels import formulas
+from typedtensor._kernels import formulas, replay
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.replay import Numbers, each_call
 from typedtensor._ops import _checks
 from typedtensor._ops._record import (
     PLAIN,
@@ -21,6 +20,9 @@ from typedtensor._types import NoTape, Weight
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
+
+# `tt.compile` sees only memory, and finds here the parameters whose freezing it must follow.
+all_parameters: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
 
 
 class Cell:
@@ -44,13 +46,15 @@ class Cell:
         self._views[id(view)] = view
         view._cell = self
 
-    def prepare_for_write(self) -> Numbers:
+    def views(self) -> list[AnyTensor]:
+        return [] if self._views is None else list(self._views.values())
+
+    def prepare_for_write(self) -> None:
         if self._views is not None:
-            for view in list(self._views.values()):
+            for view in self.views():
                 view._data, view._cell = view._device._backend.copy(view._data), None
             self._views = None
         self.version += 1
-        return ()
 
 
 def is_mutable(x: AnyTensor) -> bool:
@@ -67,13 +71,17 @@ def is_frozen(x: AnyTensor) -> bool:
 
 def set_frozen(parameter: AnyTensor, frozen: bool) -> None:
     assert parameter._cell is not None
-    parameter._ghost = None if frozen else parameter._cell.ghost
+    replay.change(parameter, "_ghost", None if frozen else parameter._cell.ghost)
 
 
 def writable(x: AnyTensor) -> Buffer:
     """The packed memory of a parameter or a buffer, for a kernel to overwrite now."""
     assert x._cell is not None
-    each_call(x._cell.prepare_for_write)
+    listener = replay.capture.listener
+    if listener is None:
+        x._cell.prepare_for_write()
+    else:
+        listener.before_write(x._cell)
     return x._data
 
 
@@ -81,6 +89,8 @@ def _own_copy(x: AnyTensor, trainable: bool) -> AnyTensor:
     out: AnyTensor = _tensor.Tensor(x._device._backend.copy(x._data), x._device, WEIGHT if trainable else PLAIN)
     out._ghost = Ghost(x.shape, x.dtype, x._device) if trainable else None
     out._cell = Cell(out, out._ghost)
+    if trainable:
+        all_parameters[id(out)] = out
     return out
 
 

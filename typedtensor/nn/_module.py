@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import DTypeError
+from typedtensor._kernels import replay
 from typedtensor._ops import _checks
 from typedtensor._ops._record import TRACED
 from typedtensor._ops.copying import like
@@ -39,7 +40,7 @@ class Module(Generic[_DType, _Device]):
     ['factor']
     """
 
-    # Set with object.__setattr__, so that a frozen dataclass can be a module too.
+    # Set with `replay.change`, so that compiled functions follow them and a frozen dataclass can be a module too.
     _pinned_mode: bool | None = None
     _is_frozen = False
 
@@ -93,7 +94,7 @@ class Module(Generic[_DType, _Device]):
         for parameter in self.parameters():
             set_frozen(parameter, frozen)
         for module in self._modules():
-            object.__setattr__(module, "_is_frozen", frozen)
+            replay.change(module, "_is_frozen", frozen)
         return self
 
     def freeze(self) -> Self:
@@ -120,6 +121,8 @@ class Module(Generic[_DType, _Device]):
 
     def _trains_on(self, x: AnyTensor) -> bool:
         """Whether a layer that has a training mode is in it for this input."""
+        replay.watch(self, "_pinned_mode")
+        replay.watch(self, "_is_frozen")
         if self._pinned_mode is not None:
             return self._pinned_mode
         return x._state == TRACED and not self._is_frozen
@@ -142,7 +145,7 @@ class PinnedMode:
     @staticmethod
     def _pin(modes: list[tuple[Module[Any, Any], bool | None]]) -> None:
         for module, mode in modes:
-            object.__setattr__(module, "_pinned_mode", mode)
+            replay.change(module, "_pinned_mode", mode)
 
     def __enter__(self) -> None:
         pass

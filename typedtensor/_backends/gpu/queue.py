@@ -110,7 +110,15 @@ class Queue:
         options: tuple[object, ...] = (),
         numbers: Sequence[float] = (),
     ) -> None:
-        """Queue what `planner` makes of these buffers, which is worked out once for each set of layouts."""
+        """Queue what `planner` makes of these buffers."""
+        command = self.command(planner, buffers, options)
+        steps = self._recording.steps
+        if steps is not None:
+            steps.append(Step(command, buffers, numbers))
+        command(buffers, numbers)
+
+    def command(self, planner: Planner, buffers: Sequence[Buffer], options: tuple[object, ...]) -> Command:
+        """What `run` would queue, which is worked out once for each set of layouts."""
         key = (planner, options, *[(x.dtype, x.shape, x.strides, x.offset % MAX_VECTOR) for x in buffers])
         command = self._commands.get(key)
         if command is None:
@@ -118,10 +126,7 @@ class Queue:
                 self._commands.clear()
             plan = planner(self.hardware, buffers, *options)
             command = self._commands[key] = self._prepare(plan) if isinstance(plan, Kernel) else plan
-        steps = self._recording.steps
-        if steps is not None:
-            steps.append(Step(command, buffers, numbers))
-        command(buffers, numbers)
+        return command
 
     @contextmanager
     def recording(self) -> Iterator[list[Step]]:
