@@ -13,7 +13,7 @@ from typedtensor._gradients import Gradients, differentiate
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.replay import Numbers, each_call
+from typedtensor._kernels.replay import Numbers, change, each_call, watch
 from typedtensor._ops import _checks
 from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
@@ -71,6 +71,7 @@ class Optimizer:
         device = members[0][0].device
         self.lr = lr
         self._rule = rule
+        self._factor_count = len(rule.factors(1.0))
         self._schedule = _schedules.checked("schedule", schedule)
         self._steps = 0
         self._moves = 0  # how often the state has changed its memory
@@ -196,10 +197,11 @@ class Optimizer:
         # Whatever needs memory comes first, so that running out of it leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
+        width = 1 if self._may_skip else 1 + self._factor_count
+        watch(self, "_moves")
         with uninterrupted():
             weights = [writable(slot.parameter) for slot in slots]
-            numbers = each_call(partial(self._advance, slots, self._moves))
-            width = len(numbers) // len(slots)
+            numbers = each_call(partial(self._advance, slots), (float,) * (width * len(slots)))
             for place, slot in enumerate(slots):
                 own = numbers[place * width : (place + 1) * width]
                 if skip is None:
@@ -215,10 +217,8 @@ class Optimizer:
         checked = {"repaired_gradients": grads, "repaired_weights": [slot.parameter._data for slot in slots]}
         return [(counter, _repairs.counted(counter, checked[kind])) for kind, counter in self._repairs.items()]
 
-    def _advance(self, slots: Sequence[Slot], moves: int) -> Numbers:
+    def _advance(self, slots: Sequence[Slot]) -> Numbers:
         """Count a step, and give each slot's learning rate followed by its rule's factors, if the host knows them."""
-        if moves != self._moves:
-            raise DeviceError("the optimizer's state has moved since this step was compiled. Call tt.compile again.")
         lr = self.scheduled_lr
         self._steps += 1
         if self._may_skip:
@@ -256,7 +256,7 @@ class Optimizer:
         with uninterrupted():
             for x, data in zip(tensors, moved, strict=True):
                 x._data, x._device = data, device
-            self._moves += bool(tensors)
+            change(self, "_moves", self._moves + bool(tensors))
             self._misplaced = any(slot.parameter.device is not device for slot in self._slots)
 
     def __repr__(self) -> str:
