@@ -1,6 +1,6 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
 
-from typedtensor import nn, optim
+from typedtensor import custom, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
@@ -49,6 +49,7 @@ __all__ = [
     "bool_",
     "concat",
     "cuda_if_available",
+    "custom",
     "device",
     "einsum",
     "eye",
@@ -78,6 +79,7 @@ __all__ = [
     "set_num_threads",
     "stack",
     "tensor",
+    "testing",
     "uint8",
     "where",
     "zeros",

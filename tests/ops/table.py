@@ -1,0 +1,298 @@
+"""Every op as a row: how we write it, how PyTorch does, and its inputs. A new op is a new row.
+
+Each row is compared with PyTorch, has its gradient checked, and runs on every device. PyTorch's side is a function of
+the torch module and the inputs, so that this file loads without it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import typedtensor as tt
+
+INF = float("inf")
+
+
+def normal(*shape):
+    return lambda rng: rng.standard_normal(shape)
+
+
+def positive(*shape):
+    return lambda rng: rng.uniform(0.5, 2, shape)
+
+
+def distinct(*shape):
+    """Values that stay apart in every dtype, for the ops that choose among them."""
+    return lambda rng: (rng.permutation(int(np.prod(shape))).reshape(shape) - np.prod(shape) // 2 + 0.5) / 8
+
+
+def integers(low, high, *shape):
+    return lambda rng: rng.integers(low, high, shape)
+
+
+def flags(*shape):
+    return lambda rng: rng.random(shape) < 0.5
+
+
+def fixed(values):
+    return lambda rng: np.array(values)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    ours: Callable
+    theirs: Callable
+    makers: tuple
+    differentiable: bool = True  # False where a NaN or an infinity defeats central differences
+
+    def inputs(self, dtype, device):
+        rng = np.random.default_rng(0)
+        arrays = [np.asarray(make(rng)) for make in self.makers]
+        return [tt.tensor(a, dtype=dtype if a.dtype.kind == "f" else None, device=device) for a in arrays]
+
+
+ROWS = []
+
+
+def row(name, ours, theirs, *makers, **options):
+    """`theirs` is None where the same code runs in PyTorch."""
+    ROWS.append(Row(name, ours, theirs or (lambda torch, *inputs: ours(*inputs)), makers, **options))
+
+
+def functional(name, *args, **keywords):
+    return lambda torch, *inputs: getattr(torch.nn.functional, name)(*inputs, *args, **keywords)
+
+
+def method(name, *args, **keywords):
+    return lambda x, *rest: getattr(x, name)(*rest, *args, **keywords)
+
+
+X, SPECIAL = normal(3, 5), fixed([1.5, INF, -INF, float("nan")])
+
+for name in ["abs", "sign", "square", "exp", "expm1", "sin", "cos", "tanh", "erf", "sigmoid", "relu"]:
+    row(name, method(name), None, X)
+for name in ["floor", "ceil", "round"]:
+    row(name, method(name), None, lambda rng: rng.integers(-9, 9, 8) + rng.choice([0.25, 0.75], 8))
+for name in ["sqrt", "rsqrt", "reciprocal", "log", "log1p"]:
+    row(name, method(name), None, positive(3, 5))
+for name in ["softplus", "silu", "gelu", "elu", "leaky_relu"]:
+    row(name, method(name), functional(name), X)
+for name in ["isnan", "isinf", "isfinite"]:
+    row(name, method(name), None, SPECIAL, differentiable=False)
+row("gelu-tanh", method("gelu", "tanh"), functional("gelu", approximate="tanh"), X)
+row("elu-alpha", method("elu", 0.3), functional("elu", 0.3), X)
+row("prelu", method("prelu"), functional("prelu"), X, normal(5))
+row("clip", method("clip", -0.5, 0.75), None, X)
+row("clip-high", lambda x: x.clip(high=0.5), lambda torch, x: x.clip(max=0.5), X)
+row("nan_to_num", method("nan_to_num", 1.0, 2.0, -3.0), None, SPECIAL, differentiable=False)
+
+row("neg", lambda x: -x + abs(x), None, X)
+row("add", lambda a, b: a + b, None, normal(3, 1, 5), normal(4, 1))
+row("sub", lambda a, b: a - b, None, normal(3, 5), normal(5))
+row("mul", lambda a, b: a * b, None, normal(3, 5), normal())
+row("truediv", lambda a, b: a / b, None, normal(3, 1), positive(3, 5))
+row(
+    "floordiv",
+    lambda a, b: a // b,
+    lambda torch, a, b: torch.div(a, b, rounding_mode="floor"),
+    distinct(7),
+    fixed(-0.75),
+)
+row("mod", lambda a, b: a % b, None, distinct(7), fixed([-0.25]))
+row("pow", lambda a, b: a**b, None, positive(3, 5), normal(5))
+for power in [0, 1, 2, 3, 0.5, -0.5, -1, 1.7]:
+    row(f"pow-{power}", lambda x, power=power: x**power, None, positive(5))
+row("scalars", lambda x: (x + 1, 2 + x, x - 1, 2 - x, x * 3, 3 * x, x / 4, 4 / x, 2**x), None, positive(5))
+row("scalars-whole", lambda x: (x // 4, 7 // x, x % 4, 7 % x, x**2, -x, 3 - x * 2), None, fixed([-9, -2, 1, 5]))
+row(
+    "comparisons",
+    lambda a, b: (a == b, a != b, a < b, a <= b, a > b, a >= b),
+    None,
+    integers(0, 3, 4, 1),
+    integers(0, 3, 5),
+)
+row("comparisons-scalar", lambda x: (x < 0.25, x >= 0, 0.5 > x), None, X)  # noqa: SIM300
+row("logic", lambda a, b: (a & b, a | b, a ^ b, ~a), None, flags(3, 5), flags(5))
+row("maximum", tt.maximum, lambda torch, a, b: torch.maximum(a, b), X, normal(5))
+row("minimum", tt.minimum, lambda torch, a, b: torch.minimum(a, b), X, normal(3, 1))
+row("where", tt.where, lambda torch, *inputs: torch.where(*inputs), flags(3, 1), X, normal(5))
+row("where-scalar", lambda m, x: tt.where(m, 2, x), lambda torch, m, x: torch.where(m, 2, x), flags(3, 5), X)
+row("masked_fill", method("masked_fill", -7.0), None, X, flags(5))
+row("tril", lambda x: (x.tril(), x.tril(-1), x.tril(9)), None, normal(2, 3, 4))
+row("triu", lambda x: (x.triu(), x.triu(2), x.triu(-9)), None, normal(2, 4, 3))
+
+CUBE = distinct(3, 4, 5)
+for name in ["sum", "mean", "logsumexp"]:
+    row(name, method(name, (0, 2)), None, CUBE)
+    row(f"{name}-keepdims", method(name, -1, True), None, CUBE)
+for name in ["sum", "mean", "prod", "max", "min"]:
+    row(f"{name}-all", method(name), None, distinct(2, 3))
+row(
+    "sum-whole",
+    lambda x, m: (x.sum(0), m.sum(1), x.prod(1), x.cumsum(1), m.cumsum(0)),
+    None,
+    integers(-5, 5, 3, 4),
+    flags(3, 4),
+)
+row("prod", method("prod", 1), None, fixed([[1.5, 2, -3], [0, 2, 0.5], [0, 0, 4]]))
+row("max", method("max", (0, 1)), lambda torch, x: x.amax((0, 1)), CUBE)
+row("min", method("min", 1, True), lambda torch, x: x.amin(1, True), CUBE)
+for name in ["var", "std"]:
+    row(name, method(name, 1), lambda torch, x, name=name: getattr(x, name)(1, correction=0), CUBE)
+    row(f"{name}-ddof", method(name, ddof=1), lambda torch, x, name=name: getattr(x, name)(), CUBE)
+for name in ["any", "all"]:
+    row(name, lambda x, name=name: (getattr(x, name)(1), getattr(x, name)()), None, flags(6, 2))
+for name in ["argmax", "argmin"]:
+    row(name, lambda x, name=name: (getattr(x, name)(1), getattr(x, name)(0, True), getattr(x, name)()), None, CUBE)
+for p in [1, 2, 3, INF]:
+    row(f"normalize-{p}", method("normalize", 0, p), functional("normalize", p, 0), distinct(3, 1) if p == INF else X)
+for name in ["softmax", "log_softmax"]:
+    row(name, method(name, -1), None, normal(3, 4, 5))
+    row(f"{name}-inner", method(name, 1), None, normal(3, 4, 5))
+row("cumsum", method("cumsum", 1), None, normal(3, 4, 5))
+row("sort", method("sort", 1, True), lambda torch, x: x.sort(1, True).values, CUBE)
+row(
+    "argsort",
+    lambda x: (x.argsort(0), x.argsort(1, True)),
+    lambda torch, x: (x.argsort(dim=0, stable=True), x.argsort(dim=1, descending=True, stable=True)),
+    integers(0, 3, 6, 7),
+)
+row("topk", lambda x: (*x.topk(2, 1), *x.topk(3, -1, False)), None, CUBE)
+
+for a, b in [
+    ((3, 4), (4, 5)),
+    ((2, 3, 4), (4, 5)),
+    ((3, 4), (2, 4, 5)),
+    ((2, 1, 3, 4), (3, 4, 2)),
+    ((4,), (4,)),
+    ((4,), (2, 4, 3)),
+    ((2, 3, 4), (4,)),
+    ((4,), (4, 3)),
+]:
+    row(f"matmul-{a}-{b}".replace(" ", ""), lambda a, b: a @ b, None, normal(*a), normal(*b))
+for spec, shapes in {
+    "ij,jk": [(3, 4), (4, 2)],
+    "bhtd,bhsd->bths": [(2, 2, 3, 4), (2, 2, 5, 4)],
+    "...ij,...jk->...ki": [(2, 1, 3, 4), (3, 4, 2)],
+    "iij->ji": [(3, 3, 2)],
+    "i,j->ij": [(3,), (1,)],
+    "ab,bc,cd->d": [(2, 3), (3, 4), (4, 2)],
+    "ij,ij->": [(3, 1), (3, 4)],
+}.items():
+    row(
+        f"einsum-{spec}",
+        lambda *xs, spec=spec: tt.einsum(spec, *xs),
+        lambda torch, *xs, spec=spec: torch.einsum(spec, *xs),
+        *[normal(*shape) for shape in shapes],
+    )
+
+BLOCK = normal(2, 3, 4)
+for name, args in {
+    "reshape": (4, -1),
+    "flatten": (1,),
+    "unflatten": (2, (2, -1)),
+    "unsqueeze": (-2,),
+    "permute": (2, 0, 1),
+    "transpose": (0, -1),
+    "broadcast_to": ((2, 2, 3, 4),),
+    "chunk": (2, -1),
+    "split": ((1, 0, 2), 1),
+    "flip": ((0, 2),),
+    "roll": ((1, -5), (1, 2)),
+    "tile": ((2, 1, 2, 3),),
+}.items():
+    row(name, method(name, *args), None, BLOCK)
+row("squeeze", method("squeeze", 1), None, normal(2, 1, 3))
+row("T", lambda x: x.T, None, X)
+row("iter", lambda x: list(x), None, X)
+row("pad", method("pad", [(0, 0), (2, 0), (1, 3)], 0.5), functional("pad", (1, 3, 2, 0), value=0.5), BLOCK)
+row(
+    "concat",
+    lambda *xs: tt.concat([*xs, xs[0]], -1),
+    lambda torch, *xs: torch.cat([*xs, xs[0]], -1),
+    X,
+    normal(3, 0),
+    normal(3, 2),
+)
+row("stack", lambda *xs: tt.stack(xs, 1), lambda torch, *xs: torch.stack(xs, 1), X, X)
+row("getitem", lambda x: (x[1], x[:, 1:, ::2], x[..., None, -1], x[0, 5:]), None, BLOCK)
+row("getitem-reversed", lambda x: x[::-1, :, 3:0:-2], lambda torch, x: x.flip(0)[:, :, 1:].flip(2)[:, :, ::2], BLOCK)
+row(
+    "getitem-arrays",
+    lambda x, i: (x[:, i], x[i % 2, :, i], x[:, [0, -1], [[1], [1]]]),
+    None,
+    BLOCK,
+    integers(-3, 3, 2, 4),
+)
+row("getitem-mask", lambda x, mask: x[mask], None, BLOCK, fixed([[True, False, True], [False, False, True]]))
+row("gather", method("gather", 1), lambda torch, x, i: x.gather(1, i), BLOCK, integers(0, 3, 2, 5, 4))
+row("gather-shorter", method("gather", -1), lambda torch, x, i: x.gather(-1, i), BLOCK, integers(0, 4, 1, 2, 6))
+row(
+    "scatter_add",
+    method("scatter_add", 0),
+    lambda torch, x, i, s: x.scatter_add(0, i, s),
+    X,
+    integers(0, 3, 6, 5),
+    normal(6, 5),
+)
+row(
+    "scatter_add-shorter",
+    method("scatter_add", 1),
+    lambda torch, x, i, s: x.scatter_add(1, i, s),
+    X,
+    integers(0, 5, 2, 7),
+    normal(2, 7),
+)
+row("take", method("take", 1), lambda torch, x, i: x[:, i], BLOCK, integers(-3, 3, 2, 5))
+row("select", method("select", 1), lambda torch, x, i: x[torch.arange(2), i], BLOCK, integers(0, 3, 2))
+row("one_hot", method("one_hot", 4, tt.int64), functional("one_hot", 4), integers(0, 4, 2, 3))
+
+IMAGES = distinct(2, 2, 5, 6)
+for label, weight, options in [
+    ("plain", (3, 2, 3, 3), {}),
+    ("strided", (3, 2, 3, 2), {"stride": (2, 3), "padding": (1, 2)}),
+    ("same", (2, 2, 2, 4), {"padding": "same"}),
+    ("dilated", (4, 1, 2, 2), {"dilation": (2, 3), "groups": 2, "padding": 1, "stride": 2}),
+    ("pointwise", (3, 2, 1, 1), {"stride": 2}),
+]:
+    row(
+        f"conv2d-{label}",
+        lambda x, w, b, o=options: x.conv2d(w, bias=b, **o),
+        functional("conv2d", **options),
+        normal(2, 2, 5, 6),
+        normal(*weight),
+        normal(weight[0]),
+    )
+row("conv1d", method("conv1d", 2, 3, 2, 2), functional("conv1d", None, 2, 3, 2, 2), normal(2, 4, 7), normal(6, 2, 3))
+row(
+    "conv_transpose2d",
+    method("conv_transpose2d"),
+    functional("conv_transpose2d"),
+    normal(2, 2, 3, 4),
+    normal(2, 3, 2, 3),
+)
+row(
+    "conv_transpose2d-strided",
+    lambda x, w, b: x.conv_transpose2d(w, (2, 3), (1, 2), (1, 2), 2, (1, 2), bias=b),
+    functional("conv_transpose2d", (2, 3), (1, 2), (1, 2), 2, (1, 2)),
+    normal(1, 4, 3, 3),
+    normal(4, 2, 3, 2),
+    normal(4),
+)
+for name in ["max_pool2d", "avg_pool2d"]:
+    row(name, method(name, 2), functional(name, 2), IMAGES)
+    row(f"{name}-overlapping", method(name, (3, 2), (2, 1), 1), functional(name, (3, 2), (2, 1), 1), IMAGES)
+for name in ["adaptive_max_pool2d", "adaptive_avg_pool2d"]:
+    for size in [1, (5, 3), (3, 4), (7, 8)]:
+        row(f"{name}-{size}".replace(" ", ""), method(name, size), functional(name, size), distinct(1, 2, 5, 6))
+row("upsample2d", method("upsample2d", (2, 3)), functional("interpolate", scale_factor=(2, 3)), normal(1, 2, 3, 2))
+for label, options in {
+    "nearest": {"size": (7, 3)},
+    "bilinear": {"size": (7, 3), "mode": "bilinear"},
+    "corners": {"size": (5, 1), "mode": "bilinear", "align_corners": True},
+}.items():
+    row(
+        f"upsample2d-{label}", method("upsample2d", **options), functional("interpolate", **options), normal(1, 2, 3, 4)
+    )
