@@ -80,6 +80,18 @@ def number(op: str, value: object) -> float:
     raise TypeError(f"{op}: expected a number, got {type(value).__name__}{hint}")
 
 
+def flag(op: str, name: str, value: object) -> bool:
+    """Only a real bool will do, or `x.sum(0, 1)` would take its second axis for `keepdims`."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise TypeError(f"{op}: {name} must be True or False, not {value!r}")
+
+
+def choice(op: str, name: str, value: object, *choices: str) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{op}: {name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
 def scalar(op: str, value: object, dtype: type[DType]) -> float:
     """A number that takes `dtype`, if it can."""
     value = number(op, value)

@@ -85,6 +85,5 @@ def gelu(x: Tensor[S, DT, Dev, Tp], approximate: Literal["none", "tanh"] = "none
     >>> round(x.gelu().item(), 4), round(x.gelu("tanh").item(), 4)
     (0.8413, 0.8412)
     """
-    if approximate not in ("none", "tanh"):
-        raise ValueError(f'gelu: approximate is "none" or "tanh", not {approximate!r}')
+    _checks.choice("gelu", "approximate", approximate, "none", "tanh")
     return on_floats("gelu", formulas.GELU if approximate == "none" else formulas.GELU_TANH, x)

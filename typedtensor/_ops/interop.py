@@ -45,12 +45,13 @@ def from_host(values: HostArray, dtype: type[DType], device: Device) -> AnyTenso
 
 def _first_element(data: object) -> object:
     """What nested lists begin with. A tensor among them is refused, since reading it would drop its tape."""
+    level = [data]
     for _ in range(_shapes.MAX_RANK + 1):
-        if not isinstance(data, list | tuple) or not data:
-            return data
-        if _tensor.Tensor in set(map(type, data)):
+        if _tensor.Tensor in set(map(type, level)):
             raise TypeError("tensor: the list holds tensors. Join them with tt.stack, or read each with .item().")
-        data = data[0]
+        if not isinstance(level[0], list | tuple) or not level[0]:
+            return level[0]
+        level = [item for row in level if isinstance(row, list | tuple) for item in row]
     raise ShapeError(f"tensor: the lists nest deeper than the {_shapes.MAX_RANK} dims that a tensor can have")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _shapes, _tensor
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 
 def _checked(name: str, tensors: Sequence[AnyTensor]) -> list[AnyTensor]:
-    if isinstance(tensors, _tensor.Tensor):
-        raise TypeError(f"{name}: expected a list or tuple of tensors, got one tensor")
+    if isinstance(tensors, _tensor.Tensor) or not isinstance(tensors, Iterable):
+        raise TypeError(f"{name}: expected a list or tuple of tensors, got {type(tensors).__name__}")
     checked = [_checks.tensor(name, x) for x in tensors]
     if checked:
         _checks.alike(name, *checked)

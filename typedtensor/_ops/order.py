@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from typedtensor import _shapes
 from typedtensor._dtypes import int64, summed_as
+from typedtensor._ops import _checks
 from typedtensor._ops._record import (
     record,
 )
@@ -30,7 +31,12 @@ def cumsum(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
 
 def _order(name: str, x: AnyTensor, axis: int, descending: bool) -> AnyTensor:
     axis = _shapes.axis_index(name, x.shape, axis)
-    return record(name, x._device._backend.sort.forward(x._data, axis, bool(descending)), (x,), None)
+    return record(
+        name,
+        x._device._backend.sort.forward(x._data, axis, _checks.flag(name, "the direction", descending)),
+        (x,),
+        None,
+    )
 
 
 def argsort(x: Tensor[S, DT, Dev, Tp], axis: int = -1, descending: bool = False) -> Tensor[S, int64, Dev, Tp]:

@@ -122,9 +122,8 @@ def upsample2d(
     """
     _checks.floats("upsample2d", x)
     shape = _shapes.upsample2d(x.shape, scale, size)
-    if mode not in ("nearest", "bilinear"):
-        raise ValueError(f'upsample2d: mode is "nearest" or "bilinear", not {mode!r}')
-    if mode == "nearest" and align_corners:
+    _checks.choice("upsample2d", "mode", mode, "nearest", "bilinear")
+    if _checks.flag("upsample2d", "align_corners", align_corners) and mode == "nearest":
         raise ValueError('upsample2d: align_corners is only for mode="bilinear"')
     y: AnyTensor = x if mode == "nearest" else x.astype(computed_as(x.dtype))
     for axis in (3, 2):

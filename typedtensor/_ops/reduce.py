@@ -10,7 +10,7 @@ from typedtensor import _shapes
 from typedtensor._dtypes import DType, bool_, computed_as, int64, summed_as
 from typedtensor._kernels import formulas
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.expr import Formula, equal, exp, isfinite, log, sqrt, where
 from typedtensor._kernels.fused import Grads
 from typedtensor._kernels.records import Reduction, Unary
@@ -35,8 +35,12 @@ _SHIFTED_LOG = Formula(lambda total, top: log(total) + where(isfinite(top), top,
 _LOGSUMEXP_GRAD = Formula(lambda grad, x, y: grad * exp(x - y))
 
 
+def _shape(name: str, x: AnyTensor, axis: Axes, keepdims: bool) -> Dims:
+    return _shapes.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+
+
 def _reduce(name: str, op: Reduction, x: AnyTensor, axis: Axes, keepdims: bool, dtype: type[DType]) -> AnyTensor:
-    shape = _shapes.reduce(name, x.shape, axis, keepdims)
+    shape = _shape(name, x, axis, keepdims)
     source, axes = x.shape, _shapes.axes_of(name, x.shape, axis)
     backend = x._device._backend
     y = backend.reduce.forward(op, x._data, axes, dtype)
@@ -115,7 +119,7 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     [1.5, 4.5]
     """
     backend = _checks.floats("mean", x)
-    shape = _shapes.reduce("mean", x.shape, axis, keepdims)
+    shape = _shape("mean", x, axis, keepdims)
     source, count = x.shape, float(_count("mean", x, axis))
     total = backend.sum(x._data, _shapes.axes_of("mean", source, axis))  # not yet a half, which might overflow
     kept = total.shape
@@ -129,6 +133,7 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
 
 def _variance(name: str, x: AnyTensor, axis: Axes, keepdims: bool, ddof: int) -> AnyTensor:
     _checks.floats(name, x)
+    _shape(name, x, axis, keepdims)
     freedom = max(_count(name, x, axis) - _shapes.integer(name, "ddof", ddof, 0), 0)
     wide = x.astype(computed_as(x.dtype))
     return (wide - wide.mean(axis, keepdims=True)).square().sum(axis, keepdims) / freedom
@@ -164,7 +169,7 @@ def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = F
     [1000.0]
     """
     backend = _checks.floats("logsumexp", x)
-    shape = _shapes.reduce("logsumexp", x.shape, axis, keepdims)
+    shape = _shape("logsumexp", x, axis, keepdims)
     data, axes = x._data, _shapes.axes_of("logsumexp", x.shape, axis)
     top = backend.reduce.forward(formulas.MAX, data, axes, x.dtype)
     total = backend.sum(backend.map(_SHIFTED_EXP, data, top, dtype=computed_as(x.dtype)), axes)
@@ -177,7 +182,7 @@ def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = F
 
 
 def _locate(name: str, op: Reduction, x: AnyTensor, axis: int | None, keepdims: bool) -> AnyTensor:
-    shape = _shapes.reduce(name, x.shape, axis, keepdims)
+    shape = _shape(name, x, axis, keepdims)
     backend = x._device._backend
     if axis is None:
         found = backend.reduce.locate(op, backend.reshape(x._data, (x.size,)), 0)
@@ -221,4 +226,4 @@ def normalize(x: Tensor[S, DT, Dev, Tp], axis: int = -1, p: float = 2, eps: floa
         norm = wide.abs().max(axis, keepdims=True)
     else:
         norm = on_floats("normalize", _NTH_ROOT, (wide.abs() ** p).sum(axis, keepdims=True), float(p))
-    return (wide / norm.clip(eps)).astype(x.dtype)
+    return (wide / norm.clip(_checks.number("normalize", eps))).astype(x.dtype)

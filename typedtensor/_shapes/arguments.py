@@ -52,10 +52,14 @@ def pair(op: str, name: str, value: int | Sequence[int], least: int | None = Non
 def per_axis(op: str, name: str, value: int | Sequence[int], count: int, least: int | None = None) -> Dims:
     """An int, or one for each of `count` axes, as `count` ints."""
     if not isinstance(value, (tuple, list)):
-        return (integer(op, name, value, least),) * count
-    if len(value) != count:
+        values = (integer(op, name, value, least),) * count
+    elif len(value) == count:
+        values = integers(op, name, value, least)
+    else:
         raise ShapeError(f"{op}: {name} must be an int or {count} of them, not {value!r}")
-    return integers(op, name, value, least)
+    if any(type(each) is int and each >= 2**31 for each in values):  # kernels multiply these by strides
+        raise ShapeError(f"{op}: {name} must be less than 2 ** 31, not {value}")
+    return values
 
 
 def fits(op: str, shape: Dims) -> Dims:
