@@ -45,7 +45,7 @@ def test_conv_with_any_window(dtype):
     rng = np.random.default_rng(0)
     for window in random_windows(rng, 150):
         batch, groups, channels, filters = (
-            int(rng.choice(sizes)) for sizes in [(1, 3), (1, 1, 3), (1, 3, 50), (1, 5, 40)]
+            int(rng.choice(sizes)) for sizes in [(1, 3), (1, 1, 5), (1, 3, 50), (1, 5, 40)]
         )
         check_conv(rng, dtype, batch, channels, filters, groups, window)
 
@@ -59,6 +59,9 @@ def test_conv_with_any_window(dtype):
         (2, 128, 70, 1, window_of((14, 14), (1, 1), (2, 2))),
         (5, 32, 64, 1, window_of((26, 26), (3, 3))),
         (3, 40, 35, 1, window_of((17, 30), (3, 3), padding=(1, 2))),
+        (7, 16, 48, 1, window_of((19, 18), (3, 3), padding=(1, 0))),
+        (1, 144, 80, 1, window_of((14, 13), (3, 3), padding=(3, 1))),
+        (40, 48, 16, 1, window_of((3, 30), (3, 3), padding=(0, 4))),
         (2, 1, 1, 37, window_of((20, 19), (3, 3), (2, 1), (1, 1))),
     ],
 )

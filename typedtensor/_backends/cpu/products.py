@@ -40,14 +40,18 @@ def indices(batch: Sequence[Axis], m: Sequence[Axis], n: Sequence[Axis], k: Sequ
     return tuple([word for axes in (batch, m, n, k) for word in by_array(padded(merged(axes), AXES, 3))])
 
 
-def launch_product(
-    backend: CpuBackend, words: Words, y: Buffer, order: Sequence[int] | None, epilogue: Epilogue | None
+def launch_with_epilogue(
+    backend: CpuBackend,
+    function: Kernel,
+    words: Words,
+    y: Buffer,
+    order: Sequence[int] | None,
+    epilogue: Epilogue | None,
 ) -> None:
-    """Run the product whose block starts with `words`, and then or meanwhile the epilogue of its result y.
+    """Run a kernel whose block starts with `words`, and then or meanwhile the epilogue of its result y.
 
     `order` lists y's axes in the order of (batch, m, n), where only the last is n, or is None if that cannot be done.
     """
-    function = product_kernel(y.dtype)
     if epilogue is None:
         backend.launch(function, words, False)
         return
@@ -111,7 +115,8 @@ def multiply(
     y = backend.memory.empty(shape, dtype)
     if plan[1] != y.strides:
         y = y.view(shape, plan[1])
-    launch_product(backend, (a, b, y, bias and backend.pack(bias), *plan[0], 0), y, range(len(shape)), epilogue)
+    words = (a, b, y, bias and backend.pack(bias), *plan[0], 0)
+    launch_with_epilogue(backend, product_kernel(dtype), words, y, range(len(shape)), epilogue)
     return y
 
 

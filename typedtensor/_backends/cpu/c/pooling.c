@@ -1,10 +1,6 @@
 /* Max and average pooling of packed, channels-last images of T. Vectors run along the channels. */
 #include "runtime.h"
-
-/* `Window` in fused.py. Each pair is (height, width). */
-typedef struct {
-  i64 image[2], output[2], size[2], stride[2], padding[2], dilation[2];
-} Window;
+#include "window.h"
 
 /* Backward reads `pooled`, which is then a gradient, and writes `images`. */
 typedef struct {
@@ -14,15 +10,6 @@ typedef struct {
   Window window;
 } Pool;
 
-/* Where element (i, j) of a window lies in the images, or -1 if it is padding. */
-FN i64 pixel(const Pool *job, i64 image, i64 row, i64 column, i64 i, i64 j) {
-  const Window *window = &job->window;
-  const i64 down = row * window->stride[0] + i * window->dilation[0] - window->padding[0];
-  const i64 right = column * window->stride[1] + j * window->dilation[1] - window->padding[1];
-  if (down < 0 || down >= window->image[0] || right < 0 || right >= window->image[1]) return -1;
-  return ((image * window->image[0] + down) * window->image[1] + right) * job->channels;
-}
-
 FN void pool_window(const Pool *job, i64 image, i64 row, i64 column, i64 out) {
   const i64 channels = job->channels, height = job->window.size[0], width = job->window.size[1];
   T *restrict y = job->pooled + out;
@@ -30,9 +17,9 @@ FN void pool_window(const Pool *job, i64 image, i64 row, i64 column, i64 out) {
   int is_first = 1;
   for (i64 i = 0; i < height; i++) {
     for (i64 j = 0; j < width; j++) {
-      const i64 at = pixel(job, image, row, column, i, j);
+      const i64 at = pixel(&job->window, image, row, column, i, j);
       if (at < 0) continue;
-      const T *restrict x = job->images + at;
+      const T *restrict x = job->images + at * channels;
       const i32 place = i * width + j;
       if (is_first) {
         INDEPENDENT for (i64 c = 0; c < channels; c++) y[c] = x[c];
@@ -72,9 +59,9 @@ FN void spread_window(const Pool *job, i64 image, i64 row, i64 column, i64 out) 
   const i32 *restrict winners = job->winners ? job->winners + out : NULL;
   for (i64 i = 0; i < height; i++) {
     for (i64 j = 0; j < width; j++) {
-      const i64 at = pixel(job, image, row, column, i, j);
+      const i64 at = pixel(&job->window, image, row, column, i, j);
       if (at < 0) continue;
-      T *restrict dx = job->images + at;
+      T *restrict dx = job->images + at * channels;
       const i32 place = i * width + j;
       if (!winners) {
         INDEPENDENT for (i64 c = 0; c < channels; c++) dx[c] += grad[c] * share;

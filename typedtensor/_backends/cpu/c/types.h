@@ -33,3 +33,6 @@ FN i64 least(i64 a, i64 b) { return a < b ? a : b; }
 FN i64 most(i64 a, i64 b) { return a > b ? a : b; }
 FN i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
 FN i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
+
+/* The size of each piece when `size` is cut evenly into pieces of at most `limit`, in whole units. */
+FN i64 even_piece(i64 size, i64 limit, i64 unit) { return round_up(ceil_div(size, ceil_div(size, limit)), unit); }
