@@ -59,12 +59,16 @@ class State:
                 _settings.count(name, values[name].item(), least=0)
 
     def apply(self, updates: list[loading.Update]) -> None:
-        optimizer = self._optimizer
         with uninterrupted():
             loading.apply(updates)
-            optimizer.lr, optimizer._steps = self._lr.item(), int(self._steps)
-            for slot, steps in zip(optimizer._slots, self._slot_steps, strict=True):
-                slot.steps = int(steps)
+            self.adopt_numbers()
+
+    def adopt_numbers(self) -> None:
+        """Give the optimizer what has been written to the stand-ins."""
+        optimizer = self._optimizer
+        optimizer.lr, optimizer._steps = self._lr.item(), int(self._steps)
+        for slot, steps in zip(optimizer._slots, self._slot_steps, strict=True):
+            slot.steps = int(steps)
 
 
 def _count(number: int) -> AnyTensor:

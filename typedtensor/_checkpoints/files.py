@@ -1,0 +1,176 @@
+"""Reads and writes safetensors files. The library writes them, and parses and checks their headers."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from typedtensor import _dtypes, _shapes
+from typedtensor._backends.host import STORED_AS
+from typedtensor._dtypes import DType
+from typedtensor._errors import FormatError, ShapeError
+from typedtensor._kernels.traits import HostArray
+
+FilePath = str | os.PathLike[str]
+Stored = tuple[HostArray, type[DType]]
+
+# How each of the format's codes lies in the file, and the dtype that holds all of its values.
+_CODES: dict[str, tuple[str, type[DType]]] = {
+    "F16": ("<f2", _dtypes.float16),
+    "BF16": ("<u2", _dtypes.bfloat16),
+    "F32": ("<f4", _dtypes.float32),
+    "F64": ("<f8", _dtypes.float64),
+    "I8": ("i1", _dtypes.int32),
+    "I16": ("<i2", _dtypes.int32),
+    "I32": ("<i4", _dtypes.int32),
+    "I64": ("<i8", _dtypes.int64),
+    "U8": ("u1", _dtypes.uint8),
+    "U16": ("<u2", _dtypes.int32),
+    "U32": ("<u4", _dtypes.int64),
+    "BOOL": ("u1", _dtypes.bool_),
+}
+
+# What people often have in place of a safetensors file, by its first bytes.
+_LOOKALIKES = {
+    (b"PK\x03\x04",): "a zip archive, such as torch.save or np.savez writes. Convert it with safetensors' save_file",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded since it can run code",
+    (b"\x1f\x8b",): "gzipped. Unpack it first",
+    (b"version https://git-lfs",): "a Git LFS pointer. Fetch the real file with `git lfs pull`",
+    (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page. Download the file itself",
+}
+
+
+def _library() -> Any:  # Any: its stubs leave most signatures untyped
+    try:
+        import safetensors
+    except ImportError as error:
+        raise ImportError("checkpoints need the safetensors package: pip install 'safetensors>=0.8'") from error
+    if not hasattr(safetensors, "TensorSpec"):
+        raise ImportError(f"checkpoints need safetensors 0.8 or later, and this is {safetensors.__version__}")
+    return safetensors
+
+
+def _path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"the file's path comes first, as a str or a Path, and this is a {type(path).__name__}")
+    found = Path(path)
+    if found.is_dir():
+        raise IsADirectoryError(f"{found} is a folder. Name a file in it, such as model.safetensors.")
+    if found.exists() and not found.is_file():
+        raise OSError(f"{found} is not an ordinary file")
+    return found
+
+
+class _Entry(NamedTuple):
+    code: str
+    shape: tuple[int, ...]
+    offset: int  # in bytes, from the end of the header
+
+
+class Reader:
+    """An open file. Each tensor is read straight into its own array, since the library has no bfloat16 for NumPy."""
+
+    def __init__(self, path: Path, file: io.BufferedReader, header: Any) -> None:  # Any: the library's safe_open
+        self.path = path
+        self.metadata: dict[str, str] = header.metadata() or {}
+        self._file = file
+        self._start = 8 + int.from_bytes(file.read(8), "little")
+        self._entries: dict[str, _Entry] = {}
+        offset = 0  # the format allows no gaps between tensors
+        for name in header.offset_keys():
+            described = header.get_slice(name)
+            entry = self._entries[name] = _Entry(described.get_dtype(), tuple(described.get_shape()), offset)
+            if entry.code not in _CODES:
+                raise FormatError(f"{path}: {name} has the dtype {entry.code}, which typedtensor lacks")
+            try:
+                _shapes.fits(name, entry.shape)
+            except ShapeError as error:
+                raise FormatError(f"{path}: {error}") from None
+            offset += prod(entry.shape) * np.dtype(_CODES[entry.code][0]).itemsize
+        self.names = sorted(self._entries)
+
+    def read(self, name: str) -> Stored:
+        code, shape, offset = self._entries[name]
+        layout, dtype = _CODES[code]
+        array = np.empty(prod(shape), layout)
+        self._file.seek(self._start + offset)
+        if self._file.readinto(array.data) != array.nbytes:
+            raise FormatError(f"{self.path}: the file was cut short while {name} was being read")
+        return array.astype(STORED_AS[dtype], copy=False).reshape(shape), dtype
+
+
+@contextmanager
+def opened(path: FilePath) -> Iterator[Reader]:
+    library, path = _library(), _path(path)
+    while True:
+        with path.open("rb") as file:
+            try:
+                with library.safe_open(path, framework="numpy", backend="pread") as header:
+                    reader = Reader(path, file, header)
+            except library.SafetensorError as error:
+                raise FormatError(f"{path}: {_diagnose(file, error)}") from None
+            # A save may have replaced the file between the two openings, and then the header is another file's.
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield reader
+                return
+
+
+def _diagnose(file: io.BufferedReader, error: Exception) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = file.read(32)
+    if start[8:9] != b"{":
+        for beginnings, what in _LOOKALIKES.items():
+            if start.startswith(beginnings):
+                return f"this is no safetensors file: it is {what}."
+    return f"this file of {size:,} bytes is cut short, damaged or not in the safetensors format ({error})"
+
+
+def write(path: FilePath, tensors: Mapping[str, Stored], metadata: dict[str, str]) -> None:
+    """Write row-major arrays, which the library takes by their addresses alone."""
+    library, path = _library(), _path(path)
+    specs = {
+        name: library.TensorSpec(
+            dtype=dtype.__name__.rstrip("_"), shape=array.shape, data_ptr=array.ctypes.data, data_len=array.nbytes
+        )
+        for name, (array, dtype) in tensors.items()
+    }
+    try:
+        with _replacing(path) as partial:
+            library.serialize_file(specs, partial, metadata)
+    except library.SafetensorError as error:
+        raise OSError(f"{path} could not be written, and is as it was: {error}") from None
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # the user knows no other name
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole and on the disk."""
+    target = path.resolve()  # a link goes on pointing to the checkpoint
+    partial = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    partial.touch(exist_ok=False)
+    try:
+        mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        with suppress(OSError):  # some file systems have no modes
+            partial.chmod(mode)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    with suppress(OSError):  # and some cannot sync a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,5 @@
+"""Data-parallel training on MPI. The same program runs alone, where it needs no MPI, and under `mpiexec`."""
+
+from typedtensor.distributed._world import World, init
+
+__all__ = ["World", "init"]

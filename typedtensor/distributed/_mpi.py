@@ -1,0 +1,105 @@
+"""The connection to the other ranks, made so that a rank which fails or strays ends the job and never hangs it."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from types import TracebackType
+from typing import TypeVar
+
+import numpy as np
+
+from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._kernels.traits import HostArray
+
+T = TypeVar("T")
+
+# Set by the launchers of MPICH and Intel MPI, Open MPI, and MVAPICH, and by Slurm's srun with PMI.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_EXIT = "the end of the program"
+
+
+def connect() -> Connection | None:
+    """The connection, or None if this process is alone."""
+    launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), None)
+    # PMIx tells a process its rank alone.
+    if launched == 1 or (launched is None and "PMIX_RANK" not in os.environ):
+        return None
+    try:
+        from mpi4py import MPI
+    except ImportError as error:
+        raise ImportError("several ranks were launched, which needs mpi4py: pip install mpi4py mpich") from error
+    if launched not in (None, MPI.COMM_WORLD.size):
+        raise RuntimeError(
+            f"{launched} ranks were launched, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec of the MPI library"
+            " that mpi4py has loaded."
+        )
+    return Connection() if MPI.COMM_WORLD.size > 1 else None
+
+
+class Connection:
+    """Every exchange begins with `meet`, and so does leaving, so ranks that are out of step always find out."""
+
+    def __init__(self) -> None:
+        from mpi4py import MPI
+
+        self._mpi = MPI
+        self._comm = MPI.COMM_WORLD.Dup()  # apart from the program's own messages
+        self._process = os.getpid()
+        self.rank, self.size = self._comm.rank, self._comm.size
+        self._report = sys.excepthook
+        sys.excepthook = self._fail
+        atexit.register(self._leave)
+        self._share_cores()
+
+    def _share_cores(self) -> None:
+        """Ranks that may run on the same cores divide them, since threads that wait for a core slow all the rest."""
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+        machine = self._mpi.Get_processor_name()
+        sharing = sum(name == machine and bool(cores & own) for name, own in self.meet("init", (machine, cores)))
+        set_num_threads(max(1, min(get_num_threads(), len(cores) // sharing)))
+
+    def meet(self, purpose: str, value: T) -> list[T]:
+        """Each rank's value, once all have come here for the same purpose."""
+        arrivals: list[tuple[str, T]] = self._comm.allgather((purpose, value))
+        for rank, (other, _) in enumerate(arrivals):
+            if other != purpose:
+                raise RuntimeError(
+                    f"the ranks are out of step: rank {self.rank} is at {purpose}, and rank {rank} is at {other}."
+                    " Every rank must make the same calls, on a model of the same shape."
+                )
+        return [value for _, value in arrivals]
+
+    def add_up(self, array: HostArray) -> None:
+        """Replace a row-major array by its sum over the ranks."""
+        self._comm.Allreduce(self._mpi.IN_PLACE, array)
+
+    def copy_from_first(self, array: HostArray) -> None:
+        """Replace a row-major array by rank 0's."""
+        self._comm.Bcast(array.reshape(-1).view(np.uint8))
+
+    def _is_live(self) -> bool:
+        return os.getpid() == self._process and not self._mpi.Is_finalized()
+
+    def _fail(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        try:
+            self._report(kind, error, traceback)
+        finally:
+            if self._is_live():
+                self._abort(f"rank {self.rank} has failed")
+
+    def _leave(self) -> None:
+        # sys.exit passes no hook, and MPI would then wait for good for ranks that are waiting for this one.
+        if self._is_live():
+            try:
+                self.meet(_EXIT, None)
+            except RuntimeError as error:
+                self._abort(str(error))
+
+    def _abort(self, reason: str) -> None:
+        try:
+            sys.stdout.flush()
+            print(f"typedtensor: ending the job, since {reason}", file=sys.stderr, flush=True)
+        finally:
+            self._mpi.COMM_WORLD.Abort(1)
