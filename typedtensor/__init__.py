@@ -1,6 +1,6 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
 
-from typedtensor import custom, nn, optim, testing
+from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
@@ -50,6 +50,7 @@ __all__ = [
     "concat",
     "cuda_if_available",
     "custom",
+    "data",
     "device",
     "einsum",
     "eye",

@@ -1,0 +1,42 @@
+# Each target makes .venv and installs what it needs. Pass options to the example as in: make mnist ARGS="--model cnn"
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+
+.PHONY: mnist test test-slow lint bench docs clean
+.PRECIOUS: $(VENV)/%.installed
+
+mnist: $(VENV)/mnist.installed  ## Type-check the MNIST example, then train it
+	$(BIN)/mypy --follow-imports=silent examples/mnist.py
+	$(BIN)/python examples/mnist.py $(ARGS)
+
+test: lint  ## The linters, the doctests and the tests that are quick and need no large download
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/slow.installed  ## The comparison with PyTorch, the CUDA checks, the sanitizers and full training runs
+	$(PYTEST) -m slow
+
+lint: $(VENV)/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy typedtensor examples tools
+
+bench: $(VENV)/bench.installed  ## Time typedtensor beside PyTorch and JAX
+	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/mnist.installed  ## Write docs/reference.md and the record of the public API from the code
+	$(BIN)/python -m tools.reference
+
+clean:
+	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q "pip>=25.1"
+
+# One stamp for each dependency group in pyproject.toml.
+$(VENV)/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-compile -e . --group $*
+	touch $@
