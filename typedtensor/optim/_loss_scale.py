@@ -62,7 +62,7 @@ class Scaler:
     """The state of a fixed or dynamic loss scale."""
 
     def __init__(self, setting: float | DynamicScale, device: Device) -> None:
-        if isinstance(setting, str):
+        if isinstance(setting, str | bool):
             raise TypeError(f"loss_scale must be a number or optim.DynamicScale(), not {setting!r}")
         self.dynamic = setting if isinstance(setting, DynamicScale) else None
         initial = setting.initial if isinstance(setting, DynamicScale) else _checked("loss_scale", setting)
