@@ -2,6 +2,7 @@
 
 from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._checkpoints import load, read_tensors, save
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
 from typedtensor._errors import DeviceError, DTypeError, FormatError, ShapeError, TapeError
@@ -64,6 +65,7 @@ __all__ = [
     "get_num_threads",
     "int32",
     "int64",
+    "load",
     "manual_seed",
     "maximum",
     "minimum",
@@ -77,6 +79,8 @@ __all__ = [
     "randn",
     "randn_like",
     "randperm",
+    "read_tensors",
+    "save",
     "set_num_threads",
     "stack",
     "tensor",
