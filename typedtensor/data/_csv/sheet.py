@@ -1,0 +1,99 @@
+"""Turns a file into rows of cells."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from typedtensor._errors import FormatError
+from typedtensor.data._csv.numbers import is_number
+from typedtensor.data._files import unzipped
+
+# A tie goes to the earlier one, since a comma may also be a decimal mark.
+DELIMITERS = ("\t", ";", "|", ",")
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_SAMPLE_ROWS = 60
+_SAMPLE_COLUMNS = 20
+
+
+class Row(NamedTuple):
+    line: int  # where it starts, counting from 1
+    cells: list[str]  # stripped, and without the empty ones at the end
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    lines: list[str]
+    delimiter: str
+
+    def rows(self, first_line: int = 1) -> Iterator[Row]:
+        """Each row that is not empty."""
+        lines = (f"{line}\n" for line in itertools.islice(self.lines, first_line - 1, None))
+        # Being strict refuses a quote that never closes, but also the harmless padding in `"cat" , 1`.
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = first_line
+        try:
+            for raw in reader:
+                cells = list(map(str.strip, raw))
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    yield Row(line, cells)
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            raise FormatError(f"{self.path}, line {line}: a quote is unclosed or out of place ({error})") from error
+
+    def sample(self) -> list[Row]:
+        return list(itertools.islice(self.rows(), _SAMPLE_ROWS))
+
+
+def open_sheet(path: Path, delimiter: str | None, encoding: str | None) -> Sheet:
+    text = _text(path, encoding).removeprefix("\N{BYTE ORDER MARK}")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    sheet = Sheet(path, text.split("\n"), delimiter or ",")
+    if delimiter:
+        return sheet
+    return max((replace(sheet, delimiter=each) for each in DELIMITERS), key=_plausibility)
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    try:
+        with unzipped(path) as file:
+            content = file.read()
+    except EOFError as error:
+        raise FormatError(f"{path}: the gzip data is cut short") from error
+    if content.startswith(b"PK\x03\x04"):
+        raise FormatError(f"{path}: this is a zip archive or a workbook. Unpack it, or save the sheet as CSV")
+    if encoding:
+        try:
+            return content.decode(encoding)
+        except UnicodeError as error:
+            raise FormatError(f"{path}: this is not {encoding} text ({error})") from error
+    # A table is not prose, so the readings that decode are ranked by _ENCODINGS and not by how much they look like it.
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf"))
+    if not readings:
+        raise FormatError(f"{path}: this is not UTF-8, UTF-16 or Windows-1252 text. If it is text, pass encoding=")
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+
+
+def _plausibility(sheet: Sheet) -> float:
+    """How much of the first rows turns out to be numbers, when they are cut at this sheet's delimiter."""
+    score = 0.0
+    try:
+        for row in itertools.islice(sheet.rows(), _SAMPLE_ROWS):
+            filled = [cell for cell in row.cells if cell][:_SAMPLE_COLUMNS]
+            numbers = sum(map(is_number, filled)) / len(filled)
+            # Cutting a row at all counts for a little, and so does a number that stands alone.
+            score += numbers + 0.001 if len(row.cells) > 1 else numbers * 0.01
+    except FormatError:
+        pass  # the quotes do not fit this delimiter; if it wins even so, reading the rows reports them
+    return score
