@@ -17,39 +17,45 @@ if TYPE_CHECKING:
     from typedtensor._kernels.backend import Backend
     from typedtensor._tensor import AnyTensor
 
-_Saved = tuple[Derivative, list[Operand]]
+# For each operand that wants a gradient, its derivative and the values that this reads.
+_Saved = tuple[Derivative, list[Operand]] | None
 
 
 def apply(name: str, op: Pointwise, args: Sequence[AnyTensor | float], shape: Dims, dtype: type[DType]) -> AnyTensor:
     """`op` of checked arguments, of which at least one is a tensor."""
     values: list[Operand] = []
     tensors: list[AnyTensor] = []
-    places: list[int] = []
-    for place, arg in enumerate(args):
+    wanting: list[int | None] = []
+    for arg in args:
         if isinstance(arg, _tensor.Tensor):
-            values.append(arg._data)
             tensors.append(arg)
-            places.append(place)
+            wanting.append(len(values) if arg._state >= WEIGHT and arg._ghost is not None else None)
+            values.append(arg._data)
         else:
             values.append(arg)
     y = tensors[0]._device._backend.elementwise.forward(op, values, shape, dtype)
-    if dtype.kind != "float":
+    if dtype.kind != "float" or wanting.count(None) == len(wanting):
         return record(name, y, tensors, None)
-
     values = [*values, y]
-    saved: list[_Saved | None] = []
-    for place, x in zip(places, tensors, strict=True):
-        if x._state >= WEIGHT and x._ghost is not None:
-            derivative = op.derivatives[place]
-            saved.append((derivative, [values[read] for read in derivative.reads]))
-        else:
-            saved.append(None)
+    saved = [None if place is None else _save(op.derivatives[place], values) for place in wanting]
     return record(name, y, tensors, partial(_backward, saved))
 
 
-def _backward(saved: list[_Saved | None], backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
-    backward = backend.elementwise.backward
-    return [backward(s[0], grad, s[1]) if need and s else None for s, need in zip(saved, needs, strict=True)]
+def _save(derivative: Derivative, values: Sequence[Operand]) -> _Saved:
+    read = []
+    for place in derivative.reads:
+        read.append(values[place])
+    return derivative, read
+
+
+def _backward(saved: Sequence[_Saved], backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
+    grads: list[Buffer | None] = []
+    for each in saved:
+        if each is None or not needs[len(grads)]:
+            grads.append(None)
+        else:
+            grads.append(grad if each[0].passes_through else backend.elementwise.backward(each[0], grad, each[1]))
+    return grads
 
 
 def on_floats(

@@ -3,8 +3,8 @@
 import warnings
 
 from typedtensor._backends.cpu.backend import CpuBackend
-from typedtensor._backends.cpu.elementwise import take_shortcuts
 from typedtensor._backends.cpu.runtime import runtime
+from typedtensor._backends.cpu.shortcuts import take_shortcuts
 from typedtensor._backends.cpu.toolchain import BuildError
 from typedtensor._backends.threads import follow_thread_count
 from typedtensor._kernels.backend import Backend

@@ -1,7 +1,6 @@
 """Plans how c/map.h walks the operands of a formula."""
 
 from collections.abc import Sequence
-from math import prod
 
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import (
@@ -16,7 +15,6 @@ from typedtensor._backends.cpu.layout import (
 from typedtensor._backends.cpu.rows import row_function
 from typedtensor._backends.cpu.runtime import Words, runtime
 from typedtensor._dtypes import DType, bfloat16, float16
-from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.program import Kind
@@ -135,29 +133,3 @@ class CpuElementwise(CpuFamily, Elementwise):
                 out = out.view(shape, strides)
             self.backend.launch(runtime().map, plan, *operands, out)
         return out
-
-
-# For c/python_maps.h: a block, which is empty if there is nothing to do, and the result's strides, bytes and `packed`.
-_NativePlan = tuple[Dims, Dims, int, bool]
-
-
-def _plan_native_map(formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> _NativePlan:
-    if 0 in shape:
-        return (), packed_strides(shape), 0, True
-    if (size := prod(shape) * dtype.itemsize) >= 2**60:
-        raise MemoryError(f"cannot allocate a {dtype} tensor of shape {shape}")
-    plan, strides = _plan_map(formula, _layouts(operands), shape, dtype)
-    out = Buffer(None, dtype, (), ()).view(shape, strides)
-    return plan, out.strides, size, out.packed
-
-
-def _plan_native_write(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> _NativePlan:
-    return () if 0 in outputs[0].shape else _plan(formula, _layouts((*operands, *outputs))), (), 0, False
-
-
-def take_shortcuts(backend: Backend) -> None:
-    """Replace the most frequent calls by builtins that do the same work several times faster, but past `launch`."""
-    vars(backend.elementwise).update(
-        map=runtime().builtin("map", _plan_native_map), write=runtime().builtin("write", _plan_native_write)
-    )
-    vars(backend.memory).update(empty=runtime().empty)

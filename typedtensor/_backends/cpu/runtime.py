@@ -12,7 +12,7 @@ import sysconfig
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol
+from typing import Protocol
 
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache
@@ -25,7 +25,6 @@ Kernel = int
 # A buffer becomes the address of its first element, None a null pointer, a float a double and an int an int64.
 Word = Buffer | float | int | None
 Words = tuple[Word, ...]
-P = ParamSpec("P")
 
 _SOURCES = Path(__file__).with_name("c")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
@@ -75,17 +74,11 @@ class Runtime:
         connect = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 5)(_address(self.library, "tt_connect"))
         builtins = connect(Buffer(None, float32, (2,), (1,)), DTYPES, packed_strides, index_error)
         self.launch: Launch = builtins["launch"]
-        self.run: Callable[[Kernel, int], None] = builtins["run"]  # a kernel on the block at an address
         self.empty: Callable[[Dims, type[DType]], Buffer] = builtins["empty"]
         self.borrow: Callable[[object, int, int], object] = builtins["borrow"]  # (owner, address, bytes) as memory
         self.map = _address(self.library, "tt_map")
-        self.sequence = _address(self.library, "tt_sequence")
-
-    def builtin(self, name: str, planner: Callable[P, object]) -> Callable[P, Any]:
-        """A builtin of c/python_maps.h, which takes its planner's arguments. Any: each has a result of its own."""
-        make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_address(self.library, f"tt_make_{name}"))
-        made: Callable[P, Any] = make(planner)
-        return made
+        maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_address(self.library, "tt_make_shortcut"))
+        self.make_shortcut: Callable[[object], object] = maker
 
     def set_threads(self, count: int) -> None:
         self.library.tt_set_threads(ctypes.c_int64(count))

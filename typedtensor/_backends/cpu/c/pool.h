@@ -42,10 +42,10 @@ static void *from_system(i64 bytes) {
 }
 
 static void *allocate(i64 bytes) {
+  if (bytes >> 60) return NULL;
 #ifdef __SANITIZE_ADDRESS__
   return from_system(bytes); /* exact and never reused, so that the sanitizer sees every stray access */
 #endif
-  if (bytes >> 60) return NULL;
   void *start = take_waiting(size_class(&bytes));
   if (start) {
     pool.held -= bytes;

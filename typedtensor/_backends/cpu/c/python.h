@@ -12,21 +12,25 @@ typedef struct { const char *name; void *function; int flags; const char *doc; }
 typedef struct { const char *name; int type; i64 offset; int flags; const char *doc; } MemberDef;
 typedef struct { int slot; void *value; } TypeSlot;
 typedef struct { const char *name; int size, itemsize; unsigned flags; TypeSlot *slots; } TypeSpec;
-enum { FASTCALL = 0x80, LONG_MEMBER = 17, SIZE_MEMBER = 19, READ_ONLY = 1, CANNOT_BE_CALLED = 1 << 7 };
+enum { KEYWORDS = 2, FASTCALL = 0x80, LONG_MEMBER = 17, SIZE_MEMBER = 19, READ_ONLY = 1, CANNOT_BE_CALLED = 1 << 7 };
 enum { GETBUFFER_SLOT = 1, DEALLOC_SLOT = 52, MEMBERS_SLOT = 72 };
 
-extern Object PyFloat_Type, PyLong_Type, PyTuple_Type, *PyExc_MemoryError, *PyExc_TypeError;
-void Py_IncRef(void *), Py_DecRef(void *), PyObject_Free(void *), PyObject_ClearWeakRefs(void *);
-void PyObject_GC_UnTrack(void *);
-void PyEval_RestoreThread(void *), *PyEval_SaveThread(void), PyErr_SetObject(void *, void *), PyErr_Clear(void);
+extern Object PyFloat_Type, PyList_Type, PyLong_Type, PyTuple_Type, *PyExc_MemoryError, *PyExc_TypeError;
+void Py_IncRef(void *), Py_DecRef(void *); /* both accept NULL */
+void PyObject_Free(void *), PyObject_ClearWeakRefs(void *), PyEval_RestoreThread(void *), *PyEval_SaveThread(void);
+void PyErr_SetObject(void *, void *), PyErr_Clear(void), PyDict_Clear(void *);
 Object *PyErr_Format(void *, const char *, ...), *PyErr_Occurred(void), *PyErr_NoMemory(void);
 Object *PyType_FromSpec(TypeSpec *), *PyType_GenericAlloc(void *, i64), *PyCFunction_NewEx(MethodDef *, void *, void *);
 Object *PyObject_GetAttrString(void *, const char *), *PyObject_CallFunction(void *, const char *, ...);
-Object *PySequence_Tuple(void *);
-Object *PyTuple_GetItem(void *, i64), *PyDict_New(void), *PyBool_FromLong(long), *PyLong_FromLongLong(i64);
-int PyType_IsSubtype(void *, void *), PyDict_SetItemString(void *, const char *, void *);
-int PyBuffer_FillInfo(void *, void *, void *, i64, int, int);
-i64 PyTuple_Size(void *), PyLong_AsLongLong(void *);
+Object *PyObject_Vectorcall(void *, Object **, u64, void *), *PyNumber_Add(void *, void *);
+Object *PyTuple_New(i64), *PyTuple_GetItem(void *, i64), *PyList_GetItem(void *, i64);
+Object *PyDict_New(void), *PyDict_GetItem(void *, void *), *PyBytes_FromStringAndSize(const char *, i64);
+Object *PyBool_FromLong(long), *PyLong_FromLongLong(i64);
+int PyType_IsSubtype(void *, void *), PyBuffer_FillInfo(void *, void *, void *, i64, int, int);
+int PyTuple_SetItem(void *, i64, void *), PyDict_SetItem(void *, void *, void *);
+int PyDict_SetItemString(void *, const char *, void *);
+i64 PyTuple_Size(void *), PyList_Size(void *), PyDict_Size(void *), PyLong_AsLongLong(void *);
+char *PyBytes_AsString(void *);
 f64 PyFloat_AsDouble(void *);
 
 /* A buffer's memory: from the pool, or else borrowed from `owner`. */
@@ -46,7 +50,7 @@ typedef struct {
 enum { DTYPES = 8, LONG_LAUNCH_BYTES = 16384 };
 
 static struct {
-  Object *none, *yes, *no, *zero, *block_type, *buffer_type, *packed_strides, *index_error, *dtypes[DTYPES];
+  Object *none, *yes, *zero, *block_type, *buffer_type, *packed_strides, *index_error, *dtypes[DTYPES];
   i64 itemsizes[DTYPES];
 } python;
 
@@ -73,26 +77,27 @@ static int view_block(Block *block, void *view, int flags) {
   return PyBuffer_FillInfo(view, block, block->address, block->nbytes, 0, flags);
 }
 
-/* A buffer in new memory. Negative `bytes` stands for more than can be counted. */
-static Buffer *new_buffer(Object *shape, Object *strides, Object *dtype, i64 bytes, int is_packed) {
+/* New memory, for a buffer with the dtype and shape of `purpose`. Negative `bytes` stands for too many to count. */
+static Block *new_block(i64 bytes, const Buffer *purpose) {
   Block *block = (Block *)PyType_GenericAlloc(python.block_type, 0);
   if (!block) return NULL;
   block->nbytes = bytes;
-  block->address = bytes < 0 ? NULL : allocate(bytes);
-  if (!block->address) PyErr_Format(PyExc_MemoryError, "cannot allocate a %R tensor of shape %R", dtype, shape);
-  Buffer *buffer = block->address ? (Buffer *)PyType_GenericAlloc(python.buffer_type, 0) : NULL;
-  if (!buffer) {
-    Py_DecRef(block);
-    return NULL;
-  }
-  buffer->memory = &block->head;
-  buffer->dtype = shared(dtype);
-  buffer->offset = shared(python.zero);
-  buffer->packed = shared(is_packed ? python.yes : python.no);
-  buffer->shape = shared(shape);
-  buffer->strides = shared(strides);
-  PyObject_GC_UnTrack(buffer); /* it is in no cycle, so the collector need not visit it */
-  return buffer;
+  if (bytes >= 0 && (block->address = allocate(bytes))) return block;
+  Py_DecRef(block);
+  PyErr_Format(PyExc_MemoryError, "cannot allocate a %R tensor of shape %R", purpose->dtype, purpose->shape);
+  return NULL;
+}
+
+static Object *new_buffer(Object *memory, const Buffer *like, Object *offset) {
+  Buffer *buffer = (Buffer *)PyType_GenericAlloc(python.buffer_type, 0);
+  if (!buffer) return NULL;
+  buffer->memory = shared(memory);
+  buffer->offset = shared(offset);
+  buffer->dtype = shared(like->dtype);
+  buffer->packed = shared(like->packed);
+  buffer->shape = shared(like->shape);
+  buffer->strides = shared(like->strides);
+  return &buffer->head;
 }
 
 /* empty(shape, dtype) */
@@ -108,9 +113,12 @@ static Object *empty(Object *self, Object **args, i64 count) {
   }
   Object *strides = PyObject_CallFunction(python.packed_strides, "(O)", args[0]);
   if (!strides) return NULL;
-  Buffer *buffer = new_buffer(args[0], strides, args[1], bytes, 1);
+  const Buffer like = {.dtype = args[1], .shape = args[0], .strides = strides, .packed = python.yes};
+  Block *block = new_block(bytes, &like);
+  Object *buffer = block ? new_buffer(&block->head, &like, python.zero) : NULL;
+  Py_DecRef(block);
   Py_DecRef(strides);
-  return (Object *)buffer;
+  return buffer;
 }
 
 /* borrow(owner, address, nbytes) */
@@ -150,7 +158,7 @@ static int to_word(Object *argument, word *to, i64 *bytes) {
 }
 
 /* Runs a kernel, and lets other Python threads run meanwhile if it may take long. Returns 0 if it raised an error. */
-static int call(Kernel *kernel, const void *block, int is_long) {
+static int call_kernel(Kernel *kernel, const void *block, int is_long) {
   void *thread = is_long ? PyEval_SaveThread() : NULL;
   Status status = kernel(block);
   if (is_long) PyEval_RestoreThread(thread);
@@ -177,18 +185,11 @@ static Object *launch(Object *self, Object **args, i64 count) {
     for (i64 j = 0, size = PyTuple_Size(args[i]); j < size; j++)
       if (!to_word(PyTuple_GetItem(args[i], j), next++, &bytes)) return NULL;
   }
-  return call(words[0].pointer, words + 1, bytes > LONG_LAUNCH_BYTES) ? shared(python.none) : NULL;
-}
-
-/* run(kernel, address of its block) */
-static Object *run(Object *self, Object **args, i64 count) {
-  if (count != 2) return PyErr_Format(PyExc_TypeError, "run takes a kernel and the address of a block");
-  i64 kernel = PyLong_AsLongLong(args[0]), block = PyLong_AsLongLong(args[1]);
-  return !PyErr_Occurred() && call((Kernel *)kernel, (void *)block, 1) ? shared(python.none) : NULL;
+  return call_kernel(words[0].pointer, words + 1, bytes > LONG_LAUNCH_BYTES) ? shared(python.none) : NULL;
 }
 
 static MethodDef builtins[] = {
-    {"empty", empty, FASTCALL}, {"borrow", borrow, FASTCALL}, {"launch", launch, FASTCALL}, {"run", run, FASTCALL}, {0},
+    {"empty", empty, FASTCALL}, {"borrow", borrow, FASTCALL}, {"launch", launch, FASTCALL}, {0},
 };
 
 static MemberDef block_members[] = {
@@ -215,7 +216,6 @@ EXPORT Object *tt_connect(Buffer *sample, Object *dtypes, Object *packed_strides
     return PyErr_Format(PyExc_TypeError, "this Python lays out objects in an unknown way");
   python.none = shared(sample->memory);
   python.yes = PyBool_FromLong(1);
-  python.no = PyBool_FromLong(0);
   python.zero = PyLong_FromLongLong(0);
   python.buffer_type = shared(sample->head.type);
   python.packed_strides = shared(packed_strides);
