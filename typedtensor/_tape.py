@@ -70,10 +70,10 @@ def gradients(
 ) -> dict[Ghost, Buffer]:
     """The gradient of the loss by each watched ghost, or only by the `wanted` ones, times `scale`."""
     steps, kept = _plan(loss, wanted)
-    totals = _Totals()
-    totals.add(loss, scale or loss.device._backend.full(loss.shape, 1.0, loss.dtype))
+    totals = {loss: loss.device._backend.full(loss.shape, 1.0, loss.dtype)}
+    owned: set[Ghost] = set()
     found: dict[Ghost, Buffer] = {}
-    for ghost, needs in reversed(steps):
+    for ghost, needs in reversed(steps.items()):
         grad = totals.pop(ghost)
         if ghost in kept:
             found[ghost] = grad
@@ -82,74 +82,63 @@ def gradients(
             continue
         if not retain:
             ghost.backward = None
-        for source, need, part in zip(ghost.inputs, needs, backward(ghost.device._backend, grad, needs), strict=False):
-            if need:
-                assert source is not None
+        parts = backward(ghost.device._backend, grad, needs)
+        for place, source in enumerate(ghost.inputs):
+            if source is None or not needs[place]:
+                continue
+            part = parts[place]
+            if type(part) is Buffer and part.shape == source.shape and source not in totals:
+                totals[source] = part
+            else:
                 assert part is not None
-                totals.add(source, part)
+                totals[source] = _added(source, totals.get(source), part, owned)
     return found
 
 
-def _plan(loss: Ghost, wanted: Container[Ghost] | None) -> tuple[list[tuple[Ghost, Sequence[bool]]], set[Ghost]]:
+def _plan(loss: Ghost, wanted: Container[Ghost] | None) -> tuple[dict[Ghost, Sequence[bool]], set[Ghost]]:
     """The ghosts between the loss and those to keep, in order of recording, each with the inputs that it must serve.
 
-    Every check happens here, so a pass that is refused has freed nothing.
+    Every check happens here, so a pass that is refused has freed nothing. The loops are plain ones, because this runs
+    for every op and a comprehension costs as much as a call.
     """
-    history = {loss}
-    unvisited = [loss]
-    while unvisited:
-        for source in unvisited.pop().inputs:
-            if source is not None and source not in history:
-                history.add(source)
-                unvisited.append(source)
+    history, seen = [loss], {loss}
+    for ghost in history:
+        for source in ghost.inputs:
+            if source is not None and source not in seen:
+                seen.add(source)
+                history.append(source)
+    history.sort(key=attrgetter("order"))
 
-    steps: list[tuple[Ghost, Sequence[bool]]] = []
+    steps: dict[Ghost, Sequence[bool]] = {}
     kept: set[Ghost] = set()
-    on_path: set[Ghost] = set()
-    for ghost in sorted(history, key=attrgetter("order")):
-        needs: Sequence[bool] = [source in on_path for source in ghost.inputs]
+    for ghost in history:
         if ghost.watched and (wanted is None or ghost in wanted):
             kept.add(ghost)
+            steps[ghost] = ()
+        needs = []
+        for source in ghost.inputs:
+            needs.append(source in steps)
         if True in needs:
-            _check_can_run(ghost)
-        elif ghost in kept:
-            needs = ()
-        else:
-            continue
-        on_path.add(ghost)
-        steps.append((ghost, needs))
+            if ghost.backward is None:
+                raise TapeError(_shapes.freed_tape())
+            for parameter, version in ghost.reads:
+                if parameter.version != version:
+                    raise TapeError(_shapes.stale_tape())
+            steps[ghost] = needs
     return steps, kept
 
 
-def _check_can_run(step: Ghost) -> None:
-    if step.backward is None:
-        raise TapeError(_shapes.freed_tape())
-    for source, version in step.reads:
-        if source.version != version:
-            raise TapeError(_shapes.stale_tape())
-
-
-class _Totals:
-    """Each ghost's gradient so far."""
-
-    def __init__(self) -> None:
-        self._totals: dict[Ghost, Buffer] = {}
-        self._owned: set[Ghost] = set()  # totals that nothing else refers to, which may be added to in place
-        self.pop = self._totals.pop
-
-    def add(self, ghost: Ghost, grad: Buffer | Part) -> None:
-        backend = ghost.device._backend
-        total = self._totals.get(ghost)
-        if isinstance(grad, Part):
-            if total is None:
-                total = backend.full(ghost.shape, 0.0, ghost.dtype)
-            elif ghost not in self._owned:
-                total = backend.copy(total)
-            self._owned.add(ghost)
-            place = grad.select(total)
-            backend.elementwise.write(ADD.value, (place, grad.values), (place,))
-        else:
-            if grad.shape != ghost.shape:
-                grad = backend.sum_to(grad, ghost.shape)
-            total = grad if total is None else backend.elementwise.map(ADD.value, (total, grad), grad.shape, grad.dtype)
-        self._totals[ghost] = total
+def _added(ghost: Ghost, total: Buffer | None, grad: Buffer | Part, owned: set[Ghost]) -> Buffer:
+    """A ghost's gradient so far, plus `grad`. Nothing else refers to the totals in `owned`, so they may be changed."""
+    backend = ghost.device._backend
+    if not isinstance(grad, Part):
+        grad = backend.sum_to(grad, ghost.shape)
+        return grad if total is None else backend.elementwise.map(ADD.value, (total, grad), grad.shape, grad.dtype)
+    if total is None:
+        total = backend.full(ghost.shape, 0.0, ghost.dtype)
+    elif ghost not in owned:
+        total = backend.copy(total)
+    owned.add(ghost)
+    place = grad.select(total)
+    backend.elementwise.write(ADD.value, (place, grad.values), (place,))
+    return total

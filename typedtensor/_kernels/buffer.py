@@ -23,6 +23,11 @@ def packed_strides(shape: Dims) -> Dims:
     return tuple(reversed(strides))
 
 
+@lru_cache(maxsize=4096)
+def _is_packed(shape: Dims, strides: Dims) -> bool:
+    return all(n == 1 or a == b for n, a, b in zip(shape, strides, packed_strides(shape), strict=True))
+
+
 class Buffer:
     """Element (i, j, ...) lies at `offset + i * strides[0] + j * strides[1] + ...`, counted in elements.
 
@@ -50,9 +55,9 @@ class Buffer:
         """The same memory under another layout, starting `shift` elements further on."""
         if 0 in shape:
             return Buffer(self.memory, self.dtype, shape, packed_strides(shape), self.offset)
-        plain = packed_strides(shape)
-        packed = strides == plain or all(n == 1 or a == b for n, a, b in zip(shape, strides, plain, strict=True))
-        return Buffer(self.memory, self.dtype, shape, plain if packed else strides, self.offset + shift, packed)
+        packed = _is_packed(shape, strides)
+        strides = packed_strides(shape) if packed else strides
+        return Buffer(self.memory, self.dtype, shape, strides, self.offset + shift, packed)
 
     def permute(self, axes: Sequence[int]) -> Buffer:
         return self.view(tuple([self.shape[a] for a in axes]), tuple([self.strides[a] for a in axes]))

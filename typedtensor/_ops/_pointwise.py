@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from types import MethodType
 from typing import TYPE_CHECKING
 
 from typedtensor import _shapes, _tensor
@@ -17,44 +17,46 @@ if TYPE_CHECKING:
     from typedtensor._kernels.backend import Backend
     from typedtensor._tensor import AnyTensor
 
-# For each operand that wants a gradient, its derivative and the values that this reads.
-_Saved = tuple[Derivative, list[Operand]] | None
+# For each tensor operand, None if it wants no gradient, and else its derivative and the values that this reads.
+_Saved = list[tuple[Derivative, list[Operand]] | None]
 
 
 def apply(name: str, op: Pointwise, args: Sequence[AnyTensor | float], shape: Dims, dtype: type[DType]) -> AnyTensor:
-    """`op` of checked arguments, of which at least one is a tensor."""
+    """`op` of checked arguments, of which at least one is a tensor. Plain loops are faster here than comprehensions."""
     values: list[Operand] = []
     tensors: list[AnyTensor] = []
-    wanting: list[int | None] = []
+    places: list[int | None] = []  # of the tensors that want a gradient
     for arg in args:
         if isinstance(arg, _tensor.Tensor):
             tensors.append(arg)
-            wanting.append(len(values) if arg._state >= WEIGHT and arg._ghost is not None else None)
+            places.append(len(values) if arg._state >= WEIGHT and arg._ghost is not None else None)
             values.append(arg._data)
         else:
             values.append(arg)
     y = tensors[0]._device._backend.elementwise.forward(op, values, shape, dtype)
-    if dtype.kind != "float" or wanting.count(None) == len(wanting):
+    if dtype.kind != "float":
         return record(name, y, tensors, None)
-    values = [*values, y]
-    saved = [None if place is None else _save(op.derivatives[place], values) for place in wanting]
-    return record(name, y, tensors, partial(_backward, saved))
+
+    saved: _Saved = []
+    for place in places:
+        if place is None:
+            saved.append(None)
+            continue
+        derivative, reads = op.derivatives[place], []
+        for read in derivative.reads:
+            reads.append(values[read] if read < len(values) else y)
+        saved.append((derivative, reads))
+    return record(name, y, tensors, MethodType(_backward, saved))  # a cheaper `partial`
 
 
-def _save(derivative: Derivative, values: Sequence[Operand]) -> _Saved:
-    read = []
-    for place in derivative.reads:
-        read.append(values[place])
-    return derivative, read
-
-
-def _backward(saved: Sequence[_Saved], backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
+def _backward(saved: _Saved, backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
     grads: list[Buffer | None] = []
     for each in saved:
         if each is None or not needs[len(grads)]:
             grads.append(None)
         else:
-            grads.append(grad if each[0].passes_through else backend.elementwise.backward(each[0], grad, each[1]))
+            derivative, reads = each
+            grads.append(grad if derivative.passes_through else backend.elementwise.backward(derivative, grad, reads))
     return grads
 
 

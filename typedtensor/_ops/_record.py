@@ -62,19 +62,24 @@ def record(
     state = first._state if len(inputs) == 1 else merge(op, inputs)
     out: AnyTensor = _tensor.Tensor(data, device or first._device, state)
     reads = []
+    sources: list[Ghost | None] = []
+    has_source = False
     for x in inputs:
         cell = x._cell
         if cell is not None:
             reads.append((cell, cell.version))
             if data.memory is x._data.memory:
                 cell.lend(out)
+        if x._state >= WEIGHT and x._ghost is not None:
+            sources.append(x._ghost)
+            has_source = True
+        else:
+            sources.append(None)
     if data.dtype.kind != "float":
         if state < WEIGHT:
             out._state = PLAIN  # no gradient can pass through an integer, so none is lost
-    elif state >= WEIGHT and backward is not None:
-        sources = [x._ghost if x._state >= WEIGHT else None for x in inputs]
-        if sources.count(None) != len(sources):
-            out._ghost = Ghost(data.shape, data.dtype, out._device, sources, backward, reads)
+    elif has_source and state >= WEIGHT and backward is not None:
+        out._ghost = Ghost(data.shape, data.dtype, out._device, sources, backward, reads)
     return out
 
 
