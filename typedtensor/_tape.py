@@ -70,7 +70,8 @@ def gradients(
 ) -> dict[Ghost, Buffer]:
     """The gradient of the loss by each watched ghost, or only by the `wanted` ones, times `scale`."""
     steps, kept = _plan(loss, wanted)
-    totals = {loss: loss.device._backend.full(loss.shape, 1.0, loss.dtype)}
+    seed = scale or loss.device._backend.full(loss.shape, 1.0, loss.dtype)
+    totals = {loss: loss.device._backend.reshape(seed, loss.shape)}
     owned: set[Ghost] = set()
     found: dict[Ghost, Buffer] = {}
     for ghost, needs in reversed(steps.items()):
