@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, TypeVarTuple
 
 from typing_extensions import TypeAliasType
+from typing_extensions import TypeVar as DefaultedTypeVar
 
 from typedtensor._dtypes import DType
 
@@ -49,4 +50,5 @@ Bs = TypeVarTuple("Bs")
 
 # A layer whose result's shape depends on how it was built has this parameter, in which the plugin keeps the
 # constructor's arguments. Its rule is the class of the same name in _shapes/layers.py.
-Args = TypeVar("Args")
+# The default lets an annotation leave it out, as in `nn.Conv2d[In, Out]`.
+Args = DefaultedTypeVar("Args", default=Any)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims, integer
+from typedtensor._shapes.arguments import Dims, fits, integer, per_axis
 from typedtensor._shapes.arithmetic import broadcast, stretches_to
 from typedtensor._shapes.dims import differ, divide, shapes_differ, show
 
@@ -156,3 +156,62 @@ def even_split(op: str, size_name: str, size: int, count_name: str, count: int) 
     if part is None:
         raise ShapeError(f"{op}: {size_name} {size} is not divisible by {count_name} {count}")
     return part
+
+
+def conv_weight(
+    op: str, axes: int, in_channels: int, out_channels: int, kernel_size: int | Sequence[int], groups: int = 1
+) -> Dims:
+    """The shape of a convolution layer's weight. A transposed convolution has its channels the other way round."""
+    inputs = even_split(op, "in_channels", in_channels, "groups", groups)
+    outputs = even_split(op, "out_channels", out_channels, "groups", groups)
+    channels = (inputs * groups, outputs) if op.startswith("ConvTranspose") else (outputs * groups, inputs)
+    return fits(op, (*channels, *per_axis(op, "kernel_size", kernel_size, axes, 1)))
+
+
+def batch_norm_1d(x: Dims, channels: int) -> Dims:
+    return layer_input("BatchNorm1d", x, "N", channels, *(["L"] if len(x) > 2 else []))
+
+
+def residual(x: Dims, y: Dims) -> Dims:
+    """y is what the layer inside gave for x."""
+    if shapes_differ(x, y):
+        raise ShapeError(f"Residual: the layer must keep its input's shape, but takes {show(x)} to {show(y)}")
+    return x
+
+
+def multihead_attention(
+    op: str,
+    features: int,
+    heads: int,
+    query: Dims,
+    key: Dims,
+    value: Dims,
+    mask: Dims | None = None,
+    key_mask: Dims | None = None,
+) -> Dims:
+    """A mask of three dims is one for each example, and holds for all heads."""
+    batch, length, _ = layer_input(op, query, "B", "T", features)
+    _, sources, _ = layer_input(op, key, batch, "S", features)
+    layer_input(op, value, batch, sources, features)
+    per_head = mask is not None and len(mask) > 3
+    attention_mask(op, "mask", mask, (batch, heads, length, sources) if per_head else (batch, length, sources))
+    if key_mask is not None and shapes_differ(key_mask, (batch, sources)):
+        raise ShapeError(f"{op}: the key mask must be {show((batch, sources))}, not {show(key_mask)}")
+    return query
+
+
+def recurrent_state(op: str, state: Dims, wanted: Dims) -> Dims:
+    if shapes_differ(state, wanted):
+        raise ShapeError(f"{op}: the state must be {show(wanted)}, not {show(state)}")
+    return wanted
+
+
+def recurrent(
+    op: str, x: Dims, input_size: int, hidden_size: int, num_layers: int = 1, bidirectional: bool = False
+) -> tuple[Dims, Dims]:
+    """The shapes of the output and of the state."""
+    batch, length, _ = layer_input(op, x, "B", "T", input_size)
+    if length == 0:
+        raise ShapeError(f"{op}: the sequences of {show(x)} have no steps")
+    directions = 2 if bidirectional else 1
+    return (batch, length, directions * hidden_size), (directions * num_layers, batch, hidden_size)

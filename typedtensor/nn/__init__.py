@@ -1,6 +1,7 @@
 """Layers and losses, with PyTorch's argument order, initialisation, weight layout and parameter names."""
 
 from typedtensor._ops.mutable import buffer, parameter
+from typedtensor.nn import init
 from typedtensor.nn._activations import (
     ELU,
     GELU,
@@ -14,9 +15,15 @@ from typedtensor.nn._activations import (
     Softplus,
     Tanh,
 )
+from typedtensor.nn._attention import MultiheadAttention, scaled_dot_product_attention
+from typedtensor.nn._batch_norm import BatchNorm1d, BatchNorm2d
+from typedtensor.nn._cells import GRUCell, LSTMCell
 from typedtensor.nn._classification import accuracy, cross_entropy, nll_loss
-from typedtensor.nn._containers import Sequential
+from typedtensor.nn._containers import Residual, Sequential
+from typedtensor.nn._conv import Conv1d, Conv2d, ConvTranspose2d
 from typedtensor.nn._dropout import Dropout
+from typedtensor.nn._embedding import Embedding
+from typedtensor.nn._implicit import Implicit, ImplicitAdd, ImplicitMul
 from typedtensor.nn._layout import Flatten, Identity, Unflatten
 from typedtensor.nn._linear import Linear
 from typedtensor.nn._losses import (
@@ -29,36 +36,77 @@ from typedtensor.nn._losses import (
     smooth_l1_loss,
 )
 from typedtensor.nn._module import Module
+from typedtensor.nn._norms import GroupNorm, LayerNorm, RMSNorm
+from typedtensor.nn._pools import (
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool2d,
+    AvgPool2d,
+    GlobalAvgPool2d,
+    GlobalMaxPool2d,
+    MaxPool2d,
+    Upsample,
+)
+from typedtensor.nn._recurrent import GRU, LSTM
+from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEncoderLayer
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool2d",
+    "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose2d",
     "Dropout",
+    "Embedding",
     "Flatten",
+    "GRUCell",
+    "GlobalAvgPool2d",
+    "GlobalMaxPool2d",
+    "GroupNorm",
     "Identity",
+    "Implicit",
+    "ImplicitAdd",
+    "ImplicitMul",
+    "LSTMCell",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
+    "MaxPool2d",
     "Module",
+    "MultiheadAttention",
     "PReLU",
+    "RMSNorm",
     "ReLU",
+    "Residual",
     "Sequential",
     "SiLU",
     "Sigmoid",
     "Softmax",
     "Softplus",
     "Tanh",
+    "TransformerDecoderLayer",
+    "TransformerEncoderLayer",
     "Unflatten",
+    "Upsample",
     "accuracy",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "buffer",
     "cross_entropy",
     "huber_loss",
+    "init",
     "kl_div",
     "l1_loss",
     "mse_loss",
     "nll_loss",
     "parameter",
+    "scaled_dot_product_attention",
     "smooth_l1_loss",
 ]

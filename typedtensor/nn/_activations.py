@@ -9,7 +9,6 @@ from typedtensor._ops import _checks
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
-from typedtensor._shapes.functional import layer_input
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Bs, Dev, Shape, Tp
 from typedtensor.nn._arguments import choice, real, settings
@@ -59,7 +58,7 @@ class PReLU(Module[FloatDT, NewDev], Generic[Args, FloatDT, NewDev]):
         _checks.floats("PReLU", x, self.weight)
         if self.weight.size == 1:
             return x.prelu(self.weight.reshape(()))
-        layer_input("PReLU", x.shape, "N", self.weight.size, "...")
+        _shapes.layer_input("PReLU", x.shape, "N", self.weight.size, "...")
         return x.prelu(self.weight.reshape(-1, *[1] * (x.ndim - 2)))
 
     def _settings(self) -> str:

@@ -1,4 +1,4 @@
-"""Checks of the settings that layers and losses take, so that a bad one fails where it is written."""
+"""Checks and normal forms for the arguments of layers and losses, so that a bad one fails where it is written."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from typedtensor._ops import _checks
+from typedtensor._ops._record import TRACED
+from typedtensor._tensor import AnyTensor
 
 _Choice = TypeVar("_Choice", bound=str)
 
@@ -37,6 +39,26 @@ def choice(op: str, name: str, value: _Choice, *choices: str) -> _Choice:
         *others, last = (f'"{each}"' for each in choices)
         raise ValueError(f"{op}: {name} is {', '.join(others)} or {last}, not {value!r}")
     return value
+
+
+def check_batch_first(op: str, batch_first: object) -> None:
+    if batch_first is not True:
+        raise ValueError(f"{op}: the batch always comes first. Give a (T, B, ...) input as x.transpose(0, 1).")
+
+
+def optional(parameter: AnyTensor | None) -> AnyTensor:
+    """A parameter that a layer may be built without, typed as if it were there so that `layer.bias` needs no assert."""
+    return parameter  # type: ignore[return-value]
+
+
+def shape_of(x: AnyTensor | None) -> tuple[int, ...] | None:
+    return None if x is None else x._data.shape
+
+
+def on_one_tape(*inputs: AnyTensor) -> list[AnyTensor]:
+    """A layer's inputs, all traced if one is: else the weights that meet an untraced one would miss their gradient."""
+    traced = [x for x in inputs if x._state == TRACED]
+    return [x.on_tape_of(traced[0]) if traced and x._state != TRACED else x for x in inputs]
 
 
 def settings(*required: object, **optional: tuple[object, object]) -> str:

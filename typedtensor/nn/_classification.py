@@ -12,11 +12,10 @@ from typedtensor._kernels.records import Binary
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._pointwise import apply
 from typedtensor._ops.gather import select_one, take_rows
-from typedtensor._shapes import functional as rules
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Dev, NoTape, Shape
-from typedtensor.nn._arguments import real
-from typedtensor.nn._losses import Reduction, reduced, shape_of, widened
+from typedtensor.nn._arguments import real, shape_of
+from typedtensor.nn._losses import Reduction, reduced, widened
 
 # A class with no probability adds nothing, even where its log-probability is -inf.
 _SURPRISE = Binary(
@@ -49,7 +48,7 @@ def cross_entropy(
     name = "cross_entropy"
     _checks.floats(name, logits, weight)
     shape, dtype = logits._data.shape, logits.dtype
-    rules.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
+    _shapes.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
     smoothing = 0.0 if label_smoothing == 0 else real(name, "label_smoothing", label_smoothing, 0, 1)
     if len(target._data.shape) == len(shape):
         if ignore_index is not None:
@@ -87,7 +86,7 @@ def nll_loss(
     """
     name = "nll_loss"
     _checks.floats(name, log_probabilities, weight)
-    rules.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
+    _shapes.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
     loss = _picked(name, log_probabilities, target, weight, ignore_index, reduction, 0.0)
     return loss.astype(log_probabilities.dtype)
 
@@ -147,7 +146,7 @@ def accuracy(
     0.5
     """
     _checks.floats("accuracy", logits)
-    rules.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
+    _shapes.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
     _checks.index("accuracy", logits, labels)
     right: AnyTensor = logits.detach().argmax(-1) == labels.detach().astype(int64)
     return right.astype(float32).mean()

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from typedtensor._ops._typing import DT, Dev, S, Tp
+from typedtensor._ops import _checks
 from typedtensor._ops.dropout import probability
 from typedtensor._tensor import Tensor
+from typedtensor._types import DT, Bs, Dev, Shape, Tp
 from typedtensor.nn._module import Module
 
 
@@ -17,8 +18,8 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5) -> None:
         self.p = probability("Dropout", p)
 
-    def __call__(self, x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
-        return x.dropout(self.p) if self._trains_on(x) else x
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return x.dropout(self.p) if self.trains_on(_checks.tensor("Dropout", x)) else x
 
     def _settings(self) -> str:
         return str(self.p)

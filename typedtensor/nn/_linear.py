@@ -3,13 +3,13 @@ from __future__ import annotations
 from typing import Generic, TypeVar
 
 from typedtensor import _shapes
-from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.mutable import parameter
 from typedtensor._ops.random import rand
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Bs, Dim, Shape, Tp, Weight
+from typedtensor.nn._arguments import flag, optional
 from typedtensor.nn._module import Module
 
 In = TypeVar("In", bound=int)
@@ -30,17 +30,18 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
     """
 
     weight: Tensor[Shape[Out, In], FloatDT, NewDev, Weight]
-    bias: Tensor[Shape[Out], FloatDT, NewDev, Weight] | None
+    bias: Tensor[Shape[Out], FloatDT, NewDev, Weight]
 
     def __init__(self, in_features: Dim[In], out_features: Dim[Out], bias: bool = True) -> None:
-        shape = _shapes.new_shape("Linear", (out_features, in_features))
-        self.weight = uniform_parameter(shape, shape[1])
-        self.bias = uniform_parameter(shape[:1], shape[1]) if bias else None
+        inputs = _shapes.integer("Linear", "in_features", in_features, 0)
+        outputs = _shapes.integer("Linear", "out_features", out_features, 0)
+        self.weight = uniform_parameter(_shapes.fits("Linear", (outputs, inputs)), inputs)
+        self.bias = optional(uniform_parameter((outputs,), inputs) if flag("Linear", "bias", bias) else None)
 
     def __call__(self, x: Tensor[Shape[*Bs, In], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs, Out], FloatDT, NewDev, Tp]:
         shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
         if not shape or shape[-1] != inputs:
-            raise ShapeError(f"Linear: expected shape (..., {inputs}), got {_shapes.show(shape)}")
+            _shapes.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
         return fused.linear("Linear", x, self.weight, self.bias)
 
     def _settings(self) -> str:

@@ -8,15 +8,15 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, TypeAlias
 
+from typedtensor import _shapes
 from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels.expr import Expr, equal, exp, log, log1p, maximum, minimum, where
 from typedtensor._kernels.records import Binary, Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import apply
-from typedtensor._shapes import functional as rules
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Dev
-from typedtensor.nn._arguments import real
+from typedtensor.nn._arguments import real, shape_of
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -79,10 +79,6 @@ def reduced(losses: AnyTensor, reduction: str, dtype: type[DType]) -> AnyTensor:
     return losses.astype(dtype)
 
 
-def shape_of(x: AnyTensor | None) -> tuple[int, ...] | None:
-    return None if x is None else x._data.shape
-
-
 def _each(name: str, op: Pointwise, prediction: AnyTensor, target: AnyTensor, *more: AnyTensor | float) -> AnyTensor:
     wide = widened(prediction)
     return apply(name, op, (wide, widened(target), *more), wide.shape, wide.dtype)
@@ -92,7 +88,7 @@ def _loss(
     name: str, op: Pointwise, prediction: AnyTensor, target: AnyTensor, reduction: str, *settings: float
 ) -> AnyTensor:
     _checks.floats(name, prediction, _checks.tensor(name, target))
-    rules.elementwise_loss(name, prediction.shape, target.shape, reduction)
+    _shapes.elementwise_loss(name, prediction.shape, target.shape, reduction)
     return reduced(_each(name, op, prediction, target, *settings), reduction, prediction.dtype)
 
 
@@ -169,7 +165,7 @@ def binary_cross_entropy(
     """
     name = "binary_cross_entropy"
     _checks.floats(name, probabilities, _checks.tensor(name, target), weight)
-    rules.binary_cross_entropy(probabilities.shape, target.shape, shape_of(weight), reduction)
+    _shapes.binary_cross_entropy(probabilities.shape, target.shape, shape_of(weight), reduction)
     losses = _each(name, _BINARY_CROSS_ENTROPY, probabilities, target)
     return reduced(losses if weight is None else losses * widened(weight), reduction, probabilities.dtype)
 
@@ -190,7 +186,7 @@ def binary_cross_entropy_with_logits(
     """
     name = "binary_cross_entropy_with_logits"
     _checks.floats(name, logits, _checks.tensor(name, target), weight, pos_weight)
-    rules.binary_cross_entropy_with_logits(
+    _shapes.binary_cross_entropy_with_logits(
         logits.shape, target.shape, shape_of(weight), reduction, shape_of(pos_weight)
     )
     losses = _each(name, _LOGISTIC, logits, target, 1.0 if pos_weight is None else widened(pos_weight))
@@ -212,7 +208,7 @@ def kl_div(
     0.6931
     """
     _checks.floats("kl_div", log_probabilities, _checks.tensor("kl_div", target))
-    rules.kl_div(log_probabilities.shape, target.shape, reduction)
+    _shapes.kl_div(log_probabilities.shape, target.shape, reduction)
     terms = _each("kl_div", _KL, log_probabilities, target)
     if reduction in ("sum", "none"):
         return reduced(terms, reduction, target.dtype)

@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
-from typedtensor._errors import DTypeError
+from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._kernels import replay
 from typedtensor._ops import _checks
 from typedtensor._ops._record import TRACED
@@ -20,7 +20,7 @@ from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
 from typedtensor.nn import _state, _summary
-from typedtensor.nn._tree import check_stored, named_tensors, walk
+from typedtensor.nn._tree import attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
@@ -44,10 +44,18 @@ class Module(Generic[_DType, _Device]):
     _pinned_mode: bool | None = None
     _is_frozen = False
 
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        # @dataclass writes each of these unless the class itself has it. Its == would compare tensors element by
+        # element, and would leave the module with no hash.
+        for name in ("__repr__", "__eq__", "__hash__"):
+            if getattr(cls, name) is getattr(Module, name):
+                setattr(cls, name, getattr(Module, name))
+
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 
         def __setattr__(self, name, value):
-            check_stored(f"{type(self).__name__}.{name}", value, replacing=self.__dict__.get(name))
+            check_stored(f"{type(self).__name__}.{name}", value, replacing=attributes(self).get(name))
             super().__setattr__(name, value)
 
     def named_parameters(self) -> list[tuple[str, Tensor[Any, _DType, _Device, Weight]]]:
@@ -70,7 +78,7 @@ class Module(Generic[_DType, _Device]):
         _state.apply(_state.match(self, state))
 
     def _children(self) -> dict[str, object]:
-        return vars(self)
+        return attributes(self)
 
     def _converted(self, convert: Callable[[AnyTensor], AnyTensor]) -> Self:
         # With every tensor already in its memo, deepcopy keeps ties and copies everything else.
@@ -79,6 +87,9 @@ class Module(Generic[_DType, _Device]):
 
     def to(self, device: Device) -> Self:
         """A copy with every tensor on `device`. Make the optimizer afterwards, from the copy's parameters."""
+        if not isinstance(device, Device):
+            hint = "Change the dtype with .astype(...)." if isinstance(device, type) else 'Write tt.device("cuda:0").'
+            raise DeviceError(f"to: {device!r} is not a device. {hint}")
         return self._converted(lambda x: x.to(device))
 
     def astype(self, dtype: type[DType]) -> Self:
@@ -87,13 +98,18 @@ class Module(Generic[_DType, _Device]):
             raise DTypeError(f"astype: a module's dtype must be a float, not {dtype}")
         return self._converted(lambda x: x.astype(dtype) if x.dtype.kind == "float" else x)
 
-    def _modules(self) -> list[Module[Any, Any]]:
+    def modules(self) -> list[Module[Any, Any]]:
+        """This module and every module in it, each once.
+
+        >>> nn.Sequential(nn.ReLU(), nn.Tanh()).modules()[1:]
+        [ReLU(), Tanh()]
+        """
         return list({id(x): x for _, x in walk(self) if isinstance(x, Module)}.values())
 
     def _set_frozen(self, frozen: bool) -> Self:
         for parameter in self.parameters():
             set_frozen(parameter, frozen)
-        for module in self._modules():
+        for module in self.modules():
             replay.change(module, "_is_frozen", frozen)
         return self
 
@@ -107,7 +123,7 @@ class Module(Generic[_DType, _Device]):
 
     def train(self) -> PinnedMode:
         """Make dropout and batch norms train whatever their input: for good, or for the block of a `with`."""
-        return PinnedMode(self._modules(), True)
+        return PinnedMode(self.modules(), True)
 
     def eval(self) -> PinnedMode:
         """Keep dropout and batch norms from training even on a tape: for good, or for the block of a `with`.
@@ -117,10 +133,15 @@ class Module(Generic[_DType, _Device]):
         ...     layer(tt.ones((3,)).trace()).tolist()
         [1.0, 1.0, 1.0]
         """
-        return PinnedMode(self._modules(), False)
+        return PinnedMode(self.modules(), False)
 
-    def _trains_on(self, x: AnyTensor) -> bool:
-        """Whether a layer that has a training mode is in it for this input."""
+    def trains_on(self, x: Tensor[Any, Any, Any, Any]) -> bool:
+        """Whether this module is in training for an input: as pinned, or else if x is traced and it is not frozen.
+
+        >>> layer, x = nn.Dropout(), tt.ones((3,))
+        >>> layer.trains_on(x), layer.trains_on(x.trace())
+        (False, True)
+        """
         replay.watch(self, "_pinned_mode")
         replay.watch(self, "_is_frozen")
         if self._pinned_mode is not None:

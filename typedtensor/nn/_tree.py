@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from typedtensor import _shapes
@@ -11,6 +12,14 @@ from typedtensor._ops._record import WEIGHT
 from typedtensor._ops.mutable import is_parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.nn import _module
+
+
+def attributes(holder: object) -> dict[str, object]:
+    """An object's attributes, those in slots too."""
+    # The default state for pickling is the dict, or where there are slots a pair of it and their values.
+    state = object.__getstate__(holder)
+    in_slots: dict[str, object] = state[1] if isinstance(state, tuple) else {}
+    return in_slots | vars(holder) if in_slots else vars(holder)
 
 
 def children(holder: object) -> Iterable[tuple[str, object]]:
@@ -57,6 +66,11 @@ def check_stored(name: str, value: object, replacing: object = None) -> None:
     if isinstance(value, list | tuple | dict):
         for key, child in children(value):
             check_stored(f"{name}.{key}", child)
+    elif isinstance(value, set | frozenset | deque):
+        if any(isinstance(x, _module.Module) or (isinstance(x, Tensor) and is_parameter(x)) for x in value):
+            raise TypeError(
+                f"{name}: layers and parameters in a {type(value).__name__} would not be found. Use a list."
+            )
     elif isinstance(value, Tensor) and not is_parameter(value):
         if value._state == WEIGHT:
             raise TapeError(_shapes.stored_expression(name))

@@ -1,0 +1,178 @@
+"""Attention. A mask is `bool_`, and true keeps."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Generic, Literal, TypeVar
+
+from typedtensor import _shapes
+from typedtensor._dtypes import bool_
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._record import constant
+from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.creation import zeros
+from typedtensor._ops.dropout import probability
+from typedtensor._ops.mutable import parameter
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import DT, Args, Dev, Dim, Shape, Weight
+from typedtensor.nn import init
+from typedtensor.nn._arguments import check_batch_first, flag, on_one_tape, optional, real, settings, shape_of
+from typedtensor.nn._linear import Linear
+from typedtensor.nn._module import Module
+from typedtensor.nn._norms import filled_parameter
+
+B = TypeVar("B", bound=int)
+T = TypeVar("T", bound=int)
+S = TypeVar("S", bound=int)
+Features = TypeVar("Features", bound=int)
+
+
+def scaled_dot_product_attention(
+    q: Tensor[Any, DT, Dev, Any],
+    k: Tensor[Any, DT, Dev, Any],
+    v: Tensor[Any, DT, Dev, Any],
+    mask: Tensor[Any, bool_, Dev, Any] | None = None,
+    causal: bool = False,
+    *,
+    dropout_p: float = 0.0,
+    scale: float | None = None,
+) -> Tensor[Any, DT, Dev, Any]:
+    """softmax(q @ k.T * scale) @ v, for q (..., T, D), k (..., S, D) and v (..., S, E). `scale` is 1 / sqrt(D).
+
+    The mask broadcasts to (..., T, S), and true keeps. `causal` lines the last query up with the last key, so it is
+    right with a key-value cache. A query that sees no key gives zeros. `dropout_p` drops weights, traced or not.
+
+    >>> zeros, v = tt.zeros((2, 4)), tt.tensor([[1.0], [3.0]])
+    >>> nn.scaled_dot_product_attention(zeros, zeros, v, causal=True).tolist()
+    [[1.0], [2.0]]
+    """
+    name = "scaled_dot_product_attention"
+    _checks.floats(name, q, _checks.tensor(name, k), _checks.tensor(name, v))
+    if mask is not None:
+        _checks.mask(name, q, mask)
+    _shapes.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask))
+    causal = flag(name, "causal", causal)
+    scale = _default_scale(q) if scale is None else real(name, "scale", scale)
+    if probability(name, dropout_p) == 0:
+        return fused.attention(name, q, k, v, mask, causal, scale)
+    batch = _shapes.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    return _weights(q.broadcast_to((*batch, *q.shape[-2:])), k, mask, causal, scale).dropout(dropout_p) @ v
+
+
+def _default_scale(q: AnyTensor) -> float:
+    return 1 / math.sqrt(max(q.shape[-1], 1))
+
+
+def _weights(q: AnyTensor, k: AnyTensor, mask: AnyTensor | None, causal: bool, scale: float) -> AnyTensor:
+    """The attention weights as a tensor, for what the fused kernel cannot do: drop some, or hand them out."""
+    scores = (q * scale) @ k.transpose(-2, -1)
+    if causal:
+        queries, keys = scores.shape[-2:]
+        past = constant(q._device._backend.full((queries, keys), 1, bool_), scores).tril(keys - queries)
+        mask = past if mask is None else mask & past
+    if mask is None:
+        return scores.softmax(-1)
+    hidden = ~mask
+    return scores.masked_fill(hidden, -math.inf).softmax(-1).masked_fill(hidden, 0)  # a row with no key was NaN
+
+
+class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
+    """Project queries (B, T, E) and keys and values (B, S, E), attend in each head, and project the joined heads.
+
+    The batch comes first, and in each mask true keeps: the reverse of PyTorch's layer. `mask` is (T, S), (B, T, S) or
+    (B, heads, T, S), and `key_mask` (B, S) is false at padding. The result is a pair, as in PyTorch: the output, and
+    with `need_weights` the attention weights (B, T, S) averaged over the heads, or else None.
+
+    >>> attention, x = nn.MultiheadAttention(16, 4), tt.randn((2, 5, 16))
+    >>> y, _ = attention(x, x, x, causal=True)
+    >>> y.shape
+    (2, 5, 16)
+    """
+
+    in_proj_weight: Tensor[Shape[Any, Features], FloatDT, NewDev, Weight]
+    in_proj_bias: Tensor[Shape[Any], FloatDT, NewDev, Weight]
+    out_proj: Linear[Features, Features, FloatDT, NewDev]
+
+    def __init__(
+        self,
+        embed_dim: Dim[Features],
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        batch_first: Literal[True] = True,
+    ) -> None:
+        name = "MultiheadAttention"
+        check_batch_first(name, batch_first)
+        _shapes.even_split(name, "embed_dim", embed_dim, "num_heads", num_heads)
+        self.embed_dim, self.num_heads = int(embed_dim), int(num_heads)
+        self.dropout = real(name, "dropout", dropout, 0, 1)
+        stacked: AnyTensor = parameter(zeros((3 * self.embed_dim, self.embed_dim)))  # for q, then k, then v
+        self.in_proj_weight = init.xavier_uniform_(stacked)
+        self.in_proj_bias = optional(filled_parameter((3 * self.embed_dim,), 0.0) if flag(name, "bias", bias) else None)
+        self.out_proj = Linear(embed_dim, embed_dim, bias)
+        if self.out_proj.bias is not None:
+            init.zeros_(self.out_proj.bias)
+
+    def __call__(
+        self,
+        query: Tensor[Shape[B, T, Features], FloatDT, NewDev, Any],
+        key: Tensor[Shape[B, S, Features], FloatDT, NewDev, Any],
+        value: Tensor[Shape[B, S, Features], FloatDT, NewDev, Any],
+        *,
+        mask: Tensor[Any, bool_, NewDev, Any] | None = None,
+        key_mask: Tensor[Shape[B, S], bool_, NewDev, Any] | None = None,
+        causal: bool = False,
+        need_weights: bool = False,
+    ) -> tuple[
+        Tensor[Shape[B, T, Features], FloatDT, NewDev, Any], Tensor[Shape[B, T, S], FloatDT, NewDev, Any] | None
+    ]:
+        name = "MultiheadAttention"
+        self._check(name, query, key, value, mask, key_mask)
+        causal = flag(name, "causal", causal)
+        q, k, v = (self._split_heads(x) for x in self._project(*on_one_tape(query, key, value)))
+        keep = _joined_masks(mask, key_mask)
+        dropout = self.dropout if self.trains_on(q) else 0.0
+        weights = None
+        if flag(name, "need_weights", need_weights) or dropout:
+            weights = _weights(q, k, keep, causal, _default_scale(q)).dropout(dropout)
+            heads = weights @ v
+        else:
+            heads = fused.attention(name, q, k, v, keep, causal, _default_scale(q))
+        output = self.out_proj(heads.transpose(1, 2).flatten(2))
+        return output, weights.mean(1) if need_weights and weights is not None else None
+
+    def _check(self, name: str, query: AnyTensor, key: AnyTensor, value: AnyTensor, *masks: AnyTensor | None) -> None:
+        _checks.floats(name, query, _checks.tensor(name, key), _checks.tensor(name, value), self.in_proj_weight)
+        for mask in masks:
+            if mask is not None:
+                _checks.mask(name, query, mask)
+        _shapes.multihead_attention(
+            name, self.embed_dim, self.num_heads, query.shape, key.shape, value.shape, *map(shape_of, masks)
+        )
+
+    def _project(self, query: AnyTensor, key: AnyTensor, value: AnyTensor) -> tuple[AnyTensor, ...]:
+        name, bias = "MultiheadAttention", self.in_proj_bias
+        if query is key and key is value:
+            return fused.linear(name, query, self.in_proj_weight, bias).chunk(3, -1)
+        biases = (None, None, None) if bias is None else bias.chunk(3)
+        parts = zip((query, key, value), self.in_proj_weight.chunk(3), biases, strict=True)
+        return tuple(fused.linear(name, *part) for part in parts)
+
+    def _split_heads(self, x: AnyTensor) -> AnyTensor:
+        return x.unflatten(2, (self.num_heads, self.embed_dim // self.num_heads)).transpose(1, 2)
+
+    def _settings(self) -> str:
+        return settings(
+            self.embed_dim, self.num_heads, dropout=(self.dropout, 0.0), bias=(self.in_proj_bias is not None, True)
+        )
+
+
+def _joined_masks(mask: AnyTensor | None, key_mask: AnyTensor | None) -> AnyTensor | None:
+    """One mask that broadcasts to (B, heads, T, S)."""
+    if mask is not None and mask.ndim == 3:
+        mask = mask.unsqueeze(1)
+    if key_mask is None:
+        return mask
+    keys = key_mask.unsqueeze(1).unsqueeze(1)
+    return keys if mask is None else mask & keys

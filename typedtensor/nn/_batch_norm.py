@@ -1,0 +1,137 @@
+"""Normalisation of each channel over the batch."""
+
+from __future__ import annotations
+
+import math
+from typing import Generic, TypeVar
+
+from typedtensor import _shapes
+from typedtensor._dtypes import computed_as, int64
+from typedtensor._errors import ShapeError
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.expr import Formula, sqrt
+from typedtensor._kernels.records import Pointwise
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._pointwise import apply
+from typedtensor._ops._record import constant
+from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.creation import full
+from typedtensor._ops.mutable import buffer, writable
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import Args, Bs, Dim, NoTape, Shape, Tp, Weight
+from typedtensor.nn._arguments import flag, optional, real, settings
+from typedtensor.nn._module import Module
+from typedtensor.nn._norms import filled_parameter
+
+N = TypeVar("N", bound=int)
+C = TypeVar("C", bound=int)
+H = TypeVar("H", bound=int)
+W = TypeVar("W", bound=int)
+
+_MOVING_AVERAGE = Formula(lambda old, new, keep, take: keep * old + take * new)
+_INCREMENT = Formula(lambda count: count + 1)
+_INVERSE_DEVIATION = Formula(lambda variance, eps: 1 / sqrt(variance + eps))
+_WITH_FIXED_STATISTICS = Pointwise(
+    lambda x, weight, bias, mean, scale: (x - mean) * scale * weight + bias,
+    lambda x, weight, bias, mean, scale, y: scale * weight,
+    lambda x, weight, bias, mean, scale, y: (x - mean) * scale,
+    lambda x, weight, bias, mean, scale, y: 1,
+)
+
+
+def _filled_buffer(shape: tuple[int, ...], value: float) -> AnyTensor:
+    return buffer(full(shape, value))
+
+
+class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
+    weight: Tensor[Shape[C], FloatDT, NewDev, Weight]
+    bias: Tensor[Shape[C], FloatDT, NewDev, Weight]
+    running_mean: Tensor[Shape[C], FloatDT, NewDev, NoTape]
+    running_var: Tensor[Shape[C], FloatDT, NewDev, NoTape]
+    num_batches_tracked: Tensor[Shape[()], int64, NewDev, NoTape]
+
+    def __init__(self, num_features: Dim[C], eps: float = 1e-5, momentum: float = 0.1, affine: bool = True) -> None:
+        name = type(self).__name__
+        self.num_features = _shapes.integer(name, "num_features", num_features, 0)
+        self.eps = real(name, "eps", eps, 0)
+        self.momentum = real(name, "momentum", momentum, 0, 1)
+        affine = flag(name, "affine", affine)
+        self.weight = optional(filled_parameter((self.num_features,), 1.0) if affine else None)
+        self.bias = optional(filled_parameter((self.num_features,), 0.0) if affine else None)
+        self.running_mean = _filled_buffer((self.num_features,), 0.0)
+        self.running_var = _filled_buffer((self.num_features,), 1.0)
+        self.num_batches_tracked = _filled_buffer((), 0)
+
+    def _normalize(self, name: str, x: AnyTensor) -> AnyTensor:
+        backend = _checks.floats(name, x, self.running_mean)
+        channels = (self.num_features, *[1] * (x.ndim - 2))
+        weight, bias = (None if each is None else each.reshape(channels) for each in (self.weight, self.bias))
+        if not self.trains_on(x):
+            # Copies, so that a training step before this pass's backward() cannot change them.
+            mean = backend.copy(backend.reshape(self.running_mean._data, channels))
+            variance = backend.reshape(self.running_var._data, channels)
+            scale = backend.map(_INVERSE_DEVIATION, variance, self.eps, dtype=computed_as(x.dtype))
+            affine = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
+            operands = (x, *affine, constant(mean, x), constant(scale, x))
+            return apply(name, _WITH_FIXED_STATISTICS, operands, x.shape, x.dtype)
+
+        axes = (0, *range(2, x.ndim))
+        count = math.prod(x.shape[axis] for axis in axes)
+        if count < 2:
+            raise ShapeError(
+                f"{name}: training needs more than one value for each channel, and {_shapes.show(x.shape)} has "
+                f"{count}. Use a larger batch, drop a short last one, or pin the mode with .eval()."
+            )
+        y, mean, variance = fused.norm(name, x, weight, bias, axes, self.eps, center=True)
+        self._update(self.running_mean, mean, 1.0)
+        self._update(self.running_var, variance, count / (count - 1))  # unbiased, as in PyTorch
+        batches = writable(self.num_batches_tracked)
+        backend.elementwise.write(_INCREMENT, (batches,), (batches,))
+        return y
+
+    def _update(self, running: AnyTensor, seen: Buffer, correction: float) -> None:
+        backend, average = running._device._backend, writable(running)
+        operands = (average, backend.reshape(seen, average.shape), 1 - self.momentum, self.momentum * correction)
+        backend.elementwise.write(_MOVING_AVERAGE, operands, (average,))
+
+    def _settings(self) -> str:
+        return settings(
+            self.num_features,
+            eps=(self.eps, 1e-5),
+            momentum=(self.momentum, 0.1),
+            affine=(self.weight is not None, True),
+        )
+
+
+class BatchNorm1d(_BatchNorm[C, FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
+    """Normalise each channel of (N, C) or (N, C, L), then scale and shift it.
+
+    In training, which is when x is traced, it uses the batch's mean and variance and moves its running averages
+    towards them by `momentum`. Otherwise it uses the averages.
+
+    >>> layer = nn.BatchNorm1d(1, eps=0, momentum=0.5)
+    >>> layer(tt.tensor([[1.0], [3.0]]).trace()).tolist()
+    [[-1.0], [1.0]]
+    >>> layer.running_mean.tolist(), layer.running_var.tolist()
+    ([1.0], [1.5])
+    """
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]:
+        _shapes.batch_norm_1d(_checks.tensor("BatchNorm1d", x).shape, self.num_features)
+        return self._normalize("BatchNorm1d", x)
+
+
+class BatchNorm2d(_BatchNorm[C, FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
+    """`BatchNorm1d` for images (N, C, H, W), with statistics over the batch and all pixels.
+
+    >>> nn.BatchNorm2d(1, eps=0)(tt.tensor([[[[1.0, 3.0]]]]).trace()).tolist()
+    [[[[-1.0, 1.0]]]]
+    """
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]:
+        _shapes.layer_input("BatchNorm2d", _checks.tensor("BatchNorm2d", x).shape, "N", self.num_features, "H", "W")
+        return self._normalize("BatchNorm2d", x)

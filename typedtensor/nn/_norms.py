@@ -1,0 +1,148 @@
+"""Normalisation within each example: (x - mean) / sqrt(variance + eps) * weight + bias, with the biased variance."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+from typedtensor import _shapes
+from typedtensor._dtypes import float64
+from typedtensor._errors import ShapeError
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.creation import full
+from typedtensor._ops.mutable import parameter
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import Args, Bs, Dim, Shape, Tp, Weight
+from typedtensor.nn._arguments import flag, optional, real, settings
+from typedtensor.nn._module import Module
+
+N = TypeVar("N", bound=int)
+C = TypeVar("C", bound=int)
+Features = TypeVar("Features", bound=int, default=Any)  # Any where a tuple of sizes is given
+
+
+def filled_parameter(shape: tuple[int, ...], value: float) -> AnyTensor:
+    return parameter(full(shape, value))
+
+
+def _trailing_sizes(name: str, normalized_shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    sizes = _shapes.integers(name, "normalized_shape", normalized_shape, 1)
+    if not sizes:
+        raise ShapeError(f"{name}: normalized_shape needs at least one size")
+    return sizes
+
+
+def _trailing_axes(name: str, x: AnyTensor, sizes: tuple[int, ...]) -> tuple[int, ...]:
+    shape = _checks.tensor(name, x)._data.shape
+    if shape[-len(sizes) :] != sizes:
+        _shapes.layer_input(name, shape, "...", *sizes)  # raises; the test above is quicker
+    return tuple(range(len(shape) - len(sizes), len(shape)))
+
+
+class LayerNorm(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
+    """Give the last axis, or the last few, mean 0 and variance 1, then scale and shift each element.
+
+    >>> nn.LayerNorm(2, eps=0)(tt.tensor([[1.0, 3.0], [10.0, 0.0]])).tolist()
+    [[-1.0, 1.0], [1.0, -1.0]]
+    """
+
+    weight: Tensor[Any, FloatDT, NewDev, Weight]
+    bias: Tensor[Any, FloatDT, NewDev, Weight]
+
+    def __init__(
+        self,
+        normalized_shape: Dim[Features] | tuple[int, ...],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        self.normalized_shape = _trailing_sizes("LayerNorm", normalized_shape)
+        self.eps = real("LayerNorm", "eps", eps, 0)
+        scaled = flag("LayerNorm", "elementwise_affine", elementwise_affine)
+        shifted = flag("LayerNorm", "bias", bias) and scaled
+        self.weight = optional(filled_parameter(self.normalized_shape, 1.0) if scaled else None)
+        self.bias = optional(filled_parameter(self.normalized_shape, 0.0) if shifted else None)
+
+    def __call__(
+        self, x: Tensor[Shape[*Bs, Features], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[*Bs, Features], FloatDT, NewDev, Tp]:
+        axes = _trailing_axes("LayerNorm", x, self.normalized_shape)
+        return fused.norm("LayerNorm", x, self.weight, self.bias, axes, self.eps, center=True)[0]
+
+    def _settings(self) -> str:
+        scaled, shifted = self.weight is not None, self.bias is not None
+        sizes = self.normalized_shape if len(self.normalized_shape) > 1 else self.normalized_shape[0]
+        others = settings(eps=(self.eps, 1e-5), elementwise_affine=(scaled, True), bias=(shifted, scaled))
+        return f"{sizes}, {others}" if others else str(sizes)
+
+
+class RMSNorm(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
+    """x / sqrt(mean(x ** 2) + eps) * weight, on the last axis or the last few.
+
+    With no `eps` it is the machine epsilon of the dtype that the layer computes in, as in PyTorch.
+
+    >>> nn.RMSNorm(4, eps=0)(tt.tensor([0.0, 0.0, 0.0, 6.0])).tolist()
+    [0.0, 0.0, 0.0, 2.0]
+    """
+
+    weight: Tensor[Any, FloatDT, NewDev, Weight]
+
+    def __init__(
+        self,
+        normalized_shape: Dim[Features] | tuple[int, ...],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+    ) -> None:
+        self.normalized_shape = _trailing_sizes("RMSNorm", normalized_shape)
+        self.eps = None if eps is None else real("RMSNorm", "eps", eps, 0)
+        scaled = flag("RMSNorm", "elementwise_affine", elementwise_affine)
+        self.weight = optional(filled_parameter(self.normalized_shape, 1.0) if scaled else None)
+
+    def __call__(
+        self, x: Tensor[Shape[*Bs, Features], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[*Bs, Features], FloatDT, NewDev, Tp]:
+        axes = _trailing_axes("RMSNorm", x, self.normalized_shape)
+        machine_epsilon = 2.0**-52 if x._data.dtype is float64 else 2.0**-23
+        eps = machine_epsilon if self.eps is None else self.eps
+        return fused.norm("RMSNorm", x, self.weight, None, axes, eps, center=False)[0]
+
+    def _settings(self) -> str:
+        sizes = self.normalized_shape if len(self.normalized_shape) > 1 else self.normalized_shape[0]
+        others = settings(eps=(self.eps, None), elementwise_affine=(self.weight is not None, True))
+        return f"{sizes}, {others}" if others else str(sizes)
+
+
+class GroupNorm(Module[FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
+    """Normalise each group of channels of (N, C, ...) within each example, then scale and shift each channel.
+
+    >>> nn.GroupNorm(2, 4, eps=0)(tt.tensor([[1.0, 3.0, 10.0, 0.0]])).tolist()
+    [[-1.0, 1.0, 1.0, -1.0]]
+    """
+
+    weight: Tensor[Shape[C], FloatDT, NewDev, Weight]
+    bias: Tensor[Shape[C], FloatDT, NewDev, Weight]
+
+    def __init__(self, num_groups: int, num_channels: Dim[C], eps: float = 1e-5, affine: bool = True) -> None:
+        _shapes.even_split("GroupNorm", "num_channels", num_channels, "num_groups", num_groups)
+        self.num_groups, self.num_channels = int(num_groups), int(num_channels)
+        self.eps = real("GroupNorm", "eps", eps, 0)
+        affine = flag("GroupNorm", "affine", affine)
+        self.weight = optional(filled_parameter((self.num_channels,), 1.0) if affine else None)
+        self.bias = optional(filled_parameter((self.num_channels,), 0.0) if affine else None)
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]:
+        shape = _shapes.layer_input("GroupNorm", _checks.tensor("GroupNorm", x).shape, "N", self.num_channels, "...")
+        groups = (self.num_groups, self.num_channels // self.num_groups)
+        weight, bias = (None if each is None else each.reshape(*groups, 1) for each in (self.weight, self.bias))
+        grouped = x.reshape(shape[0], *groups, math.prod(shape[2:]))
+        return fused.norm("GroupNorm", grouped, weight, bias, (2, 3), self.eps, center=True)[0].reshape(shape)
+
+    def _settings(self) -> str:
+        return settings(
+            self.num_groups, self.num_channels, eps=(self.eps, 1e-5), affine=(self.weight is not None, True)
+        )

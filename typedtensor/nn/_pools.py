@@ -1,0 +1,145 @@
+"""Layers that resize images (N, C, H, W). Each size is an int or a (height, width) pair."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Literal, TypeVar
+
+from typedtensor import _shapes
+from typedtensor._errors import ShapeError
+from typedtensor._ops import _checks
+from typedtensor._tensor import Tensor
+from typedtensor._types import DT, Args, Dev, Shape, Tp
+from typedtensor.nn._arguments import choice, flag, settings
+from typedtensor.nn._module import Module
+
+N = TypeVar("N", bound=int)
+C = TypeVar("C", bound=int)
+
+
+class _Pool2d(Module, Generic[Args]):
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, int],
+        stride: int | tuple[int, int] | None = None,
+        padding: int | tuple[int, int] = 0,
+    ) -> None:
+        name = type(self).__name__
+        self.kernel_size = _shapes.pair(name, "kernel_size", kernel_size, 1)
+        self.stride = self.kernel_size if stride is None else _shapes.pair(name, "stride", stride, 1)
+        self.padding = _shapes.pair(name, "padding", padding, 0)
+        _shapes.pool2d(name, (1, 1, *self.kernel_size), kernel_size, stride, padding)  # refuses too much padding
+
+    def _settings(self) -> str:
+        return settings(self.kernel_size, stride=(self.stride, self.kernel_size), padding=(self.padding, 0))
+
+
+class MaxPool2d(_Pool2d[Args]):
+    """The maximum of each window. The stride is by default the window's size.
+
+    >>> nn.MaxPool2d(2)(tt.arange(8.0).reshape(1, 1, 2, 4)).tolist()
+    [[[[5.0, 7.0]]]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
+        return _checks.tensor("MaxPool2d", x).max_pool2d(self.kernel_size, self.stride, self.padding)
+
+
+class AvgPool2d(_Pool2d[Args]):
+    """The mean of each window. The stride is by default the window's size, and padding counts as zeros.
+
+    >>> nn.AvgPool2d(2)(tt.arange(8.0).reshape(1, 1, 2, 4)).tolist()
+    [[[[2.5, 4.5]]]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
+        return _checks.tensor("AvgPool2d", x).avg_pool2d(self.kernel_size, self.stride, self.padding)
+
+
+class _AdaptivePool2d(Module, Generic[Args]):
+    def __init__(self, output_size: int | tuple[int, int]) -> None:
+        self.output_size = _shapes.pair(type(self).__name__, "output_size", output_size, 1)
+
+    def _settings(self) -> str:
+        return settings(self.output_size)
+
+
+class AdaptiveMaxPool2d(_AdaptivePool2d[Args]):
+    """The maxima of windows that are chosen to give `output_size`, whatever the input's size.
+
+    >>> nn.AdaptiveMaxPool2d(2)(tt.zeros((1, 3, 5, 7))).shape
+    (1, 3, 2, 2)
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
+        return _checks.tensor("AdaptiveMaxPool2d", x).adaptive_max_pool2d(self.output_size)
+
+
+class AdaptiveAvgPool2d(_AdaptivePool2d[Args]):
+    """The means of windows that are chosen to give `output_size`, whatever the input's size.
+
+    >>> nn.AdaptiveAvgPool2d(1)(tt.zeros((1, 3, 5, 7))).shape
+    (1, 3, 1, 1)
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
+        return _checks.tensor("AdaptiveAvgPool2d", x).adaptive_avg_pool2d(self.output_size)
+
+
+class GlobalMaxPool2d(Module):
+    """The maximum of each channel, as (N, C).
+
+    >>> nn.GlobalMaxPool2d()(tt.arange(8.0).reshape(1, 2, 2, 2)).tolist()
+    [[3.0, 7.0]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C], DT, Dev, Tp]:
+        _shapes.layer_input("GlobalMaxPool2d", _checks.tensor("GlobalMaxPool2d", x).shape, "N", "C", "H", "W")
+        return x.adaptive_max_pool2d(1).flatten(1)
+
+
+class GlobalAvgPool2d(Module):
+    """The mean of each channel, as (N, C).
+
+    >>> nn.GlobalAvgPool2d()(tt.arange(8.0).reshape(1, 2, 2, 2)).tolist()
+    [[1.5, 5.5]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C], DT, Dev, Tp]:
+        _shapes.layer_input("GlobalAvgPool2d", _checks.tensor("GlobalAvgPool2d", x).shape, "N", "C", "H", "W")
+        return x.adaptive_avg_pool2d(1).flatten(1)
+
+
+class Upsample(Module, Generic[Args]):
+    """Resize images to a `size`, or by a whole `scale_factor`.
+
+    >>> nn.Upsample(scale_factor=2)(tt.tensor([[[[1.0, 2.0]]]])).tolist()
+    [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
+    """
+
+    def __init__(
+        self,
+        size: int | tuple[int, int] | None = None,
+        scale_factor: int | tuple[int, int] | None = None,
+        mode: Literal["nearest", "bilinear"] = "nearest",
+        align_corners: bool = False,
+    ) -> None:
+        name = "Upsample"
+        if (size is None) == (scale_factor is None):
+            raise ShapeError(f"{name}: give either size or scale_factor")
+        self.size = None if size is None else _shapes.pair(name, "size", size, 1)
+        self.scale_factor = None if scale_factor is None else _shapes.pair(name, "scale_factor", scale_factor, 1)
+        self.mode: Literal["nearest", "bilinear"] = choice(name, "mode", mode, "nearest", "bilinear")
+        self.align_corners = flag(name, "align_corners", align_corners)
+        if mode == "nearest" and align_corners:
+            raise ValueError(f'{name}: align_corners is only for mode="bilinear"')
+
+    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
+        return _checks.tensor("Upsample", x).upsample2d(self.scale_factor, self.size, self.mode, self.align_corners)
+
+    def _settings(self) -> str:
+        return settings(
+            size=(self.size, None),
+            scale_factor=(self.scale_factor, None),
+            mode=(self.mode, "nearest"),
+            align_corners=(self.align_corners, False),
+        )

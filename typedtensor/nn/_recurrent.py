@@ -1,0 +1,154 @@
+"""Recurrent layers over whole sequences (B, T, features). The batch comes first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, Literal, TypeVar
+
+from typedtensor import _shapes
+from typedtensor._ops import _checks, fused
+from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.join import concat, stack
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._types import Args, Dim, Shape, Weight
+from typedtensor.nn._arguments import check_batch_first, flag, real, settings
+from typedtensor.nn._cells import State, gate_parameters, gru_step, lstm_step, starting_point
+from typedtensor.nn._module import Module
+
+B = TypeVar("B", bound=int)
+T = TypeVar("T", bound=int)
+In = TypeVar("In", bound=int)
+Hidden = TypeVar("Hidden", bound=int)
+
+_Step = Callable[[AnyTensor, AnyTensor, State], State]
+
+
+def _suffix(layer: int, backwards: bool) -> str:
+    return f"_l{layer}_reverse" if backwards else f"_l{layer}"
+
+
+class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, NewDev]):
+    _gates: int
+    # The first layer's parameters. The others' names end in _l1, _l2 and so on, and in _reverse.
+    weight_ih_l0: Tensor[Shape[Any, In], FloatDT, NewDev, Weight]
+    weight_hh_l0: Tensor[Shape[Any, Hidden], FloatDT, NewDev, Weight]
+    bias_ih_l0: Tensor[Shape[Any], FloatDT, NewDev, Weight]
+    bias_hh_l0: Tensor[Shape[Any], FloatDT, NewDev, Weight]
+
+    def __init__(
+        self,
+        input_size: Dim[In],
+        hidden_size: Dim[Hidden],
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: Literal[True] = True,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+    ) -> None:
+        name = type(self).__name__
+        check_batch_first(name, batch_first)
+        self.input_size = _shapes.integer(name, "input_size", input_size, 0)
+        self.hidden_size = _shapes.integer(name, "hidden_size", hidden_size, 1)
+        self.num_layers = _shapes.integer(name, "num_layers", num_layers, 1)
+        self.dropout = real(name, "dropout", dropout, 0, 1)
+        self.bidirectional = flag(name, "bidirectional", bidirectional)
+        bias = flag(name, "bias", bias)
+        for layer in range(self.num_layers):
+            inputs = self.hidden_size * len(self._directions()) if layer else self.input_size
+            for backwards in self._directions():
+                for attribute, value in gate_parameters(self._gates, inputs, self.hidden_size, bias).items():
+                    setattr(self, attribute + _suffix(layer, backwards), value)
+
+    def _directions(self) -> tuple[bool, ...]:
+        return (False, True) if self.bidirectional else (False,)
+
+    def _run(self, name: str, step: _Step, x: AnyTensor, given: object, parts: int) -> tuple[AnyTensor, State]:
+        _checks.floats(name, x, self.weight_ih_l0)
+        _, shape = _shapes.recurrent(
+            name, x.shape, self.input_size, self.hidden_size, self.num_layers, self.bidirectional
+        )
+        x, start = starting_point(name, x, given, parts, shape)
+        ends: list[State] = []
+        for layer in range(self.num_layers):
+            if layer and self.trains_on(x):
+                x = x.dropout(self.dropout)
+            outputs = []
+            for backwards in self._directions():
+                output, end = self._scan(name, step, x, [part[len(ends)] for part in start], layer, backwards)
+                outputs.append(output)
+                ends.append(end)
+            x = concat(outputs, 2) if self.bidirectional else outputs[0]
+        return x, [stack(part) for part in zip(*ends, strict=True)]
+
+    def _scan(
+        self, name: str, step: _Step, x: AnyTensor, state: State, layer: int, backwards: bool
+    ) -> tuple[AnyTensor, State]:
+        """One layer in one direction: h at every step, and the last state."""
+        weight_ih, weight_hh, bias_ih, bias_hh = (
+            getattr(self, attribute + _suffix(layer, backwards))
+            for attribute in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        )
+        # The inputs do not depend on the state, so one product serves every step.
+        inputs = list(fused.linear(name, x, weight_ih, bias_ih).transpose(0, 1))
+        outputs = []
+        for from_input in reversed(inputs) if backwards else inputs:
+            state = step(from_input, fused.linear(name, state[0], weight_hh, bias_hh), state)
+            outputs.append(state[0])
+        return stack(outputs[::-1] if backwards else outputs, 1), state
+
+    def _settings(self) -> str:
+        return settings(
+            self.input_size,
+            self.hidden_size,
+            num_layers=(self.num_layers, 1),
+            bias=(self.bias_ih_l0 is not None, True),
+            dropout=(self.dropout, 0.0),
+            bidirectional=(self.bidirectional, False),
+        )
+
+
+class GRU(_Recurrent[In, Hidden, Args, FloatDT, NewDev]):
+    """Gated recurrent units. It gives the top layer's output at every step, and the last state.
+
+    The output is (B, T, directions * hidden). The state is (layers * directions, B, hidden), and zeros by default.
+    `dropout` acts between layers.
+
+    >>> output, h = nn.GRU(3, 8, num_layers=2)(tt.randn((4, 5, 3)))
+    >>> output.shape, h.shape
+    ((4, 5, 8), (2, 4, 8))
+    """
+
+    _gates = 3
+
+    def __call__(
+        self,
+        x: Tensor[Shape[B, T, In], FloatDT, NewDev, Any],
+        state: Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any] | None = None,
+    ) -> tuple[Tensor[Shape[B, T, Any], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]]:
+        output, (h,) = self._run("GRU", gru_step, x, state, 1)
+        return output, h
+
+
+class LSTM(_Recurrent[In, Hidden, Args, FloatDT, NewDev]):
+    """Long short-term memory. It is called like a `GRU`, but its state is a pair (h, c).
+
+    >>> output, (h, c) = nn.LSTM(3, 8, bidirectional=True)(tt.randn((4, 5, 3)))
+    >>> output.shape, h.shape, c.shape
+    ((4, 5, 16), (2, 4, 8), (2, 4, 8))
+    """
+
+    _gates = 4
+
+    def __call__(
+        self,
+        x: Tensor[Shape[B, T, In], FloatDT, NewDev, Any],
+        state: tuple[
+            Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]
+        ]
+        | None = None,
+    ) -> tuple[
+        Tensor[Shape[B, T, Any], FloatDT, NewDev, Any],
+        tuple[Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]],
+    ]:
+        output, (h, c) = self._run("LSTM", lstm_step, x, state, 2)
+        return output, (h, c)
