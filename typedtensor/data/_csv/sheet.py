@@ -90,10 +90,9 @@ def _plausibility(sheet: Sheet) -> float:
     score = 0.0
     try:
         for row in itertools.islice(sheet.rows(), _SAMPLE_ROWS):
-            filled = [cell for cell in row.cells if cell][:_SAMPLE_COLUMNS]
-            numbers = sum(map(is_number, filled)) / len(filled)
-            # Cutting a row at all counts for a little, and so does a number that stands alone.
-            score += numbers + 0.001 if len(row.cells) > 1 else numbers * 0.01
+            if len(row.cells) > 1:  # which counts for a little by itself
+                filled = [cell for cell in row.cells if cell][:_SAMPLE_COLUMNS]
+                score += 0.001 + sum(map(is_number, filled)) / len(filled)
     except FormatError:
         pass  # the quotes do not fit this delimiter; if it wins even so, reading the rows reports them
     return score
