@@ -93,3 +93,11 @@ def test_centered_rmsprop_survives_a_steady_gradient():
     for _ in range(40):
         step_with(optimizer, w, np.linspace(0.1, 3, 50))
     assert w.isfinite().all()
+
+
+def test_momentum_dies_out_and_does_not_stick_at_a_subnormal():
+    w = nn.parameter(tt.zeros((1,), device=Reference()))
+    optimizer = optim.SGD([w], momentum=0.9)
+    for grad in [1e-36] + [0.0] * 200:
+        step_with(optimizer, w, [grad])
+    assert optimizer.state_dict()["state.0.momentum_buffer"].item() == 0

@@ -239,6 +239,7 @@ def test_accumulated_gradients_are_those_of_the_whole_batch(device):
         (lambda w: optim.SGD([w], loss_scale="dynamic"), TypeError, "DynamicScale"),
         (lambda w: optim.SGD([w], loss_scale=optim.DynamicScale(), repair_gradients=True), ValueError, "hide"),
         (lambda w: optim.SGD([w, parameter(1.0, Reference())], loss_scale=2), tt.DeviceError, "one device"),
+        (lambda w: optim.SGD([w, parameter(1.0, Reference())]).move_state(tt.Cpu()), tt.DeviceError, "several"),
         (lambda w: optim.SGD([w], weight_limit=0), ValueError, "weight_limit"),
         (lambda w: optim.Adam([w], betas=0.9), TypeError, "pair"),
         (lambda w: optim.Adam([w], betas=(0.9, 1.0)), ValueError, "below 1"),

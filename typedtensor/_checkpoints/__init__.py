@@ -8,7 +8,7 @@ import numpy as np
 
 from typedtensor._checkpoints import file_format
 from typedtensor._checkpoints.contents import Contents, Model, Optimizers
-from typedtensor._checkpoints.files import FilePath, opened, write
+from typedtensor._checkpoints.files import FilePath, checked_path, opened, write
 from typedtensor._devices import Cpu
 from typedtensor._errors import FormatError, ShapeError
 from typedtensor._ops.interop import from_stored, stored_values
@@ -33,6 +33,7 @@ def save(path: FilePath, model: Model, optimizer: Optimizers = None) -> None:
     ...     {name: x.shape for name, x in tt.read_tensors(path).items()}
     {'bias': (2,), 'weight': (2, 3)}
     """
+    path = checked_path(path)
     tensors = Contents("save", model, optimizer).tensors()
     stored = {name: np.asarray(stored_values(x), order="C") for name, x in tensors.items()}
     write(path, {name: (stored[name], x.dtype) for name, x in tensors.items()}, file_format.metadata(stored))
@@ -53,6 +54,7 @@ def load(path: FilePath, model: Model, optimizer: Optimizers = None) -> None:
     >>> fresh.weight.tolist() == trained.weight.tolist()
     True
     """
+    path = checked_path(path)
     contents = Contents("load", model, optimizer)
     contents.check_writable()
     with opened(path) as file:

@@ -58,7 +58,7 @@ def _library() -> Any:  # Any: its stubs leave most signatures untyped
     return safetensors
 
 
-def _path(path: FilePath) -> Path:
+def checked_path(path: FilePath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"the file's path comes first, as a str or a Path, and this is a {type(path).__name__}")
     found = Path(path)
@@ -109,7 +109,7 @@ class Reader:
 
 @contextmanager
 def opened(path: FilePath) -> Iterator[Reader]:
-    library, path = _library(), _path(path)
+    library, path = _library(), checked_path(path)
     while True:
         with path.open("rb") as file:
             try:
@@ -136,7 +136,7 @@ def _diagnose(file: io.BufferedReader, error: Exception) -> str:
 
 def write(path: FilePath, tensors: Mapping[str, Stored], metadata: dict[str, str]) -> None:
     """Write row-major arrays, which the library takes by their addresses alone."""
-    library, path = _library(), _path(path)
+    library, path = _library(), checked_path(path)
     specs = {
         name: library.TensorSpec(
             dtype=dtype.__name__.rstrip("_"), shape=array.shape, data_ptr=array.ctypes.data, data_len=array.nbytes

@@ -5,6 +5,9 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import time
+from contextlib import suppress
+from functools import cache
 from types import TracebackType
 from typing import TypeVar
 
@@ -20,16 +23,40 @@ _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 _EXIT = "the end of the program"
 
 
+def _launched_size() -> int | None:
+    """How many ranks the launcher has started, or None under PMIx, which does not say."""
+    sizes = (int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ)
+    return next(sizes, None if "PMIX_RANK" in os.environ else 1)
+
+
+def leave_at_exit() -> None:
+    """Tell the other ranks when this one ends, even before `init`. MPI would wait for it for good."""
+    if _launched_size() == 1:
+        return
+    # A rank's child processes inherit the launcher's variables, and must not speak for it.
+    rank_process = os.environ.setdefault("TYPEDTENSOR_RANK_PID", str(os.getpid()))
+
+    def leave() -> None:
+        if rank_process == str(os.getpid()):
+            with suppress(ImportError, RuntimeError):  # no MPI to tell, which `init` reports
+                if connection := connect():
+                    connection.leave()
+
+    atexit.register(leave)
+
+
+@cache
 def connect() -> Connection | None:
     """The connection, or None if this process is alone."""
-    launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), None)
-    # PMIx tells a process its rank alone.
-    if launched == 1 or (launched is None and "PMIX_RANK" not in os.environ):
+    launched = _launched_size()
+    if launched == 1:
         return None
     try:
         from mpi4py import MPI
     except ImportError as error:
         raise ImportError("several ranks were launched, which needs mpi4py: pip install mpi4py mpich") from error
+    if MPI.Is_finalized():
+        raise RuntimeError("MPI has been finalized already")
     if launched not in (None, MPI.COMM_WORLD.size):
         raise RuntimeError(
             f"{launched} ranks were launched, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec of the MPI library"
@@ -50,7 +77,6 @@ class Connection:
         self.rank, self.size = self._comm.rank, self._comm.size
         self._report = sys.excepthook
         sys.excepthook = self._fail
-        atexit.register(self._leave)
         self._share_cores()
 
     def _share_cores(self) -> None:
@@ -89,8 +115,8 @@ class Connection:
             if self._is_live():
                 self._abort(f"rank {self.rank} has failed")
 
-    def _leave(self) -> None:
-        # sys.exit passes no hook, and MPI would then wait for good for ranks that are waiting for this one.
+    def leave(self) -> None:
+        """Wait for the others to end too, and end the job if they are waiting for something else."""
         if self._is_live():
             try:
                 self.meet(_EXIT, None)
@@ -101,5 +127,6 @@ class Connection:
         try:
             sys.stdout.flush()
             print(f"typedtensor: ending the job, since {reason}", file=sys.stderr, flush=True)
+            time.sleep(0.2)  # an abort drops the output that the launcher has not yet passed on
         finally:
             self._mpi.COMM_WORLD.Abort(1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -88,7 +87,7 @@ class World:
         if not isinstance(grads, Gradients):
             raise TypeError(f"average: expected Gradients, got {type(grads).__name__}")
         weight = non_negative("average: weight", weight)
-        ghosts = [_checks.tensor("average", x)._ghost for x in parameters]
+        ghosts = list(dict.fromkeys(_checks.tensor("average", x)._ghost for x in parameters))
         own = grads._buffers
         if self._connection is None:
             return gradients_from({ghost: own[ghost] for ghost in ghosts if ghost in own})
@@ -129,9 +128,8 @@ class World:
         return f"<World: rank {self.rank} of {self.size}>"
 
 
-@cache
 def init() -> World:
-    """Join the ranks that `mpiexec` started, or be a world of one. From here on, a rank that fails ends the job.
+    """Join the ranks that `mpiexec` started, or be a world of one.
 
     >>> from typedtensor import distributed
     >>> world, model = distributed.init(), nn.Linear(3, 1)

@@ -251,6 +251,8 @@ class Optimizer:
     def move_state(self, device: Device) -> None:
         """Move the state in place, to free the parameters' device for a while. It must be back before the next step."""
         device = _checks.device_or_cpu("move_state", device)
+        if len({slot.parameter.device for slot in self._slots}) > 1:
+            raise DeviceError("move_state: the parameters are on several devices, so the state could not come back")
         tensors = [x for x in State(self).on_device if x.device is not device]
         moved = [device._backend.copy(x.to(device)._data) for x in tensors]
         with uninterrupted():

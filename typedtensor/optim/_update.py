@@ -3,9 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from typedtensor._dtypes import DType, computed_as
+from typedtensor._dtypes import DType, computed_as, float32
 from typedtensor._kernels.expr import POSITION, Expr, Formula, cast, equal, isfinite, maximum, minimum, where
 from typedtensor.optim._rules import Rule
+
+_SMALLEST_NORMAL = 2.0**-126
 
 
 class Update(NamedTuple):
@@ -67,6 +69,10 @@ def _step(update: Update, weight: Expr, grad: Expr, lr: Expr, state: dict[str, E
     elif update.weight_decay:
         grad = grad + update.weight_decay * weight
     weight = weight - lr * update.rule.direction(grad, state, factors)
+    if computed_as(update.dtype) is float32:
+        # Once a gradient has gone to 0 its averages would stick at a subnormal number, which processors are slow at.
+        for name in update.rule.state:
+            state[name] = where(abs(state[name]) < _SMALLEST_NORMAL, 0, state[name])
     if update.weight_limit is not None:
         weight = minimum(maximum(weight, -update.weight_limit), update.weight_limit)
     return weight

@@ -1,0 +1,70 @@
+"""Two real ranks on this machine."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import typedtensor as tt
+from tests.compare import assert_close
+from tests.distributed.programs import train
+from typedtensor import distributed
+
+TIMEOUT = 180  # seconds, which leaves room to build the kernels on a busy machine
+
+
+def launch(program, folder):
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    if not (mpiexec and importlib.util.find_spec("mpi4py")):
+        required = "mpi" in os.environ.get("TYPEDTENSOR_REQUIRE", "").split(",")
+        (pytest.fail if required else pytest.skip)("several ranks need MPI: pip install mpi4py mpich")
+    command = [mpiexec, "-n", "2", sys.executable, "-m", "tests.distributed.programs", program, folder]
+    root = Path(__file__).parents[2]
+    with subprocess.Popen(
+        command, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as job:
+        try:
+            output, _ = job.communicate(timeout=TIMEOUT)
+        except subprocess.TimeoutExpired:
+            job.terminate()  # which mpiexec passes on to the ranks, as it could not a kill
+            pytest.fail(f"the job hung:\n{job.communicate(timeout=30)[0]}")
+    return job.returncode, output
+
+
+@pytest.mark.parametrize("program", ["train", pytest.param("train_compiled", marks=pytest.mark.slow)])
+def test_two_ranks_match_one_process(tmp_path, program):
+    train(distributed.init(), tmp_path)
+    alone = tt.read_tensors(tmp_path / "rank0")
+    status, output = launch(program, tmp_path)
+    assert status == 0, output
+    first, second = tt.read_tensors(tmp_path / "rank0"), tt.read_tensors(tmp_path / "rank1")
+    for name, expected in alone.items():
+        assert first[name].tolist() == second[name].tolist(), name
+        assert_close(first[name], expected, 2e-6, name)
+
+
+def test_missing_gradients_overflows_and_shared_errors(tmp_path):
+    status, output = launch("details", tmp_path)
+    assert status == 0, output
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["passed0", "passed1"]
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("raises", "ZeroDivisionError"),
+        ("raises_before_init", "ZeroDivisionError"),
+        ("exits", "rank 1 is at the end of the program"),
+        ("leaves_early", "rank 1 is at the end of the program"),
+        ("is_killed", ""),
+    ],
+)
+def test_a_rank_that_fails_ends_the_job(tmp_path, program, words):
+    status, output = launch(program, tmp_path)
+    assert status != 0
+    assert words in output
+    assert not (tmp_path / "passed").exists()
