@@ -82,9 +82,8 @@ def test_cublas_reads_transposed_and_sliced_batches_where_they_lie(shim_state, f
     a = make.normal(3, 8, 8).narrow(1, 1, 4).narrow(2, 2, 4)
     b = make.normal(3, 6, 4).transpose() if flip_b else make.normal(3, 4, 6)
     a = a.transpose() if flip_a else a
-    with backend.queue.recording() as steps:
-        y = backend.matmul.forward(a, b)
-    assert len(steps) == 1
+    y = backend.matmul.forward(a, b)
+    assert shim_state.last_gemm.batch == 3
     assert (b.memory.ptr, a.memory.ptr + 4 * a.offset) == (shim_state.last_gemm.A, shim_state.last_gemm.B)
     np.testing.assert_allclose(values_of(backend, y), values_of(backend, a) @ values_of(backend, b), atol=1e-5)
 

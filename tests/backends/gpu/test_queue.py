@@ -1,4 +1,4 @@
-"""Launches, their recording, and the errors that a device meets."""
+"""Launches, and the errors that a device meets."""
 
 import gc
 import weakref
@@ -44,19 +44,6 @@ def test_the_device_works_after_running_out_of_memory(backend):
         with pytest.raises(MemoryError, match=rf":0 is out of memory: a float32 tensor of shape \({size},\) needs"):
             backend.memory.empty((size,), float32)
     assert values_of(backend, backend.full((2,), 3, float32)).tolist() == [3, 3]
-
-
-def test_recorded_steps_run_again_with_other_numbers(backend):
-    x = Maker(backend).of([[1, 2], [3, 4]])
-    with backend.queue.recording() as steps:
-        y = backend.matmul.forward(backend.map(MULTIPLY.value, x, 1.0), x)
-    backend.map(MULTIPLY.value, x, 5.0)  # not recorded
-    assert values_of(backend, y).tolist() == [[7, 10], [15, 22]]
-    first, *rest = steps
-    first.command(first.buffers, [2.0])
-    for command, buffers, numbers in rest:
-        command(buffers, numbers)
-    assert values_of(backend, y).tolist() == [[14, 20], [30, 44]]
 
 
 def test_new_small_shapes_and_layouts_build_no_kernel(backend, monkeypatch):

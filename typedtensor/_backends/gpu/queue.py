@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,18 +26,6 @@ Planner = Callable[..., Kernel | Command]
 
 MAX_VECTOR = 8  # elements; a plan may depend on an offset's remainder by this
 _MAX_PLANS = 1 << 14
-
-
-class Step(NamedTuple):
-    """`command(buffers, numbers)` does the work again."""
-
-    command: Command
-    buffers: Sequence[Buffer]
-    numbers: Sequence[float]
-
-
-class _Recording(threading.local):
-    steps: list[Step] | None = None
 
 
 class Faults:
@@ -101,7 +88,6 @@ class Queue:
         self._commands: dict[object, Command] = {}
         self._built: dict[str, Start] = {}
         self._building = threading.Lock()
-        self._recording = _Recording()
 
     def run(
         self,
@@ -111,11 +97,7 @@ class Queue:
         numbers: Sequence[float] = (),
     ) -> None:
         """Queue what `planner` makes of these buffers."""
-        command = self.command(planner, buffers, options)
-        steps = self._recording.steps
-        if steps is not None:
-            steps.append(Step(command, buffers, numbers))
-        command(buffers, numbers)
+        self.command(planner, buffers, options)(buffers, numbers)
 
     def command(self, planner: Planner, buffers: Sequence[Buffer], options: tuple[object, ...]) -> Command:
         """What `run` would queue, which is worked out once for each set of layouts."""
@@ -127,17 +109,6 @@ class Queue:
             plan = planner(self.hardware, buffers, *options)
             command = self._commands[key] = self._prepare(plan) if isinstance(plan, Kernel) else plan
         return command
-
-    @contextmanager
-    def recording(self) -> Iterator[list[Step]]:
-        """Also list the work that this thread queues in the block. The list keeps its buffers alive."""
-        outer = self._recording.steps
-        steps: list[Step] = []
-        self._recording.steps = steps
-        try:
-            yield steps
-        finally:
-            self._recording.steps = outer
 
     def _prepare(self, kernel: Kernel) -> Command:
         source, layout, head = kernel.render()

@@ -1,0 +1,77 @@
+"""A whole model on a GPU device."""
+
+import numpy as np
+import pytest
+
+import typedtensor as tt
+from tests.backends.gpu.needs import if_present
+from tests.devices import open_device
+from typedtensor import nn, optim
+
+
+@pytest.fixture(params=["opencl", *if_present("cuda"), pytest.param("cuda-shim", marks=pytest.mark.slow)])
+def gpu(request):
+    return open_device(request.param)
+
+
+def trainer(device):
+    """A model with convolution, running statistics and dropout, and a function that trains it one step."""
+    tt.manual_seed(1)
+    layers = [nn.Conv2d(1, 4, 3, bias=False), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    model = nn.Sequential(*layers, nn.Dropout(0.25), nn.Linear(36, 3)).to(device)
+    optimizer = optim.Adam(model.parameters(), lr=0.01)
+    images, labels = tt.rand((8, 1, 8, 8), device=device), tt.tensor([0, 1, 2, 0, 1, 2, 0, 1], device=device)
+
+    def step():
+        loss = nn.cross_entropy(model(images.trace()), labels)
+        optimizer.backward_step(loss)
+        return loss.detach()
+
+    return model, optimizer, step
+
+
+def test_training_gives_the_references_weights_and_statistics(gpu):
+    states = []
+    for device in (gpu, open_device("reference")):
+        model, _, step = trainer(device)
+        losses = [step().item() for _ in range(5)]
+        assert {value.device for value in model.state_dict().values()} == {device}
+        states.append([losses, *(value.numpy() for value in model.state_dict().values())])
+    for got, wanted in zip(*states, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5)
+
+
+def test_a_training_step_copies_nothing_and_waits_for_nothing(gpu, monkeypatch):
+    _, _, step = trainer(gpu)
+    first = step()
+
+    def refuse(*arguments):
+        raise AssertionError("the step went to the host")
+
+    with monkeypatch.context() as patch:
+        for method in ("read", "write", "synchronize"):
+            patch.setattr(gpu._backend.runtime, method, refuse)
+        losses = [step() for _ in range(20)]
+        with pytest.raises(AssertionError, match="went to the host"):
+            first.item()
+    assert losses[-1].item() < first.item()
+
+
+def test_optimizer_state_goes_to_the_host_and_back(gpu):
+    losses = []
+    for moves in (False, True):
+        _, optimizer, step = trainer(gpu)
+        step()
+        if moves:
+            optimizer.move_state(tt.Cpu())
+            assert {value.device for value in optimizer.state_dict().values()} == {tt.Cpu()}
+            optimizer.move_state(gpu)
+        losses.append([step().item() for _ in range(3)])
+    assert losses[0] == losses[1]
+
+
+def test_a_gradient_comes_back_across_devices(gpu):
+    x = tt.tensor([1.0, 2.0, 3.0])
+    there = x.trace().to(gpu)
+    grads = ((there * there).to(tt.Cpu()) * x).sum().backward()
+    assert (grads[x].device, grads[x].tolist()) == (tt.Cpu(), [2, 8, 18])
