@@ -3,14 +3,28 @@
 Nothing imports this module at run time.
 """
 
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-_A = TypeVar("_A")
-_B = TypeVar("_B")
+_A = TypeVar("_A", covariant=True)
+_B = TypeVar("_B", covariant=True)
+_F = TypeVar("_F")
 
 
 class Dim(int, Generic[_A]):
-    """An int whose value is the dim `_A`."""
+    """An int whose value is the dim `_A`. Its operators are declared again so that mypy offers them to the plugin."""
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: int, /) -> int: ...
+        def __sub__(self, other: int, /) -> int: ...
+        def __mul__(self, other: int, /) -> int: ...
+        def __floordiv__(self, other: int, /) -> int: ...
+        def __radd__(self, other: int, /) -> int: ...
+        def __rsub__(self, other: int, /) -> int: ...
+        def __rmul__(self, other: int, /) -> int: ...
+        def __rfloordiv__(self, other: int, /) -> int: ...
+        def __eq__(self, other: object, /) -> bool: ...
+        def __hash__(self) -> int: ...
 
 
 class Add(int, Generic[_A, _B]):
@@ -27,3 +41,36 @@ class Mul(int, Generic[_A, _B]):
 
 class Div(int, Generic[_A, _B]):
     """The quotient of two dims, rounded down."""
+
+
+class Ratio(int, Generic[_A, _B]):
+    """The quotient of two dims, where the run time refuses a remainder."""
+
+
+class Count(int, Generic[_A]):
+    """The product of the dims of the shape `_A`."""
+
+
+class Batch(int, Generic[_A]):
+    """The length of a batch from the data loader: `_A`, or less for the last one."""
+
+
+class Pending(Generic[_F]):
+    """The result of a call whose true signature, `_F`, the plugin has yet to solve."""
+
+
+class Held(Generic[_F]):
+    """A callable under a name, since mypy offers the plugin only calls that have one."""
+
+    call: _F
+
+
+class Probe:
+    """The plugin wraps expressions in calls of these methods to be shown them."""
+
+    if TYPE_CHECKING:
+
+        def returned(self, value: Any, /) -> Any: ...
+        def assigned(self, value: Any, /) -> Any: ...
+        def default(self, value: int, /) -> Any: ...
+        def hold(self, value: Any, /) -> Any: ...

@@ -24,7 +24,7 @@ def _compare(name: str, op: Pointwise, x: AnyTensor, other: AnyTensor | float, s
     if name in ("==", "!=") and not isinstance(
         other, _tensor.Tensor | float | int | np.generic | np.ndarray | list | tuple
     ):
-        return NotImplemented  # type: ignore[no-any-return]  # so that `x in (None, ...)` is merely false
+        return NotImplemented  # so that `x in (None, ...)` is merely false
     if isinstance(other, _tensor.Tensor):
         _checks.alike(name, x, other)
         shape = _shapes.broadcast(name, x.shape, other.shape)

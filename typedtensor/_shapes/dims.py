@@ -8,10 +8,11 @@ functions at the foot of this file. Using a symbol where only a number will do r
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 
 class Undecided(Exception):
@@ -64,11 +65,15 @@ UNKNOWN: Any = _Unknown()
 
 @dataclass(frozen=True)
 class Symbol:
-    """A named size. `scope` keeps apart two that share a name, and `origin` is whatever the caller made it from."""
+    """A named size. `scope` keeps apart two that share a name, and `origin` is whatever the caller made it from.
+
+    `usually` is a size that it may be taken for, as a batch's length is for the batch size.
+    """
 
     name: str
     scope: str = ""
     origin: object = field(default=None, compare=False)
+    usually: Size | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -284,7 +289,7 @@ def evenly(size: Size) -> Any:
 
     def replace(atom: Atom) -> Any:
         if isinstance(atom, Symbol):
-            return of_atom(atom)
+            return of_atom(atom) if atom.usually is None else atom.usually
         quotient = ratio(evenly(atom.top), evenly(atom.bottom))
         if quotient is UNKNOWN:
             return of_atom(atom)
@@ -294,11 +299,41 @@ def evenly(size: Size) -> Any:
     return rebuild(size, replace)
 
 
+class Assumption(NamedTuple):
+    """Something that a rule took on trust about symbols: `a` is equal to `b`, or a multiple of it."""
+
+    relation: Literal["equal", "multiple"]
+    a: Size
+    b: Size
+
+
+_notes: list[list[Assumption]] = []
+
+
+@contextmanager
+def noting_assumptions() -> Iterator[list[Assumption]]:
+    _notes.append([])
+    try:
+        yield _notes[-1]
+    finally:
+        _notes.pop()
+
+
+def _assume(assumption: Assumption) -> None:
+    if _notes:
+        _notes[-1].append(assumption)
+
+
 def differ(a: Size, b: Size) -> bool:
     """Whether two dims are known to disagree. Two symbols do, since nothing makes them equal."""
     if a == b or a is UNKNOWN or b is UNKNOWN:
         return False
-    return (isinstance(a, int) and isinstance(b, int)) or bool(evenly(a) != evenly(b))
+    if isinstance(a, int) and isinstance(b, int):
+        return True
+    first, second = evenly(a), evenly(b)
+    if first == second:
+        _assume(Assumption("equal", a, b))
+    return first != second and first is not UNKNOWN and second is not UNKNOWN
 
 
 def shapes_differ(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
@@ -316,7 +351,10 @@ def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` is certain, given that every symbol is at least 1."""
     if isinstance(a, int) and isinstance(b, int):
         return a <= b
-    gap = evenly(b - a)
+    gap = b - a
+    if any(each.usually is not None for each in symbols_in(gap)):
+        return False
+    gap = evenly(gap)
     if gap is UNKNOWN:
         return False
     gap = gap * denominator(gap)
@@ -334,11 +372,15 @@ def divide(a: Size, b: Size) -> Any:
     if isinstance(a, int) and isinstance(b, int):
         return a // b if b and a % b == 0 else None
     quotient = ratio(a, b)
-    if not is_whole(quotient) and is_whole(relaxed := ratio(evenly(a), evenly(b))):
-        return relaxed
-    if isinstance(quotient, Poly) and not symbols_in(quotient):
+    if quotient is UNKNOWN or is_whole(quotient):
+        return quotient
+    if not symbols_in(quotient):
         return None
-    return quotient
+    _assume(Assumption("multiple", a, b))
+    if any(each.usually is not None for each in symbols_in(quotient)):
+        return quotient
+    relaxed = ratio(evenly(a), evenly(b))
+    return relaxed if is_whole(relaxed) else quotient
 
 
 def show(shape: Iterable[object]) -> str:

@@ -2,6 +2,8 @@
 
 from mypy.plugin import Plugin
 
+from typedtensor.mypy_plugin.hooks import TypedTensorPlugin
+
 
 def plugin(version: str) -> type[Plugin]:
-    return Plugin
+    return TypedTensorPlugin

@@ -1,0 +1,132 @@
+"""Every op's static rule: its shape rule, the dtypes that it takes and the one that it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from typedtensor import _shapes
+from typedtensor._shapes import Kind, functional
+from typedtensor._shapes.dims import UNKNOWN
+from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
+
+
+@dataclass(frozen=True)
+class Op:
+    """Tensors share a device and merge their tapes. They share a dtype too, but for `masks`, `indices` and `free`."""
+
+    label: str
+    rule: Callable[..., Any] | None = None  # given the op's arguments by name or else by place; None keeps the shape
+    broadcasts: bool = False
+    takes: Kind | None = None
+    gives: str | None = None  # a dtype's name, "sum" (integers widen) or "numbers" (that of the Python numbers)
+    masks: tuple[str, ...] = ()
+    indices: tuple[str, ...] = ()
+    free: tuple[str, ...] = ()
+    scalars: tuple[str, ...] = ("other", "a", "b")  # where a Python number takes the tensors' dtype
+    tape: Literal["NoTape", "Traced"] | None = None
+    otherwise: Shape | None = UNKNOWN_SHAPE  # if the rule cannot tell; None keeps the shape
+
+
+OPS: dict[str, Op] = {}
+
+
+def _add(names: str, **traits: Any) -> None:
+    for name in names.split():
+        OPS[name] = Op(name, **traits)
+
+
+def _ruled(names: str, **traits: Any) -> None:
+    """Ops whose shape rules have their names."""
+    for name in names.split():
+        OPS[name] = Op(name, getattr(_shapes, name, None) or getattr(functional, name), **{"scalars": (), **traits})
+
+
+def _shared(rule: Callable[..., Any], names: str, **traits: Any) -> None:
+    for name in names.split():
+        OPS[name] = Op(name, partial(rule, name), **traits)
+
+
+def _operators(symbols: dict[str, str], **traits: Any) -> None:
+    for name, symbol in symbols.items():
+        OPS[f"__{name}__"] = OPS[f"__r{name}__"] = Op(symbol, broadcasts=True, **traits)
+
+
+_operators({"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "pow": "**"}, takes="number")
+_operators({"truediv": "/"}, takes="float")
+_operators({"and": "&", "or": "|", "xor": "^"}, takes="bool")
+_operators({"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}, gives="bool_", scalars=())
+OPS["__neg__"] = Op("-", takes="number")
+OPS["__abs__"] = Op("abs", takes="number")
+OPS["__invert__"] = Op("~", takes="bool")
+OPS["__matmul__"] = Op("matmul", _shapes.matmul, takes="float")
+
+_add("sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round nan_to_num", takes="float")
+_add("sigmoid softplus leaky_relu elu silu gelu dropout", takes="float")
+_add("isnan isinf isfinite", takes="float", gives="bool_")
+_add("abs sign square relu", takes="number")
+_add("clip", takes="number", scalars=("low", "high"))
+_add("maximum minimum", takes="number", broadcasts=True)
+_add("where", broadcasts=True, masks=("mask",), gives="numbers")
+_ruled("masked_fill", masks=("mask",), scalars=("value",), otherwise=None)
+_ruled("prelu", takes="float", otherwise=None)
+
+_shared(_shapes.reduce, "sum prod", gives="sum")
+_shared(_shapes.reduce, "max min")
+_shared(_shapes.reduce, "any all", takes="bool")
+_shared(_shapes.reduce, "mean var std logsumexp", takes="float")
+_shared(_shapes.reduce, "argmax argmin", gives="int64")
+_shared(_shapes.along, "softmax log_softmax normalize", takes="float", otherwise=None)
+_shared(_shapes.along, "cumsum", gives="sum", otherwise=None)
+_shared(_shapes.along, "sort", otherwise=None)
+_shared(_shapes.along, "argsort", gives="int64", otherwise=None)
+_ruled("topk")
+_ruled("categorical", takes="float", gives="int64")
+
+_ruled("reshape flatten unflatten squeeze unsqueeze permute transpose T broadcast_to expect_shape tile")
+_ruled("chunk split concat stack")
+_ruled("flip roll tril triu", otherwise=None)
+_ruled("pad", scalars=("value",))
+_ruled("gather take select", indices=("index",))
+_ruled("scatter_add", takes="number", indices=("index",), otherwise=None)
+_ruled("one_hot", indices=("x",), gives="float32")
+_ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
+_ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d upsample2d", takes="float")
+
+_add("to astype")
+_add("trace", tape="Traced")
+_add("detach zeros_like ones_like", tape="NoTape")
+_add("full_like", tape="NoTape", scalars=("value",))
+_add("rand_like randn_like", takes="float", tape="NoTape")
+_add("on_tape_of", free=("other",))
+_ruled("assign item")
+_ruled("backward", takes="float")
+OPS["backward_step"] = replace(OPS["backward"], label="backward_step")
+OPS["__getitem__"] = Op("index")
+OPS["__iter__"] = Op("iter", partial(_shapes.leading, "iter"))
+
+_shared(_shapes.new_shape, "zeros ones rand randn", gives="float32")
+_shared(_shapes.new_shape, "full", gives="numbers", scalars=("value",))
+_shared(_shapes.new_shape, "randint", gives="int64")
+_ruled("eye", gives="float32")
+_ruled("randperm", gives="int64")
+_ruled("arange", gives="numbers", scalars=("start", "stop", "step"), otherwise=(UNKNOWN,))
+
+_ruled("mse_loss l1_loss huber_loss smooth_l1_loss kl_div", takes="float")
+_ruled("binary_cross_entropy binary_cross_entropy_with_logits", takes="float")
+_ruled("nll_loss", takes="float", indices=("target",))
+_ruled("cross_entropy", takes="float", free=("target",))
+_ruled("accuracy", indices=("labels",), gives="float32", tape="NoTape")
+_ruled("scaled_dot_product_attention", takes="float", masks=("mask",))
+
+# What a layer's first input must be, if not a float.
+LAYER_INPUTS: dict[str, Kind | None] = {
+    "Embedding": "index",
+    "ReLU": "number",
+    **dict.fromkeys(["Identity", "Flatten", "Unflatten", "Implicit", "Dropout"]),
+}
+
+# The result of these is a number, a module or nothing, and only their arguments are checked.
+NO_TENSOR_RESULT = frozenset({"assign", "item", "backward", "backward_step"})
+# These change nothing in place, so a call whose result is dropped is a mistake.
+CONVERSIONS = {"to": "device", "astype": "dtype", "trace": "tape", "detach": "tape", "on_tape_of": "tape"}

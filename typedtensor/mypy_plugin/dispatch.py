@@ -1,0 +1,176 @@
+"""Turns what mypy hands a hook into a `Call`, and sends it to the check for its kind of callee."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from mypy import nodes
+from mypy.plugin import FunctionContext, MethodContext
+from mypy.types import CallableType, Instance, Type, get_proper_type
+
+from typedtensor.mypy_plugin import calls, declared, functions, modules, operands, operations
+from typedtensor.mypy_plugin.calls import Argument, Call
+from typedtensor.mypy_plugin.catalogue import CONVERSIONS, OPS
+from typedtensor.mypy_plugin.encoding import dim_type
+from typedtensor.mypy_plugin.names import (
+    BATCH,
+    CARRIERS,
+    MODULE,
+    TENSOR,
+    anything,
+    in_library,
+    instance,
+    is_a,
+    members,
+    transform,
+)
+from typedtensor.mypy_plugin.rewriting import unwrapped
+from typedtensor.mypy_plugin.site import DEVICE, DTYPE, TAPE, Problem, Site
+from typedtensor.mypy_plugin.tensors import tainted
+
+Run: TypeAlias = Callable[[Call], Type]
+
+_CODES = {"device": DEVICE, "dtype": DTYPE, "tape": TAPE}
+_OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._", "typedtensor.optim.")
+_CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__"})
+
+
+def is_container_method(key: str) -> bool:
+    owner, _, name = key.rpartition(".")
+    return owner in ("builtins.list", "builtins.dict", "collections.deque") and name in _CONTAINER_METHODS
+
+
+def op_name(key: str) -> str | None:
+    """The name in the catalogue of the op that `key` is."""
+    owner, _, name = key.rpartition(".")
+    is_method = owner.rpartition(".")[2][:1].isupper()
+    if not key.startswith(_OP_HOMES) or (is_method and owner != TENSOR and name != "backward_step"):
+        return None
+    return name if name in OPS else None
+
+
+def _operands_of(node: nodes.Context) -> list[nodes.Expression]:
+    """The expressions of which one is the object whose method a node calls."""
+    if isinstance(node, nodes.CallExpr):
+        callee = unwrapped(node.callee)
+        return [callee, callee.expr] if isinstance(callee, nodes.MemberExpr) else [callee]
+    if isinstance(node, nodes.OpExpr):
+        return [node.left, node.right]
+    if isinstance(node, nodes.ComparisonExpr):
+        return node.operands
+    if isinstance(node, nodes.OperatorAssignmentStmt):
+        return [node.lvalue, node.rvalue]
+    if isinstance(node, nodes.IndexExpr):
+        return [node.base]
+    return [node.expr] if isinstance(node, (nodes.UnaryExpr, nodes.MemberExpr)) else []
+
+
+def receiver_of(site: Site, typ: Type) -> Argument:
+    """mypy calls a method of a union member by member, but a member can only be judged beside the others."""
+    for expr in _operands_of(site.context):
+        whole = site.type_of(expr)
+        if whole is not None and typ in members(whole):
+            return Argument("x", typ, site.adopt(whole if is_a(typ, TENSOR) else typ), expr)
+    return Argument("x", typ, site.adopt(typ))
+
+
+def _arguments(site: Site, signature: CallableType, context: FunctionContext | MethodContext) -> list[Argument]:
+    found = []
+    rows = zip(
+        signature.arg_names, signature.arg_types, context.arg_types, context.args, context.arg_kinds, strict=False
+    )
+    for name, wanted, types, exprs, kinds in rows:
+        for typ, expr, kind in zip(types, exprs, kinds, strict=True):
+            found.append(Argument(name or "", wanted, get_proper_type(site.adopt(typ)), expr, kind.is_star()))
+    return found
+
+
+def _warn_if_discarded(site: Site, name: str) -> None:
+    if name in CONVERSIONS and site.context in site.source.discarded:
+        message = f"{name}: this gives a copy and changes nothing, but the copy is dropped. Write x = x.{name}(...)."
+        site.report(Problem(_CODES[CONVERSIONS[name]], message))
+
+
+def check_op(call: Call, name: str) -> Type:
+    _warn_if_discarded(call.site, name)
+    call.label = OPS[name].label
+    return calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
+
+
+def _batched(call: Call) -> Type:
+    """The loader's `Batch`, with the batch size noted in it."""
+    given, drops = call.argument("size"), call.argument("drop_last")
+    size = dim_type(call.values.size(given.expr, given.type)) if given else anything()
+    is_full = drops is not None and isinstance(drops.expr, nodes.NameExpr) and drops.expr.name == "True"
+    batch = size if is_full else instance(CARRIERS + "Batch", size)
+    return transform(functions.result_of(call), lambda part: batch if is_a(part, BATCH) else None)
+
+
+def _gradient(call: Call) -> Type:
+    return functions.map_tensors(functions.result_of(call), lambda each: replace(each, tape=tainted("gradient")))
+
+
+def _formula(call: Call, owner: Instance) -> Type:
+    """A user's elementwise op, which follows the rule of the library's own."""
+    call.label = owner.type.name
+    op = replace(OPS["maximum"], takes="float") if owner.type.name == "Binary" else OPS["exp"]
+    return operations.Operation(call, owner.type.name, op).run()
+
+
+_SPECIAL: dict[str, Run] = {
+    "typedtensor._ops.interop.tensor": operations.make_tensor,
+    "typedtensor._ops.interop.from_numpy": operations.make_tensor,
+    "typedtensor._gradients.Gradients.__getitem__": _gradient,
+    "typedtensor.data._batches.batches": _batched,
+}
+
+
+def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
+    site, name = call.site, call.key.rpartition(".")[2]
+    definer = owner.type.get_containing_type_info(name)
+    if definer and definer.fullname == MODULE and name in ("to", "astype") and call.arguments:
+        _warn_if_discarded(site, name)
+        given = call.arguments[0]
+        target = operations.device_given(given) if name == "to" else operands.class_given(given.type)
+        return lambda _: modules.moved(owner, "device" if name == "to" else "dtype", target)
+    if definer and definer.fullname == modules.SEQUENTIAL and name in ("__getitem__", "__iter__"):
+        return lambda each: modules.steps_of(each, owner)
+    if name == "__call__" and definer and definer.fullname.startswith("typedtensor.custom."):
+        return lambda each: _formula(each, owner)
+    if name == "__call__" and is_a(owner, MODULE):
+        return lambda each: modules.call_module(each, owner, may_train=not site.may_be_frozen(expr))
+    return lambda each: functions.result_of(each, owner)
+
+
+def check_call(site: Site, key: str, signature: CallableType, context: FunctionContext | MethodContext) -> Type:
+    owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
+    owner = owner if isinstance(owner, Instance) and not is_a(owner, CARRIERS + "Held") else None
+    method = key.rpartition(".")[2]
+    label = owner.type.name if owner and method == "__call__" else (signature.name or method).split(" of ")[0]
+    call = Call(site, label, key, signature, _arguments(site, signature, context))
+    receiver = receiver_of(site, owner) if owner else None
+
+    name = "backward_step" if method == "backward_step" and _is_ours(owner, method) else op_name(key)
+    if name is not None:
+        if receiver and is_a(owner, TENSOR):
+            call.receiver = receiver
+            call.arguments.insert(0, receiver)
+        return site.adopt(check_op(call, name))
+    if owner and receiver and is_container_method(key):
+        if not call.arguments or declared.widen(site, owner, receiver.expr, call.arguments[-1].type):
+            return signature.ret_type
+        return calls.check(call, functions.result_of)
+
+    run = _SPECIAL.get(key, functions.result_of)
+    if signature.is_type_obj():
+        run = modules.construct
+    elif owner and receiver and key not in _SPECIAL:
+        run = _method(call, owner, receiver.expr)
+    # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
+    callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None
+    return site.adopt(calls.check(call, run, callee_varies=callee is not None and len(members(callee)) > 1))
+
+
+def _is_ours(owner: Instance | None, method: str) -> bool:
+    definer = owner.type.get_containing_type_info(method) if owner else None
+    return definer is not None and in_library(definer.fullname)

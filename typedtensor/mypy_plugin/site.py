@@ -1,0 +1,143 @@
+"""The place in the user's code that is being checked, and the reporting of mistakes there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from mypy import nodes
+from mypy.checker import TypeChecker
+from mypy.errorcodes import ErrorCode
+from mypy.maptype import map_instance_to_supertype
+from mypy.types import Instance, PartialType, Type, get_proper_type
+from mypy.typevars import fill_typevars
+
+from typedtensor.mypy_plugin.names import CPU, DTYPES, MODULE, class_named, in_library, is_a, transform
+from typedtensor.mypy_plugin.source import Source, called_names, path_of
+
+SHAPE = ErrorCode("shape", "Check that the shapes of tensors fit", "typedtensor")
+DTYPE = ErrorCode("dtype", "Check the dtypes of tensors", "typedtensor")
+DEVICE = ErrorCode("device", "Check that tensors that meet share a device", "typedtensor")
+TAPE = ErrorCode("tape", "Check that gradients exist and that none is lost", "typedtensor")
+AMBIGUOUS = ErrorCode("shape-ambiguous", "Report legal shapes that are nearly always a mistake", "typedtensor")
+UNKNOWN_SHAPE = ErrorCode("shape-unknown", "Report where a shape is lost", "typedtensor", default_enabled=False)
+
+_BUILDERS = ("__init__", "__post_init__")
+_FORWARDS = ("__call__", "forward")
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: ErrorCode
+    message: str
+    where: nodes.Context | None = None
+
+
+def placement_of(info: nodes.TypeInfo) -> tuple[Type, ...] | None:
+    """A module class's dtype and device, in terms of its own type variables."""
+    own = fill_typevars(info) if info.has_base(MODULE) else None
+    return map_instance_to_supertype(own, class_named(MODULE)).args if isinstance(own, Instance) else None
+
+
+class Site:
+    def __init__(self, checker: TypeChecker, context: nodes.Context, sources: dict[str, Source]) -> None:
+        self.checker = checker
+        self.context = context
+        self._sources = sources
+        self.owner: nodes.TypeInfo | None = None
+        self.function: nodes.FuncItem | None = None  # the outermost one inside the class, if there is a class
+        for scope in checker.scope.stack:
+            if isinstance(scope, nodes.TypeInfo):
+                self.owner, self.function = scope, None
+            elif isinstance(scope, nodes.FuncItem) and self.function is None:
+                self.function = scope
+        self.is_internal = in_library(checker.tree.fullname)
+        self.is_strict = UNKNOWN_SHAPE in checker.options.enabled_error_codes
+
+    @cached_property
+    def source(self) -> Source:
+        tree = self.checker.tree
+        if tree.fullname not in self._sources or self._sources[tree.fullname].tree is not tree:
+            self._sources[tree.fullname] = Source(tree)
+        return self._sources[tree.fullname]
+
+    def report(self, problem: Problem) -> None:
+        # Even an error that is switched off would make mypy reject an overload, so it must not be raised at all.
+        wanted = self.is_strict if problem.code is UNKNOWN_SHAPE else True
+        if wanted and not self.is_internal and problem.code not in self.checker.options.disabled_error_codes:
+            # If `a * b` fails, mypy hides the error, tries `b.__rmul__(a)` and then says something vaguer of its own.
+            is_operator = isinstance(self.context, (nodes.OpExpr, nodes.ComparisonExpr, nodes.OperatorAssignmentStmt))
+            watchers = self.checker.errors._watchers
+            hiding = [watchers.pop()] if is_operator and watchers else []
+            self.checker.fail(problem.message, problem.where or self.context, code=problem.code)
+            watchers += hiding
+
+    def type_of(self, expr: nodes.Expression | None) -> Type | None:
+        """The type of an expression that mypy has been through already."""
+        if expr is None:
+            return None
+        if isinstance(expr, nodes.TempNode):
+            return get_proper_type(expr.type)
+        if self.checker.has_type(expr):
+            return get_proper_type(self.checker.lookup_type(expr))
+        if isinstance(expr, nodes.RefExpr) and isinstance(expr.node, nodes.Var):
+            declared = get_proper_type(expr.node.type)
+            return None if isinstance(declared, PartialType) else declared
+        return None
+
+    def _serves(self, roots: tuple[str, ...]) -> bool:
+        """Whether this is one of the methods `roots`, or a helper that they call."""
+        if self.owner is None or self.function is None:
+            return False
+        methods = [each for each in self.owner.defn.defs.body if isinstance(each, nodes.FuncDef) and each.name in roots]
+        return self.function.name in roots or any(self.function.name in called_names(each) for each in methods)
+
+    @cached_property
+    def placement(self) -> tuple[Type, ...] | None:
+        """The dtype and device of the module whose method this is."""
+        is_static = isinstance(self.function, nodes.FuncDef) and self.function.is_static
+        is_class = isinstance(self.function, nodes.FuncDef) and self.function.is_class
+        return placement_of(self.owner) if self.owner and not is_static and not is_class else None
+
+    @cached_property
+    def is_building(self) -> bool:
+        """Whether a module is being built here, so that what is made will follow it to any dtype and device."""
+        if self.placement is None:
+            return False
+        return not isinstance(self.function, nodes.FuncDef) or (self._serves(_BUILDERS) and not self.is_forward)
+
+    @cached_property
+    def is_forward(self) -> bool:
+        """Whether this is a module's forward pass, whose caller will sooner or later bring a tape."""
+        return self.placement is not None and self._serves(_FORWARDS)
+
+    @property
+    def is_restated(self) -> bool:
+        """Whether `expect_shape` is called on this expression, perhaps further along a chain of methods."""
+        return self.context in self.source.restated
+
+    def adopt(self, typ: Type) -> Type:
+        """While a module is being built, float32 and Cpu are its own dtype and device."""
+        if self.placement is None or not self.is_building:
+            return typ
+        dtype, device = self.placement
+        return transform(
+            typ, lambda part: dtype if is_a(part, DTYPES + "float32") else device if is_a(part, CPU) else None
+        )
+
+    def may_be_frozen(self, expr: nodes.Expression | None) -> bool:
+        """Whether the layer or parameter `expr` may be frozen, as far as this file can tell."""
+        source = self.source
+        if expr is None:
+            return bool(source.frozen)
+        path = path_of(expr)
+        if path[:1] == ["self"] and len(path) > 1:
+            built = [isinstance(each.value, nodes.CallExpr) for each in source.bindings.get(path[1], ())]
+            if built and all(built):
+                return not source.frozen.isdisjoint(path[1:])
+        if source.frozen or not path:
+            return True
+        # What comes from another file may have been frozen there.
+        if path[0] == "self":
+            return self.owner is None or self.owner.name not in source.called
+        if self.function and path[0] in self.function.arg_names:
+            return self.function.name not in source.called
+        return path[0] not in source.bindings

@@ -1,0 +1,28 @@
+"""Gradients that would be lost: an untraced result of a parameter that later meets a tape."""
+
+from collections.abc import Sequence
+
+from mypy.types import Type
+
+from typedtensor import _shapes
+from typedtensor.mypy_plugin.calls import Call
+from typedtensor.mypy_plugin.site import TAPE
+from typedtensor.mypy_plugin.tensors import is_callers, is_tape, merge_tapes, taint_of, tainted
+
+
+def meet(call: Call, tapes: Sequence[Type], is_trainable: bool = False) -> Type:
+    """The tape of a float that is computed from tensors on `tapes`, and from parameters if `is_trainable`."""
+    merged = merge_tapes(tapes)
+    # The caller's tape may well be none. In a forward pass, though, it will be a real one some day.
+    if is_tape(merged, "Traced") or (is_callers(merged) and call.site.is_forward):
+        taints = {taint_of(tape) for tape in tapes}
+        if "gradient" in taints:
+            call.complain(TAPE, _shapes.gradient_meets_tape(call.label))
+        elif "inferred" in taints:
+            call.complain(TAPE, _shapes.lost_gradient(call.label))
+    return tainted("inferred") if is_trainable and is_tape(merged, "NoTape") and not taint_of(merged) else merged
+
+
+def check_backward(call: Call, tape: Type) -> None:
+    if is_tape(tape, "NoTape"):
+        call.complain(TAPE, _shapes.untraced_backward(call.label))
