@@ -29,6 +29,9 @@ FN int is_gapless(const Index *index, const i64 *strides) {
   return is_one_axis(index) && (strides[AXES - 1] == 1 || index->shape[AXES - 1] == 1);
 }
 
+/* Whether b is an ordinary matrix whose rows have no gaps, which tiles can read where it lies. */
+FN int has_rows(const Product *job) { return is_gapless(&job->n, job->n.b) && is_one_axis(&job->k); }
+
 static Status finish(const Share *share, i64 row, i64 rows, i64 column, i64 columns) {
   const Product *job = share->job;
   if (!job->has_epilogue) return OK;
@@ -37,6 +40,7 @@ static Status finish(const Share *share, i64 row, i64 rows, i64 column, i64 colu
 
 #include "product_tiles.h"
 #include "product_dots.h"
+#include "product_stream.h"
 
 typedef struct {
   const Product *job;
@@ -66,7 +70,9 @@ static Status multiply_shares(const void *block, i64 begin, i64 end) {
         .left = cut(n, PANEL, column, grid->across),
         .right = cut(n, PANEL, column + 1, grid->across),
     };
-    status = suits_dots(job) ? multiply_by_dots(&share) : multiply_by_tiles(&share);
+    if (share.top == share.bottom || share.left == share.right) continue;
+    if (suits_dots(job)) status = multiply_by_dots(&share);
+    else status = suits_stream(job) ? multiply_by_stream(&share) : multiply_by_tiles(&share);
   }
   return status;
 }

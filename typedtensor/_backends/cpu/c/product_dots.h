@@ -2,7 +2,7 @@
  * or few inputs in its batch. Each result is a dot product, nothing is packed, and the long side is read once.
  */
 
-enum { THIN = 12, MAX_THIN_GROUP = 5, MAX_LONG_GROUP = 4, DOT_BAND = 64 };
+enum { THIN = 12, THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 64 };
 
 static int suits_dots(const Product *job) {
   const Index *k = &job->k;
@@ -16,20 +16,21 @@ typedef struct {
   i64 step, c_step;
 } Rows;
 
-FN void dot_group(const int longs, const int thins, Rows x, Rows y, i64 depth, T *c) {
-  Vector sums[MAX_LONG_GROUP][MAX_THIN_GROUP];
+FN void dot_group(const int longs, const int thins, Rows x, Rows y, i64 depth, T *c, Ahead ahead) {
+  Vector sums[LONG_GROUP][THIN_GROUP];
   UNROLL for (int i = 0; i < longs; i++) UNROLL for (int j = 0; j < thins; j++) sums[i][j] = (Vector){0};
   i64 k = 0;
-  for (; k + LANES <= depth; k += LANES) {
-    Vector from_x[MAX_LONG_GROUP];
-    UNROLL for (int i = 0; i < longs; i++) {
-      from_x[i] = VECTOR_AT(x.start + i * x.step + k);
-      __builtin_prefetch(x.start + (i + longs) * x.step + k);
-    }
+  for (; k + LANES <= depth; k += LANES, ahead.next += ahead.step) {
+    Vector from_y[THIN_GROUP];
     UNROLL for (int j = 0; j < thins; j++) {
-      Vector from_y = VECTOR_AT(y.start + j * y.step + k);
-      KEEP_IN_REGISTER(from_y);
-      UNROLL for (int i = 0; i < longs; i++) sums[i][j] += from_x[i] * from_y;
+      from_y[j] = VECTOR_AT(y.start + j * y.step + k);
+      KEEP_IN_REGISTER(from_y[j]);
+    }
+    UNROLL for (int i = 0; i < longs * LANES / thins; i += LINE) __builtin_prefetch(ahead.next + i, 0, 2);
+    UNROLL for (int i = 0; i < longs; i++) {
+      Vector from_x = VECTOR_AT(x.start + i * x.step + k);
+      KEEP_IN_REGISTER(from_x);
+      UNROLL for (int j = 0; j < thins; j++) sums[i][j] += from_x * from_y[j];
     }
   }
   UNROLL for (int i = 0; i < longs; i++)
@@ -39,31 +40,29 @@ FN void dot_group(const int longs, const int thins, Rows x, Rows y, i64 depth, T
       for (int j = 0; j < thins; j++) c[i * x.c_step + j * y.c_step] += x.start[i * x.step + k] * y.start[j * y.step + k];
 }
 
-typedef void DotFunction(Rows x, Rows y, i64 depth, T *c);
+typedef void DotFunction(Rows x, Rows y, i64 depth, T *c, Ahead ahead);
 
-#define DOT_FUNCTION(LONGS, THINS) \
-  static void dots_##LONGS##_##THINS(Rows x, Rows y, i64 depth, T *c) { dot_group(LONGS, THINS, x, y, depth, c); }
-DOT_FUNCTION(4, 1) DOT_FUNCTION(2, 1) DOT_FUNCTION(2, 2) DOT_FUNCTION(2, 3) DOT_FUNCTION(2, 4) DOT_FUNCTION(2, 5)
-static DotFunction *const dots_of_two[] = {dots_2_1, dots_2_2, dots_2_3, dots_2_4, dots_2_5};
+#define DOT_FUNCTION(LONGS, THINS)                                                   \
+  static void dots_##LONGS##_##THINS(Rows x, Rows y, i64 depth, T *c, Ahead ahead) { \
+    dot_group(LONGS, THINS, x, y, depth, c, ahead);                                  \
+  }
+DOT_FUNCTION(1, 1) DOT_FUNCTION(1, 2) DOT_FUNCTION(1, 3) DOT_FUNCTION(4, 1) DOT_FUNCTION(4, 2) DOT_FUNCTION(4, 3)
+static DotFunction *const single_dots[] = {dots_1_1, dots_1_2, dots_1_3};
+static DotFunction *const grouped_dots[] = {dots_4_1, dots_4_2, dots_4_3};
 
 FN Rows skip(Rows rows, i64 count) { return (Rows){rows.start + count * rows.step, rows.step, rows.c_step}; }
 
 static void dot_rows(Rows x, i64 longs, Rows y, i64 thins, i64 depth, T *c) {
-  const i64 group = even_piece(thins, MAX_THIN_GROUP, 1);
-  i64 i = 0;
-  if (thins == 1)
-    for (; i + 4 <= longs; i += 4) dots_4_1(skip(x, i), y, depth, c + i * x.c_step);
-  for (; i < longs; i += 2) {
-    T spare[2][THIN];
-    /* A last row on its own is paired with itself. */
-    const int is_alone = i + 1 == longs;
-    Rows pair = is_alone ? (Rows){skip(x, i).start, 0, THIN} : skip(x, i);
-    Rows others = is_alone ? (Rows){y.start, y.step, 1} : y;
-    T *to = is_alone ? spare[0] : c + i * x.c_step;
-    for (i64 j = 0; j < thins; j += group)
-      dots_of_two[least(group, thins - j) - 1](pair, skip(others, j), depth, to + j * others.c_step);
-    if (is_alone)
-      for (i64 j = 0; j < thins; j++) c[i * x.c_step + j * y.c_step] = spare[0][j];
+  const int passes = ceil_div(thins, THIN_GROUP), fewest = thins / passes, fuller = thins % passes;
+  const i64 share = ceil_div(LONG_GROUP * LANES, passes); /* the passes over a group share the fetching of the next */
+  for (i64 i = 0; i < longs; i += i + LONG_GROUP <= longs ? LONG_GROUP : 1) {
+    DotFunction *const *dots = i + LONG_GROUP <= longs ? grouped_dots : single_dots;
+    Ahead ahead = {skip(x, i + LONG_GROUP).start, share};
+    for (int pass = 0, j = 0; pass < passes; pass++, ahead.next += depth / LANES * share) {
+      const int count = fewest + (pass < fuller);
+      dots[count - 1](skip(x, i), skip(y, j), depth, c + i * x.c_step + j * y.c_step, ahead);
+      j += count;
+    }
   }
 }
 

@@ -5,7 +5,6 @@
 
 enum {
   MAX_DEPTH = 384,
-  STREAM_DEPTH = 16,                 /* rows of b that are read side by side when it is not packed */
   BLOCK = (256 << 10) / sizeof(T),   /* elements of b that are packed at once */
   SMALL = (16 << 10) / sizeof(T),    /* a block of b that spans no more than this is as good as packed */
   MAX_WIDTH = 1024,
@@ -106,7 +105,7 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
   const T *bias = share->bias ? share->bias + block.column : NULL;
   Tile tile = {.depth = block.depth, .adds = block.first > 0};
   tile.b_step = block.in_place ? b_step : PANEL;
-  tile.b_ahead = block.in_place ? STREAM_DEPTH * b_step : 8 * PANEL;
+  tile.b_ahead = 8 * tile.b_step;
 
   for (i64 top = share->top; top < share->bottom; top += BAND) {
     const i64 height = least(BAND, share->bottom - top);
@@ -139,20 +138,16 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
 static Status multiply_by_tiles(const Share *share) {
   const Product *job = share->job;
   const i64 k = extent(&job->k), n = share->right - share->left;
-  if (n == 0 || share->top == share->bottom) return OK;
   Workspace *space = tt_scratch(FOR_PRODUCT, sizeof(Workspace));
   if (!space) return NO_MEMORY;
 
-  /* Packing does not pay for a small b, nor for a few rows of a. Then b streams by, a few whole rows at a time. */
-  const int has_rows = is_gapless(&job->n, job->n.b) && is_one_axis(&job->k);
-  const int is_small = has_rows && k * __builtin_llabs(job->k.b[AXES - 1]) <= SMALL;
-  const int streams = has_rows && !is_small && extent(&job->m) <= 2 * TILE_ROWS && extent(&job->n) >= 4 * PANEL;
-  const i64 depth = streams ? STREAM_DEPTH : even_piece(k, MAX_DEPTH, 4);
-  const i64 width = streams ? n : even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
+  const int is_small = has_rows(job) && k * __builtin_llabs(job->k.b[AXES - 1]) <= SMALL;
+  const i64 depth = even_piece(k, MAX_DEPTH, 4);
+  const i64 width = even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
 
   for (i64 column = share->left; column < share->right; column += width) {
     Block block = {.column = column, .width = least(width, share->right - column)};
-    block.in_place = is_small || streams ? block.width / PANEL * PANEL : 0;
+    block.in_place = is_small ? block.width / PANEL * PANEL : 0;
     const i64 packed = block.width - block.in_place;
     list_offsets(&job->n, job->n.b, column + block.in_place, packed, space->columns);
     for (block.first = 0; block.first < k; block.first += depth) {

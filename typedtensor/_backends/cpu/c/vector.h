@@ -51,6 +51,17 @@ FN void transpose_quads(const T *a, const T *b, const T *c, const T *d, T *to, i
 #define KEEP_IN_REGISTER(vector)
 #endif
 
+/* Memory that will soon be needed, to be fetched a little at a time while the core is busy multiplying. */
+typedef struct {
+  const T *next;
+  i64 step; /* elements to fetch each time */
+} Ahead;
+
+FN void fetch_ahead(Ahead *ahead) {
+  for (i64 i = 0; i < ahead->step; i += LINE) __builtin_prefetch(ahead->next + i, 0, 2);
+  ahead->next += ahead->step;
+}
+
 typedef __typeof__((Vector){0} < (Vector){0}) Mask;
 
 FN Vector select_lanes(Mask mask, Vector a, Vector b) { return (Vector)((mask & (Mask)a) | (~mask & (Mask)b)); }

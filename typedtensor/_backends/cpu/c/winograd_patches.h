@@ -126,6 +126,12 @@ static void multiply_panel(Tile *tile, const T *a, i64 a_step, const T *panel, i
   }
 }
 
+/* About the pixels that `count` patches from `at` on will newly reach, from `down` rows below, in `times` parts. */
+FN Ahead pixels_ahead(const T *images, const i64 *size, i64 channels, Place at, i64 down, i64 count, i64 times) {
+  const T *first = images + ((at.image * size[0] + at.row + down) * size[1] + 2 * at.column) * channels;
+  return (Ahead){first, 4 * count * channels / times};
+}
+
 static Status run_epilogue(const Winograd *job, Place at, i64 count) {
   const i64 height = job->output[0], width = job->output[1];
   Status status = OK;
@@ -154,11 +160,18 @@ static Status convolve_patches(const void *block, i64 begin, i64 end) {
     const i64 count = least(batch, end - begin);
     const Place at = place_of(job, begin);
     transform_inputs(job, &space, at, count);
-    for (i64 point = 0; point < POINTS; point++)
-      for (i64 output = 0; output < outputs; output += PANEL)
+    const i64 panels = POINTS * ceil_div(outputs, PANEL);
+    Ahead x = pixels_ahead(job->x, job->image, inputs, place_of(job, begin + count), 3 - job->padding[0], count, panels);
+    Ahead y = pixels_ahead(job->y, job->output, outputs, at, 0, count, panels);
+    for (i64 point = 0; point < POINTS; point++) {
+      for (i64 output = 0; output < outputs; output += PANEL) {
+        fetch_ahead(&x);
+        fetch_ahead(&y);
         multiply_panel(&tile, space.x.start + point * space.x.point, space.x.patch,
                        job->filters + filter_offset(inputs, outputs, point, 0, output), outputs - output,
                        space.y.start + point * space.y.point + output, space.y.patch, count);
+      }
+    }
     restore_outputs(job, &space, at, count);
     Status status = job->has_epilogue ? run_epilogue(job, at, count) : OK;
     if (status != OK) return status;
@@ -175,6 +188,7 @@ static Status sum_parts(const void *block, i64 begin, i64 end) {
   enum { BATCH = 48 };
   const Winograd *job = block;
   const i64 inputs = job->inputs, outputs = job->outputs, patches = count_patches(job);
+  const i64 panels = POINTS * ceil_div(outputs, PANEL);
   Workspace space;
   if (!make_workspace(job, BATCH, &space)) return NO_MEMORY;
   for (i64 patch = 0; patch < BATCH; patch++) space.depths[patch] = patch * space.x.patch;
@@ -188,11 +202,18 @@ static Status sum_parts(const void *block, i64 begin, i64 end) {
       tile.adds = patch > first;
       transform_inputs(job, &space, place_of(job, patch), tile.depth);
       transform_output_gradients(job, &space, place_of(job, patch), tile.depth);
-      for (i64 point = 0; point < POINTS; point++)
-        for (i64 output = 0; output < outputs; output += PANEL)
+      const Place next = place_of(job, patch + BATCH);
+      Ahead x = pixels_ahead(job->x, job->image, inputs, next, 3 - job->padding[0], BATCH, panels);
+      Ahead y = pixels_ahead(job->y, job->output, outputs, next, 1, BATCH, panels);
+      for (i64 point = 0; point < POINTS; point++) {
+        for (i64 output = 0; output < outputs; output += PANEL) {
+          fetch_ahead(&x);
+          fetch_ahead(&y);
           multiply_panel(&tile, space.x.start + point * space.x.point, 1,
                          space.y.start + point * space.y.point + output, outputs - output,
                          sums + filter_offset(inputs, outputs, point, 0, output), PANEL, inputs);
+        }
+      }
     }
   }
   return OK;
