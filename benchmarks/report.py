@@ -73,7 +73,10 @@ def markdown(results: Results) -> str:
         parts += [f"Milliseconds per step on {threads} thread{'s' * (threads > 1)}:", _times(races)]
     if races := results.races.get(1, {}):
         parts += ["Peak memory of the process, in MiB:", _table(["", *races], _rows(races, "megabytes"))]
-        parts += ["Seconds for the first step, from empty caches:", _table(["", *races], _rows(races, "first_seconds"))]
+        parts += [
+            "Seconds to build the model and take the first step, from empty caches:",
+            _table(["", *races], _rows(races, "first_seconds")),
+        ]
     if results.growth:
         names = list(next(iter(results.growth.values())))
         rows = [[CONTENDERS[name].title, *(f"{by[name]:.1f}" for by in results.growth.values())] for name in names]

@@ -18,8 +18,7 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def first_steps(step: Step) -> dict[str, Any]:
-    start = time.perf_counter()
+def first_steps(step: Step, start: float) -> dict[str, Any]:
     first = step()
     seconds = time.perf_counter() - start
     gradient = [value for result in first[1:] for value in result.tolist()]
@@ -48,12 +47,16 @@ def main() -> None:
     if hasattr(os, "sched_setaffinity"):  # before any library is imported and starts threads
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-job["threads"] :])
 
-    from benchmarks.workloads import Workload
+    from benchmarks.workloads import Problem, Workload
 
     contender = CONTENDERS[job["contender"]]
     module = importlib.import_module(f"benchmarks.contenders.{contender.module}")
-    step = module.prepare(Workload(**job["workload"]), job["device"], job["threads"], contender.compiled)
-    print(json.dumps(first_steps(step)), file=answers, flush=True)
+    workload = Workload(**job["workload"])
+    problem = Problem(workload)
+    start = time.perf_counter()  # building the model counts, since that may compile too
+    step = module.prepare(workload, problem, job["device"], job["threads"], contender.compiled)
+    del problem
+    print(json.dumps(first_steps(step, start)), file=answers, flush=True)
     for line in sys.stdin:
         print(json.dumps(turn(step, **json.loads(line))), file=answers, flush=True)
 

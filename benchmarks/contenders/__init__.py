@@ -1,4 +1,4 @@
-"""One module for each library, with a function `prepare(workload, device, threads, compiled)` that returns a step."""
+"""One module for each library, whose `prepare(workload, problem, device, threads, compiled)` returns a step."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

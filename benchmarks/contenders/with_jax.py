@@ -76,11 +76,10 @@ def update(workload: Workload, state: Any, grads: Weights) -> Any:
     return weights, means, squares, count + 1
 
 
-def prepare(workload: Workload, device: str, threads: int, compiled: bool) -> Step:
+def prepare(workload: Workload, problem: Problem, device: str, threads: int, compiled: bool) -> Step:
     """XLA takes its number of threads from the cores that the process is pinned to."""
     jax.config.update("jax_platforms", device.partition(":")[0])
     jax.config.update("jax_default_matmul_precision", "float32")
-    problem = Problem(workload)
     weights = {name: in_jax_layout(name, values) for name, values in problem.weights.items()}
     inputs = jnp.asarray(problem.inputs.transpose(0, 2, 3, 1) if workload.model == "cnn" else problem.inputs)
     labels = jnp.asarray(problem.labels)

@@ -54,10 +54,9 @@ def chain(workload: Workload, weights: Weights, c: Tensor) -> Tensor:
     return x.sum()
 
 
-def prepare(workload: Workload, device: str, threads: int, compiled: bool) -> Step:
+def prepare(workload: Workload, problem: Problem, device: str, threads: int, compiled: bool) -> Step:
     torch.set_num_threads(threads)
     torch.backends.cudnn.allow_tf32 = False  # everyone computes in float32
-    problem = Problem(workload)
     weights = {name: torch.from_numpy(values).to(device) for name, values in problem.weights.items()}
     inputs, labels = (torch.from_numpy(values).to(device) for values in (problem.inputs, problem.labels))
     if workload.model == "cnn":

@@ -62,9 +62,9 @@ class GPT(nn.Module):
         return self.head(self.norm(x).reshape(-1, WIDTH))
 
 
-def prepare(workload: Workload, device_name: str, threads: int, compiled: bool) -> Step:
+def prepare(workload: Workload, problem: Problem, device_name: str, threads: int, compiled: bool) -> Step:
     tt.set_num_threads(threads)
-    device, problem = tt.device(device_name), Problem(workload)
+    device = tt.device(device_name)
     weights = {name: tt.tensor(values, device=device) for name, values in problem.weights.items()}
     inputs, labels = (tt.from_numpy(values).to(device) for values in (problem.inputs, problem.labels))
 

@@ -70,6 +70,17 @@ FN int is_gapless(Tile tile, Storage storage) {
   return tile.right == storage && (tile.rows == 1 || tile.down == tile.columns * storage);
 }
 
+/* Whether each row is one tile for which nothing new is staged, so that the slots need only move by `steps`. */
+static int moves_in_step(const Map *map, i64 columns, i64 *steps) {
+  if (map->tile_rows > 1 || columns > map->tile_columns) return 0;
+  for (i64 slot = 0; slot < map->slots; slot++) {
+    const i64 *strides = strides_of(map, slot) + map->rank - 2;
+    steps[slot] = strides[0];
+    if (strides[0] && !is_gapless((Tile){.rows = 1, .right = strides[1]}, storage_of(map)[slot])) return 0;
+  }
+  return 1;
+}
+
 /* One rectangle of the matrix numbered `matrix`. `staged` remembers what scratch holds, so that an input which
  * repeats, such as a bias, is copied once. */
 static Status map_rectangle(const Map *map, Tile *staged, i64 matrix, i64 top, i64 bottom, i64 left, i64 right) {
@@ -79,6 +90,7 @@ static Status map_rectangle(const Map *map, Tile *staged, i64 matrix, i64 top, i
   if (!scratch) return NO_MEMORY;
   word slots[map->slots];
   char *starts[map->slots];
+  i64 steps_down[map->slots];
   for (i64 slot = 0; slot < map->slots; slot++) {
     slots[slot] = values_of(map)[slot];
     if (storage[slot] == NUMBER) continue;
@@ -104,6 +116,12 @@ static Status map_rectangle(const Map *map, Tile *staged, i64 matrix, i64 top, i
       for (i64 slot = map->inputs; slot < map->slots; slot++)
         if (slots[slot].pointer == scratch + slot * room)
           BY_STORAGE(unstage, storage[slot], staged[slot], slots[slot].pointer)
+    }
+    if (row == top && moves_in_step(map, right - left, steps_down)) {
+      while (++row < bottom) {
+        for (i64 slot = 0; slot < map->slots; slot++) slots[slot].integer += steps_down[slot];
+        map->row(right - left, slots, (matrix * shape[rank - 2] + row) * shape[rank - 1] + left);
+      }
     }
   }
   return OK;

@@ -59,12 +59,11 @@ FN f32 reduced_expm1(f32 x, i32 *n) {
   f32 shifted = MUL_ADD(x, 1.44269504f, rounder);
   f32 whole = shifted - rounder;
   f32 r = MUL_ADD(whole, 2.12194440e-4f, MUL_ADD(whole, -0.693359375f, x));
-  f32 p = MUL_ADD(0.00139464543f, r, 0.00836658943f);
-  p = MUL_ADD(p, r, 0.0416662805f);
-  p = MUL_ADD(p, r, 0.166665435f);
-  p = MUL_ADD(p, r, 0.5f);
+  f32 square = r * r;
+  f32 p = MUL_ADD(MUL_ADD(0.00139464543f, square, MUL_ADD(0.00836658943f, r, 0.0416662805f)), square,
+                  MUL_ADD(0.166665435f, r, 0.5f));
   *n = (i32)(bits_of(shifted) - bits_of(rounder));
-  return MUL_ADD(p, r * r, r);
+  return MUL_ADD(p, square, r);
 }
 
 FN f32 two_to_the(i32 n) { return from_bits(((u32)n + 127) << 23); }
@@ -119,13 +118,11 @@ FN f32 erf_f32(f32 x) {
   near = MUL_ADD(near, z, 0.112836003f);
   near = MUL_ADD(near, z, -0.37612626f);
   near = MUL_ADD(near, z, 1.12837911f);
-  f32 far = MUL_ADD(-1.94024906e-05f, t, 0.000277386047f); /* log(1 - erf(|x|)), for |x| from 1 to 4 */
-  far = MUL_ADD(far, t, -0.00198831945f);
-  far = MUL_ADD(far, t, 0.0100251473f);
-  far = MUL_ADD(far, t, -0.0415543094f);
-  far = MUL_ADD(far, t, -0.843108833f);
-  far = MUL_ADD(far, t, -2.63896751f);
-  far = MUL_ADD(far, t, -1.84960556f);
+  /* log(1 - erf(|x|)), for |x| from 1 to 4. In pairs of terms, which do not wait for each other. */
+  f32 t2 = t * t;
+  f32 far = MUL_ADD(MUL_ADD(-1.94024906e-05f, t, 0.000277386047f), t2, MUL_ADD(-0.00198831945f, t, 0.0100251473f));
+  far = MUL_ADD(far, t2, MUL_ADD(-0.0415543094f, t, -0.843108833f));
+  far = MUL_ADD(far, t2, MUL_ADD(-2.63896751f, t, -1.84960556f));
   i32 n;
   f32 tail = 1 + reduced_expm1(far, &n);
   f32 whole = t > 3 ? 1 : MUL_ADD(-tail, two_to_the(n), 1);

@@ -2,7 +2,7 @@
  * where it lies, some whole rows at a time, while the next rows are fetched in the order that memory likes best.
  */
 
-enum { STREAM_TILES = 3, STREAM_DEPTH = 32 };
+enum { STREAM_TILES = 3, MAX_STREAM_DEPTH = 32 };
 
 static int suits_stream(const Product *job) {
   const i64 n = extent(&job->n);
@@ -14,7 +14,7 @@ static Status multiply_by_stream(const Share *share) {
   const i64 k = extent(&job->k), a_step = job->k.a[AXES - 1], b_step = job->k.b[AXES - 1];
   const i64 rows = share->bottom - share->top, width = share->right - share->left, whole = width / PANEL * PANEL;
   const T *bias = share->bias ? share->bias + share->left : NULL;
-  i64 a_rows[STREAM_TILES * TILE_ROWS], c_rows[STREAM_TILES * TILE_ROWS], a_depths[STREAM_DEPTH];
+  i64 a_rows[STREAM_TILES * TILE_ROWS], c_rows[STREAM_TILES * TILE_ROWS], a_depths[MAX_STREAM_DEPTH];
   list_offsets(&job->m, job->m.a, share->top, rows, a_rows);
   list_offsets(&job->m, job->m.c, share->top, rows, c_rows);
 
@@ -30,16 +30,18 @@ static Status multiply_by_stream(const Share *share) {
     }
   }
 
-  for (i64 first = 0; first < k; first += STREAM_DEPTH) {
-    const i64 depth = least(STREAM_DEPTH, k - first);
+  /* With little to multiply, memory is the limit, and it prefers fewer rows at once. */
+  const i64 stride = extent(&job->m) <= 4 ? 8 : MAX_STREAM_DEPTH;
+  for (i64 first = 0; first < k; first += stride) {
+    const i64 depth = least(stride, k - first);
     const T *b = share->b + first * b_step + share->left;
     for (i64 i = 0; i < depth; i++) a_depths[i] = (first + i) * a_step;
     for (int t = 0; t < count; t++) tiles[t].depth = depth, tiles[t].adds = first > 0;
 
-    const T *next_row = b + STREAM_DEPTH * b_step;
+    const T *next_row = b + stride * b_step;
     for (i64 j = 0, fetched = 0; j < whole; j += PANEL) {
       for (int t = 0; t < count; t++) {
-        for (i64 i = t; i < STREAM_DEPTH; i += count) {
+        for (i64 i = t; i < stride; i += count) {
           UNROLL for (int line = 0; line < PANEL; line += LINE) __builtin_prefetch(next_row + fetched + line, 0, 2);
           if ((fetched += PANEL) == whole) next_row += b_step, fetched = 0;
         }
@@ -47,7 +49,7 @@ static Status multiply_by_stream(const Share *share) {
       }
     }
     if (whole == width) continue;
-    T edge[STREAM_DEPTH][PANEL] = {0};
+    T edge[MAX_STREAM_DEPTH][PANEL] = {0};
     for (i64 i = 0; i < depth; i++) __builtin_memcpy(edge[i], b + i * b_step + whole, (width - whole) * sizeof(T));
     for (int t = 0; t < count; t++) multiply_edge(tiles[t], heights[t], edge[0], bias ? bias + whole : NULL, whole, width - whole);
   }

@@ -1,7 +1,9 @@
 /* The machine's widest vector of T, in GNU C, which gcc and clang turn into SSE, AVX or NEON alike. */
 #include "types.h"
 
-#if defined(__AVX512F__)
+#if defined(PRETEND_VECTOR_BYTES) /* lets tests run the tiles of another processor */
+enum { VECTOR_BYTES = PRETEND_VECTOR_BYTES, REGISTERS = 32 };
+#elif defined(__AVX512F__)
 enum { VECTOR_BYTES = 64, REGISTERS = 32 };
 #elif defined(__AVX__)
 enum { VECTOR_BYTES = 32, REGISTERS = 16 };
@@ -45,7 +47,7 @@ FN void transpose_quads(const T *a, const T *b, const T *c, const T *d, T *to, i
 }
 
 /* Stops the compiler from loading a vector again for each instruction that uses it. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PRETEND_VECTOR_BYTES)
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #else
 #define KEEP_IN_REGISTER(vector)
