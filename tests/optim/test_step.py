@@ -2,8 +2,10 @@
 
 import copy
 import math
+import os
 import pickle
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 import typedtensor as tt
 from tests.compare import assert_close
 from typedtensor import nn, optim
+from typedtensor._backends.cpu.toolchain import Toolchain
 from typedtensor._devices import Reference
 
 
@@ -255,3 +258,12 @@ def test_accumulated_gradients_are_those_of_the_whole_batch(device):
 def test_mistakes_are_named(make, error, words):
     with pytest.raises(error, match=words):
         make(parameter([1.0]))
+
+
+def test_ctrl_c_at_a_terminal_does_not_reach_the_compiler(tmp_path):
+    """A first step builds its kernels between two parameters' updates, and Ctrl-C goes to a whole process group."""
+    compiler, library = tmp_path / "cc", tmp_path / "kernel.so"
+    compiler.write_text(f"#!{sys.executable}\nimport os\nopen({str(library)!r}, 'w').write(str(os.getpgrp()))\n")
+    compiler.chmod(0o755)
+    Toolchain([str(compiler)]).compile("", [], library)
+    assert int(library.read_text()) != os.getpgrp()

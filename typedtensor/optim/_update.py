@@ -8,6 +8,8 @@ from typedtensor._kernels.expr import POSITION, Expr, Formula, cast, equal, isfi
 from typedtensor.optim._rules import Rule
 
 _SMALLEST_NORMAL = 2.0**-126
+# Not Adam's squares: they take a hundred times as many steps to get that small, and each flush costs time.
+_FADE_QUICKLY = {"exp_avg", "grad_avg", "momentum_buffer", "square_avg"}
 
 
 class Update(NamedTuple):
@@ -71,7 +73,7 @@ def _step(update: Update, weight: Expr, grad: Expr, lr: Expr, state: dict[str, E
     weight = weight - lr * update.rule.direction(grad, state, factors)
     if computed_as(update.dtype) is float32:
         # Once a gradient has gone to 0 its averages would stick at a subnormal number, which processors are slow at.
-        for name in update.rule.state:
+        for name in state.keys() & _FADE_QUICKLY:
             state[name] = where(abs(state[name]) < _SMALLEST_NORMAL, 0, state[name])
     if update.weight_limit is not None:
         weight = minimum(maximum(weight, -update.weight_limit), update.weight_limit)

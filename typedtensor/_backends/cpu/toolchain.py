@@ -45,7 +45,15 @@ class Toolchain:
         # A sanitizer that is preloaded into this process is not meant for the compiler.
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
         try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment, check=False)
+            # In a session of its own, or Ctrl-C would kill it and so break off a step that is holding Ctrl-C back.
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=environment,
+                start_new_session=True,
+                check=False,
+            )
         except OSError as error:
             raise BuildError(f"the C compiler {command[0]} could not be run: {error}") from error
         if done.returncode or not library.exists():
