@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, SupportsIndex
 
 from typing_extensions import TypeVar
 
@@ -51,6 +52,12 @@ class Module(Generic[_DType, _Device]):
         for name in ("__repr__", "__eq__", "__hash__"):
             if getattr(cls, name) is getattr(Module, name):
                 setattr(cls, name, getattr(Module, name))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        # A frozen dataclass with slots would copy and pickle its fields alone, and lose its mode.
+        if "__slots__" in vars(type(self)) and dataclasses.is_dataclass(self):
+            return _rebuilt, (type(self), attributes(self))
+        return tuple(super().__reduce_ex__(protocol))
 
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 
@@ -154,6 +161,13 @@ class Module(Generic[_DType, _Device]):
 
     def __repr__(self) -> str:
         return _summary.describe(self)
+
+
+def _rebuilt(kind: type[object], state: dict[str, object]) -> object:
+    module = object.__new__(kind)
+    for name, value in state.items():
+        object.__setattr__(module, name, value)
+    return module
 
 
 class PinnedMode:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typedtensor import _shapes
 from typedtensor._errors import TapeError
 from typedtensor._ops._record import WEIGHT
-from typedtensor._ops.mutable import is_parameter
+from typedtensor._ops.mutable import is_mutable, is_parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.nn import _module
 
@@ -48,8 +48,11 @@ def walk(holder: object, name: str = "", above: tuple[int, ...] = ()) -> Iterato
 def all_names(holder: object) -> list[tuple[str, AnyTensor]]:
     """Every tensor under every name that it has."""
     found = [(name, x) for name, x in walk(holder) if isinstance(x, Tensor)]
+    named: dict[str, AnyTensor] = {}
     for name, x in found:
         check_stored(name, x)  # a list may have grown since it was stored
+        if named.setdefault(name, x) is not x:
+            raise ValueError(f"two tensors would both be saved as {name}. Give the dict that holds them other keys.")
     return found
 
 
@@ -78,4 +81,9 @@ def check_stored(name: str, value: object, replacing: object = None) -> None:
             raise TapeError(
                 f"{name}: a plain tensor would replace a parameter, which would no longer be trained. Change its"
                 " values with .assign(value), or make a new one with nn.parameter(value)."
+            )
+        if isinstance(replacing, Tensor) and is_mutable(replacing) and not is_mutable(value):
+            raise TapeError(
+                f"{name}: a plain tensor would replace a buffer, which would no longer be saved. Change its values with"
+                " .assign(value)."
             )
