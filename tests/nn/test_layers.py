@@ -182,7 +182,11 @@ X = (2, 3, 4)
         (lambda: attend(X, (3, 3, 4), (3, 3, 4)), SHAPE, "the batch dims of q (2, 3, 4)"),
         (lambda: attend((4,), X, X), SHAPE, "must be (..., length, features)"),
         (lambda: attend(X, X, X, (3, 3)), tt.DTypeError, "needs a bool_ tensor, not float32"),
-        (lambda: nn.TransformerEncoderLayer(6, 4), SHAPE, "TransformerEncoderLayer: d_model 6 is not divisible by nhead"),
+        (
+            lambda: nn.TransformerEncoderLayer(6, 4),
+            SHAPE,
+            "TransformerEncoderLayer: d_model 6 is not divisible by nhead",
+        ),
         (lambda: nn.TransformerDecoderLayer(4, 2, 8, 0, "elu"), ValueError, 'activation is "relu" or "gelu"'),
         (lambda: nn.LSTM(4, 2, 0), SHAPE, "LSTM: num_layers must be at least 1"),
         (lambda: nn.LSTM(4, 2)(ones(*X), ones(2, 1, 2, 2)), TypeError, "a pair of tensors (h, c), not Tensor"),

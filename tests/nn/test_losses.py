@@ -115,7 +115,11 @@ def labels(*shape):
         (lambda: nn.cross_entropy(tt.ones(()), labels()), tt.ShapeError, "() has none"),
         (lambda: nn.cross_entropy(tt.ones((4, 3)), labels(4), tt.ones((4,))), tt.ShapeError, "weight must be (3,)"),
         (lambda: nn.cross_entropy(tt.ones((4, 3)), labels(4), label_smoothing=2), ValueError, "from 0 to 1, not 2"),
-        (lambda: nn.cross_entropy(tt.ones((1, 1)), tt.ones((1, 1)), ignore_index=0), ValueError, "is for class indices"),
+        (
+            lambda: nn.cross_entropy(tt.ones((1, 1)), tt.ones((1, 1)), ignore_index=0),
+            ValueError,
+            "is for class indices",
+        ),
         (lambda: nn.nll_loss(tt.ones((4, 3)), tt.ones((4, 3))), tt.ShapeError, "class indices (4,), not (4, 3)"),
         (lambda: nn.accuracy(tt.ones((4, 3)), labels(4, 1)), tt.ShapeError, "accuracy: the target of (4, 3)"),
         (lambda: nn.huber_loss(tt.ones(()), tt.ones(()), delta=0), ValueError, "delta must be above 0"),

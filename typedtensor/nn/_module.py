@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -48,16 +47,17 @@ class Module(Generic[_DType, _Device]):
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         # @dataclass writes each of these unless the class itself has it. Its == would compare tensors element by
-        # element, and would leave the module with no hash.
-        for name in ("__repr__", "__eq__", "__hash__"):
+        # element and leave the module with no hash, and its copy of a frozen class with slots would lose the mode.
+        for name in ("__repr__", "__eq__", "__hash__", "__getstate__", "__setstate__"):
             if getattr(cls, name) is getattr(Module, name):
                 setattr(cls, name, getattr(Module, name))
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        # A frozen dataclass with slots would copy and pickle its fields alone, and lose its mode.
-        if "__slots__" in vars(type(self)) and dataclasses.is_dataclass(self):
-            return _rebuilt, (type(self), attributes(self))
-        return tuple(super().__reduce_ex__(protocol))
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(attributes(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
 
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 
@@ -161,13 +161,6 @@ class Module(Generic[_DType, _Device]):
 
     def __repr__(self) -> str:
         return _summary.describe(self)
-
-
-def _rebuilt(kind: type[object], state: dict[str, object]) -> object:
-    module = object.__new__(kind)
-    for name, value in state.items():
-        object.__setattr__(module, name, value)
-    return module
 
 
 class PinnedMode:
