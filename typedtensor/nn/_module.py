@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, ForwardRef, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -60,6 +60,15 @@ class Module(Generic[_DType, _Device]):
             object.__setattr__(self, name, value)
 
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
+
+        def __class_getitem__(cls, given):
+            """Annotations are evaluated, so `MLP[In, Out]` must be able to omit its dtype and device here too."""
+            arguments = given if isinstance(given, tuple) else (given,)
+            omitted = cls.__parameters__[len(arguments) :]
+            bounds = [getattr(each, "__bound__", None) for each in omitted]
+            if all(bound in (DType, Device, ForwardRef("Device")) for bound in bounds):
+                arguments += (Any,) * len(omitted)
+            return super().__class_getitem__(arguments)
 
         def __setattr__(self, name, value):
             check_stored(f"{type(self).__name__}.{name}", value, replacing=attributes(self).get(name))
