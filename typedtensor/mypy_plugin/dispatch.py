@@ -31,7 +31,7 @@ from typedtensor.mypy_plugin.tensors import tainted
 Run: TypeAlias = Callable[[Call], Type]
 
 _CODES = {"device": DEVICE, "dtype": DTYPE, "tape": TAPE}
-_OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._", "typedtensor.optim.")
+_OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._")
 _CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__"})
 
 
@@ -44,7 +44,7 @@ def op_name(key: str) -> str | None:
     """The name in the catalogue of the op that `key` is."""
     owner, _, name = key.rpartition(".")
     is_method = owner.rpartition(".")[2][:1].isupper()
-    if not key.startswith(_OP_HOMES) or (is_method and owner != TENSOR and name != "backward_step"):
+    if not key.startswith(_OP_HOMES) or (is_method and owner != TENSOR):
         return None
     return name if name in OPS else None
 
@@ -150,7 +150,8 @@ def check_call(site: Site, key: str, signature: CallableType, context: FunctionC
     call = Call(site, label, key, signature, _arguments(site, signature, context))
     receiver = receiver_of(site, owner) if owner else None
 
-    name = "backward_step" if method == "backward_step" and _is_ours(owner, method) else op_name(key)
+    # An optimizer's `backward` and `backward_step` are known by their names, whichever subclass they are called on.
+    name = method if method in ("backward", "backward_step") and _is_ours(owner, method) else op_name(key)
     if name is not None:
         if receiver and is_a(owner, TENSOR):
             call.receiver = receiver
