@@ -3,9 +3,10 @@
 from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._checkpoints import load, read_tensors, save
+from typedtensor._compile import compile
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
-from typedtensor._errors import DeviceError, DTypeError, FormatError, ShapeError, TapeError
+from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
 from typedtensor._ops.choose import maximum, minimum, where
 from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
@@ -22,6 +23,7 @@ __all__ = [
     "DT",
     "Add",
     "Bs",
+    "CompileError",
     "Cpu",
     "Cuda",
     "DType",
@@ -48,6 +50,7 @@ __all__ = [
     "arange",
     "bfloat16",
     "bool_",
+    "compile",
     "concat",
     "cuda_if_available",
     "custom",

@@ -19,3 +19,7 @@ class TapeError(RuntimeError):
 
 class FormatError(ValueError):
     """A file that is damaged, ambiguous or not what it should be."""
+
+
+class CompileError(RuntimeError):
+    """Something that a function under `tt.compile` cannot do, such as reading a tensor's values."""

@@ -92,9 +92,9 @@ def _plan(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
     return _block(formula, layouts, axes, (min(axes[-2][0], _TILE // width), width))
 
 
-def _result_strides(shape: Dims, layouts: Sequence[Layout]) -> Dims:
+def _result_strides(formula: Formula, layouts: Sequence[Layout], shape: Dims) -> Dims:
     """The layout of the first operand that fills the shape, so that channels-last images stay so."""
-    for _, own, strides in layouts:
+    for _, own, strides in () if formula.positional else layouts:
         if own == shape and all(stride or size == 1 for size, stride in zip(shape, strides, strict=True)):
             return strides_in_order(shape, memory_order(strides))
     return packed_strides(shape)
@@ -102,8 +102,13 @@ def _result_strides(shape: Dims, layouts: Sequence[Layout]) -> Dims:
 
 @remembered
 def _plan_map(formula: Formula, layouts: tuple[Layout, ...], shape: Dims, dtype: type[DType]) -> tuple[Dims, Dims]:
-    strides = packed_strides(shape) if formula.positional else _result_strides(shape, layouts)
+    strides = _result_strides(formula, layouts, shape)
     return _plan(formula, (*layouts, (dtype, shape, strides))), strides
+
+
+def result_strides(formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
+    """The layout that `map` gives its result."""
+    return _result_strides(formula, _layouts(operands), shape)
 
 
 def matrix_block(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> Words:

@@ -1,0 +1,15 @@
+"""`tt.compile`. A call goes through these modules in turn.
+
+| module | its job |
+| --- | --- |
+| `function` | finds the replay that fits a call, or has one made |
+| `arguments`, `trees` | tell one signature from another |
+| `replayable`, `capture`, `recorder` | run the Python function on stand-ins, and list its work as a `graph` |
+| `results`, `tapes` | note how to make the returned value again, with its tapes |
+| `fusion`, `maps` | drop dead work and join the rest |
+| `program`, `lowering`, `planner` | turn the graph into launches, and give each buffer its place |
+"""
+
+from typedtensor._compile.function import compile
+
+__all__ = ["compile"]

@@ -1,0 +1,118 @@
+"""A call's signature, and the stand-ins for its tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+
+from typedtensor._compile.trees import opened
+from typedtensor._gradients import Gradients, gradients_from
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._ops._record import WEIGHT
+from typedtensor._ops.mutable import all_parameters, is_mutable
+from typedtensor._tape import Ghost
+from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor.nn import Module
+
+_PLAIN_VALUES = (int, bool, str, type(None))
+
+
+class Arguments:
+    """What a call passes. Two calls with equal keys differ only in the values of `tensors`."""
+
+    __slots__ = ("_names", "buffers", "key", "objects", "tensors")
+
+    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+        self.key: list[object] = []
+        self.tensors: list[AnyTensor] = []
+        self.buffers: list[Buffer] = []
+        self.objects: list[object] = []  # those that the key knows by their `id`
+        self._names: dict[object, int] = {}
+        self._add(args)
+        if kwargs:
+            self.key.append((Arguments, *kwargs))
+            self._add(kwargs.values())
+
+    def _add(self, values: Iterable[object]) -> None:
+        for x in values:
+            if type(x) is not Tensor:
+                self._add_other(x)
+                continue
+            data, ghost, cell = x._data, x._ghost, x._cell
+            tape: object = None
+            if ghost is not None and x._state >= WEIGHT:
+                tape = bool(len(ghost.inputs))
+            if cell is not None:
+                if is_mutable(x):
+                    self._add_by_identity(x)
+                    continue
+                # A view of a parameter. The function may return it or keep it for a backward pass, so it needs a copy.
+                data = x._device._backend.copy(data)
+                tape = ghost if ghost is cell.ghost else tape
+            # Tensors that are one to a tape, such as x and x.trace(), get one name.
+            name = self._names.setdefault(ghost or id(x), len(self._names))
+            self.key.append((data.shape, data.strides, data.dtype, x._device, x._state, tape, name))
+            self.tensors.append(x)
+            self.buffers.append(data)
+
+    def _add_other(self, value: object) -> None:
+        kind = type(value)
+        if kind in _PLAIN_VALUES:
+            self.key.append((kind, value))
+        elif isinstance(value, float):
+            self.key.append((kind, value.hex()))  # NaN equals itself, and 0.0 does not equal -0.0
+        elif isinstance(value, Gradients):
+            entries = _entries(value)
+            self.key.append((kind, *[parameter for parameter, _ in entries]))
+            self._add([x for _, x in entries])
+        elif (container := opened(value)) is not None:
+            self.key.append(container.label)
+            self._add(container.items)
+        elif isinstance(value, Module) or kind.__hash__ is object.__hash__:
+            self._add_by_identity(value)
+        elif isinstance(value, Hashable):
+            self.key.append((kind, value))
+        else:
+            hint = " Make it a tensor first." if hasattr(value, "__array__") else ""
+            raise TypeError(
+                f"tt.compile: an argument of type {kind.__name__} could change unnoticed between calls.{hint} Pass"
+                " tensors, modules, optimizers and hashable values, alone or in tuples, lists, dicts and dataclasses."
+            )
+
+    def _add_by_identity(self, value: object) -> None:
+        self.key.append(id(value))
+        self.objects.append(value)
+
+
+def _entries(grads: Gradients) -> list[tuple[Ghost | None, AnyTensor]]:
+    """Each gradient, with its parameter's ghost. The ghost of an input is new in every call, so it must stay out of the
+    signature: the gradient carries it, and so it gets a stand-in as an argument's ghost does."""
+    parameters = {
+        x._cell.ghost for reference in all_parameters.valuerefs() if (x := reference()) is not None and x._cell
+    }
+    entries = []
+    for ghost, data in grads._buffers.items():
+        gradient: AnyTensor = Tensor(data, ghost.device)
+        gradient._ghost = None if ghost in parameters else ghost
+        entries.append((ghost if ghost in parameters else None, gradient))
+    return entries
+
+
+def substituted(value: object, next_stand_in: Callable[[], AnyTensor]) -> object:
+    """`value` with stand-ins for the tensors that `Arguments` finds in it, in that order."""
+    if type(value) is Tensor:
+        return value if is_mutable(value) else next_stand_in()
+    if isinstance(value, Gradients):
+        entries = [(parameter, next_stand_in()) for parameter, _ in _entries(value)]
+        return gradients_from({ghost: x._data for parameter, x in entries if (ghost := parameter or x._ghost)})
+    container = opened(value)
+    if container is None:
+        return value
+    return container.close([substituted(item, next_stand_in) for item in container.items])
+
+
+def contents(value: object) -> list[object]:
+    """The containers' labels and the identity of all else, which shows whether a function has changed its arguments."""
+    container = opened(value)
+    if container is None:
+        return [id(value)]
+    return [container.label, *[entry for item in container.items for entry in contents(item)]]

@@ -1,0 +1,147 @@
+"""A graph, ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from typedtensor._compile import planner
+from typedtensor._compile.fusion import simplified
+from typedtensor._compile.graph import Host, Node, Transfer, is_real, keys_of
+from typedtensor._compile.lowering import Lowering, Run, Step
+from typedtensor._compile.maps import view_of
+from typedtensor._dtypes import DType, uint8
+from typedtensor._interrupts import uninterrupted
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer, Dims, Operand
+from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.rehearsal import Frame, LateInt, Locate, Place, Rehearsal, Slot, Stage, binder
+
+_Allocation = tuple[Callable[[Dims, type[DType]], Buffer], Dims, type[DType]]
+
+
+class Program:
+    """From the buffers and numbers that the inputs stand for, to those that the results do.
+
+    Each run takes its memory from the devices' pools and changes nothing in the program. So results are never
+    overwritten, threads need no lock, and a program that is not running holds no memory but its constants.
+    """
+
+    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Slot | LateInt], results: Sequence[Operand]) -> None:
+        lowering = Lowering(simplified(nodes, keys_of(results)), map(id, inputs), keys_of(results))
+        steps = lowering.steps
+
+        # The frame holds the inputs, then the new memory for results, then the arenas, and then the late numbers.
+        places = {id(slot): Place(entry) for entry, slot in enumerate(inputs)}
+        self._allocations: list[_Allocation] = []
+
+        def allocate(rehearsal: Rehearsal, shape: Dims, dtype: type[DType]) -> int:
+            self._allocations.append((rehearsal.backend.memory.empty, shape, dtype))
+            return len(inputs) + len(self._allocations) - 1
+
+        for x in results:
+            if isinstance(x, Buffer) and not is_real(x) and id(x.memory) not in places:
+                places[id(x.memory)] = Place(allocate(x.memory.rehearsal, x.memory.whole.shape, x.dtype))
+        owners = [map(lowering.owner, _slots(step)) for step in steps]
+        entries: dict[planner.Arena, int] = {}
+        for slot, (arena, start) in planner.plan([[s for s in used if id(s) not in places] for used in owners]).items():
+            if arena not in entries:
+                entries[arena] = allocate(arena.rehearsal, (arena.size,), uint8)
+            places[id(slot)] = Place(entries[arena], start)
+        numbers = [number for step in steps if isinstance(step, Host) for number in step.numbers]
+        first_number = len(inputs) + len(self._allocations)
+        places |= {id(number): Place(entry) for entry, number in enumerate(numbers, first_number)}
+        self._blanks = [0] * len(numbers)
+
+        def locate(what: object) -> Place:
+            return places[id(lowering.owner(what) if isinstance(what, Slot) else what)]
+
+        self._stages = _stages(steps, locate)
+        self._results = [_result(x, locate) for x in results]
+        self._picky = [
+            (at, x.rehearsal) for at, x in enumerate(inputs) if isinstance(x, Slot) and x.rehearsal.alignment > 1
+        ]
+        self._has_host_steps = any(isinstance(step, Host) for step in steps)
+        self.launches = sum(isinstance(step, Run) for step in steps)
+        self.temporary_bytes = sum(arena.size for arena in entries)
+
+    def run(self, inputs: Frame) -> Frame:
+        frame = inputs.copy()
+        for entry, rehearsal in self._picky:
+            if frame[entry].offset % rehearsal.alignment:
+                frame[entry] = _realigned(rehearsal.backend, frame[entry])
+        # All memory comes first, so that running out of it leaves the model as it was.
+        for empty, shape, dtype in self._allocations:
+            frame.append(empty(shape, dtype))
+        if self._has_host_steps:
+            frame += self._blanks
+            with uninterrupted():
+                for stage in self._stages:
+                    stage(frame)
+        else:
+            for stage in self._stages:
+                stage(frame)
+        return [result(frame) for result in self._results]
+
+
+def _slots(step: Step) -> list[Slot]:
+    if isinstance(step, Host):
+        return []
+    words = (step.source, step.target) if isinstance(step, Transfer) else step.launch.words
+    return [word.memory for word in words if isinstance(word, Buffer) and not is_real(word)]
+
+
+def _result(x: Operand, locate: Locate) -> Callable[[Frame], Operand]:
+    if isinstance(x, Buffer) and not is_real(x):
+        whole = x.memory.whole
+        if x.shape == whole.shape and view_of(x) == view_of(whole):
+            return itemgetter(locate(x.memory).entry)
+    return binder(x, locate)
+
+
+def _stages(steps: Sequence[Step], locate: Locate) -> list[Stage]:
+    stages = []
+    for kind, grouped in groupby(steps, lambda step: step.rehearsal if isinstance(step, Run) else type(step)):
+        group = list(grouped)
+        if isinstance(kind, Rehearsal):
+            stages.append(kind.link([step.launch for step in group if isinstance(step, Run)], locate))
+        elif kind is Host:
+            stages.append(_host_stage([step for step in group if isinstance(step, Host)], locate))
+        else:
+            stages += [_transfer_stage(step, locate) for step in group if isinstance(step, Transfer)]
+    return stages
+
+
+def _host_stage(hosts: Sequence[Host], locate: Locate) -> Stage:
+    steps = []
+    for host in hosts:
+        kinds = [float if isinstance(number, float) else int for number in host.numbers]
+        start = locate(host.numbers[0]).entry if kinds else 0
+        steps.append((host.step, kinds, slice(start, start + len(kinds))))
+
+    def run(frame: Frame) -> None:
+        for step, kinds, entries in steps:
+            numbers = step()
+            if kinds:
+                frame[entries] = [kind(number) for kind, number in zip(kinds, numbers or (), strict=True)]
+
+    return run
+
+
+def _transfer_stage(transfer: Transfer, locate: Locate) -> Stage:
+    step, source, target = transfer.step, binder(transfer.source, locate), binder(transfer.target, locate)
+    write = transfer.target.memory.rehearsal.backend.elementwise.write
+    return lambda frame: write(COPY, (step(source(frame)),), (target(frame),))
+
+
+def _realigned(backend: Backend, x: Buffer) -> Buffer:
+    """x with the same strides, in new memory where its first element is aligned."""
+    if 0 in x.shape:
+        return Buffer(x.memory, x.dtype, x.shape, x.strides, 0, x.packed)
+    reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
+    before, span = -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
+    start = -(-before // 64) * 64
+    memory = backend.memory.empty((start - before + span,), x.dtype)
+    backend.elementwise.write(COPY, (x.view((span,), (1,), -before),), (memory.narrow(0, start - before, span),))
+    return memory.view(x.shape, x.strides, start)

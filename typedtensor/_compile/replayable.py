@@ -1,0 +1,125 @@
+"""One capture of a function, and its replay."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from typedtensor._compile import tapes
+from typedtensor._compile.arguments import Arguments, contents, substituted
+from typedtensor._compile.capture import Capture
+from typedtensor._compile.graph import Node
+from typedtensor._compile.program import Program
+from typedtensor._compile.results import Dismantler, Results, ghost_of_argument, give_views_a_copy
+from typedtensor._errors import CompileError
+from typedtensor._kernels import replay
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.rehearsal import Slot
+from typedtensor._ops._record import WEIGHT
+from typedtensor._tape import Ghost
+from typedtensor._tensor import AnyTensor, Tensor
+
+_OUTSIDE_HISTORY = (
+    "tt.compile: a backward pass inside a compiled function reaches an argument whose history lies outside it. Compute"
+    " that argument inside the function, or pass it with .detach(), or call backward outside."
+)
+
+
+class Replay:
+    """Does what a function did, for other arguments of the same signature."""
+
+    def __init__(self, program: Program, results: Results, capture: Capture) -> None:
+        self.program = program
+        self._results = results
+        self._settings = [(weakref.ref(owner), name, value) for owner, name, value in capture.settings.values()]
+        self.era: object = None  # in which the settings were last seen to hold
+
+    def settings_hold(self) -> bool:
+        """Whether the modules are in the modes, and the parameters as frozen, as when the capture began."""
+        era = replay.era
+        for reference, name, value in self._settings:
+            if (owner := reference()) is not None and getattr(owner, name) is not value:
+                return False
+        self.era = era
+        return True
+
+    def run(self, arguments: Arguments) -> object:
+        return self._results.make(arguments.tensors, self.program.run(arguments.buffers))
+
+
+def first_call(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object], arguments: Arguments
+) -> tuple[object, Replay | None]:
+    """Capture the function and run it once. If it stores a tensor somewhere there is no replay, as that would not."""
+    capture = Capture()
+    try:
+        inputs = [
+            Slot(capture.recorder(x._device).rehearsal, data)
+            for x, data in zip(arguments.tensors, arguments.buffers, strict=True)
+        ]
+        ghosts = _stand_in_ghosts(arguments.tensors)
+        with capture.listening():
+            nodes, results = _run(capture, function, (args, kwargs), _stand_ins(capture, arguments, inputs, ghosts))
+        stored = capture.stored_buffers()
+        keys = capture.keys if stored else []
+        program = Program(nodes, inputs, [*results.buffers, *capture.inward(stored), *keys])
+        buffers = program.run(arguments.buffers)
+    except BaseException:
+        capture.abandon()
+        raise
+    rest = iter(buffers[len(results.buffers) :])
+    for buffer, computed in zip(stored, rest, strict=False):
+        buffer.memory, buffer.offset = computed.memory, computed.offset
+    for key, drawn in zip(keys, rest, strict=True):
+        key.value = drawn
+    if stored:
+        for x, ghost in zip(arguments.tensors, ghosts, strict=True):
+            if ghost is not None and ghost is not x._ghost:
+                tapes.connect(ghost, ghost_of_argument(x, ghost.watched))
+    return results.make(arguments.tensors, buffers), None if stored else Replay(program, results, capture)
+
+
+def _stand_in_ghosts(tensors: list[AnyTensor]) -> list[Ghost | None]:
+    """A ghost for each argument that has one or could get one from `trace()`."""
+    made: dict[object, Ghost] = {}
+    ghosts: list[Ghost | None] = []
+    for x in tensors:
+        ghost = x._ghost
+        if x.dtype.kind != "float" or (ghost is None and x._state >= WEIGHT):
+            ghosts.append(None)
+        elif ghost is not None and x._cell is not None and ghost is x._cell.ghost:
+            ghosts.append(ghost)  # an optimizer knows its parameter by it
+        else:
+            leaf = Ghost(x.shape, x.dtype, x._device)
+            stand_in = tapes.barred(leaf, _OUTSIDE_HISTORY) if ghost is not None and len(ghost.inputs) else leaf
+            ghosts.append(made.setdefault(ghost or id(x), stand_in))
+    return ghosts
+
+
+def _stand_ins(
+    capture: Capture, arguments: Arguments, slots: list[Slot], ghosts: list[Ghost | None]
+) -> list[AnyTensor]:
+    stand_ins = []
+    for x, slot, ghost in zip(arguments.tensors, slots, ghosts, strict=True):
+        stand_in: AnyTensor = Tensor(capture.outward(slot.whole), x._device, x._state)
+        stand_in._ghost = ghost
+        stand_ins.append(stand_in)
+    return stand_ins
+
+
+def _run(
+    capture: Capture, function: Callable[..., object], given: object, stand_ins: list[AnyTensor]
+) -> tuple[list[Node], Results]:
+    """All that the function made dies with this frame, unless it was stored somewhere."""
+    passed: Any = substituted(given, iter(stand_ins).__next__)  # Any: the arguments and the keywords
+    before = contents(passed)
+    value = function(*passed[0], **passed[1])
+    if contents(passed) != before:
+        raise CompileError(
+            "tt.compile: the function changes a list, dict or dataclass among its arguments, which a replay would not"
+            " do. Return the new values."
+        )
+    copies: dict[int, Buffer] = give_views_a_copy(value)
+    nodes = capture.end_function()
+    return nodes, Dismantler(capture, stand_ins, copies).dismantle(value)

@@ -1,0 +1,167 @@
+"""Takes apart what a captured function returned, and puts it together again from each replay's buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from typedtensor._compile.capture import Capture
+from typedtensor._compile.graph import is_real
+from typedtensor._compile.tapes import BackwardPass, as_leaves, barred
+from typedtensor._compile.trees import opened
+from typedtensor._errors import TapeError
+from typedtensor._gradients import Gradients, gradients_from
+from typedtensor._kernels.buffer import Buffer, Operand
+from typedtensor._ops.mutable import is_mutable
+from typedtensor._tape import Ghost
+from typedtensor._tensor import AnyTensor, Tensor
+
+# Each makes its part from the call's tensor arguments, the program's results, and the ghosts made so far.
+_Maker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], object]
+_GhostMaker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], Ghost]
+
+
+def ghost_of_argument(x: AnyTensor, is_watched: bool) -> Ghost:
+    ghost: Ghost | None = x._ghost
+    if ghost is None or (is_watched and not ghost.watched):
+        ghost = x.trace()._ghost
+    assert ghost is not None
+    return ghost
+
+
+class Results:
+    """It must hold none of the captured code's tensors or tapes, or those would seem to have been stored."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Operand] = []  # what the program must give
+        self.ghost_makers: list[_GhostMaker] = []
+        self.maker: _Maker = lambda arguments, buffers, ghosts: None
+
+    def make(self, arguments: Sequence[AnyTensor], buffers: list[Buffer]) -> object:
+        ghosts: list[Ghost] = []
+        for make_ghost in self.ghost_makers:
+            ghosts.append(make_ghost(arguments, buffers, ghosts))
+        return self.maker(arguments, buffers, ghosts)
+
+
+def tensors_in(value: object) -> Iterator[AnyTensor]:
+    if type(value) is Tensor:
+        yield value
+    elif (container := opened(value)) is not None:
+        for item in container.items:
+            yield from tensors_in(item)
+
+
+def give_views_a_copy(value: object) -> dict[int, Buffer]:
+    """A result that views a parameter must not change with it. These are the copies, by the `id` of the tensors."""
+    views = [x for x in tensors_in(value) if x._cell is not None and not is_mutable(x)]
+    return {id(x): x._device._backend.copy(x._data) for x in views}
+
+
+class Dismantler:
+    def __init__(self, capture: Capture, stand_ins: Sequence[AnyTensor], copies: dict[int, Buffer]) -> None:
+        self._capture = capture
+        self._copies = copies
+        self._arguments = {id(x): place for place, x in enumerate(stand_ins)}
+        self._argument_ghosts = {x._ghost: (place, x._ghost.watched) for place, x in enumerate(stand_ins) if x._ghost}
+        self._places: dict[Ghost, int] = {}
+        self._results = Results()
+
+    def dismantle(self, value: object) -> Results:
+        own = set()
+        for x in tensors_in(value):
+            ghost = x._ghost
+            if ghost is None or ghost in self._argument_ghosts or is_mutable(x):
+                continue
+            # A leaf in real memory is a parameter or a constant, the same in every call.
+            if len(ghost.inputs) or not is_real(*self._capture.inward([x._data])):
+                own.add(ghost)
+        # A result's step ends at the results before it, so that those get their whole gradients on the caller's tape.
+        with as_leaves(list(self._argument_ghosts)), ExitStack() as ends:
+            for ghost in sorted(own, key=lambda ghost: ghost.order):
+                self._add_ghost(ghost, self._own_ghost(ghost))
+                ends.enter_context(as_leaves([ghost]))
+        self._results.maker = self._maker(value)
+        return self._results
+
+    def _buffer(self, data: Operand) -> int:
+        self._results.buffers += self._capture.inward([data])
+        return len(self._results.buffers) - 1
+
+    def _add_ghost(self, ghost: Ghost, maker: _GhostMaker) -> None:
+        self._places[ghost] = len(self._results.ghost_makers)
+        self._results.ghost_makers.append(maker)
+
+    def _ghost(self, ghost: Ghost) -> int:
+        if ghost not in self._places:
+            if ghost in self._argument_ghosts:
+                place, is_watched = self._argument_ghosts[ghost]
+                self._add_ghost(ghost, lambda arguments, _, __: ghost_of_argument(arguments[place], is_watched))
+            else:
+                # One with a history is that of a tensor which the caller cannot name, and must not be kept alive.
+                self._add_ghost(ghost, _always(barred(ghost, "") if len(ghost.inputs) else ghost))
+        return self._places[ghost]
+
+    def _own_ghost(self, ghost: Ghost) -> _GhostMaker:
+        shape, dtype, device, is_watched = ghost.shape, ghost.dtype, ghost.device, ghost.watched
+        if not len(ghost.inputs):
+            return lambda arguments, buffers, ghosts: Ghost(shape, dtype, device)
+        try:
+            backward = BackwardPass(self._capture, ghost)
+        except TapeError as error:
+            message = str(error)
+            like = Ghost(shape, dtype, device)
+            # One ghost serves every call, unless it is a key of gradients.
+            return (
+                (lambda arguments, buffers, ghosts: barred(like, message))
+                if is_watched
+                else _always(barred(like, message))
+            )
+        leaves = [self._ghost(leaf) for leaf in backward.leaves]
+        saved = [self._buffer(x) for x in backward.saved]
+        backward.leaves = []
+
+        def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> Ghost:
+            step = partial(backward.run, [buffers[place] for place in saved])
+            reads = [(source, source.version) for source in backward.reads]
+            made = Ghost(shape, dtype, device, [ghosts[place] for place in leaves], step, reads)
+            made.watched = is_watched
+            return made
+
+        return make
+
+    def _maker(self, value: object) -> _Maker:
+        if type(value) is Tensor and not is_mutable(value):
+            return self._tensor(value)
+        if isinstance(value, Gradients):
+            pairs = [(self._ghost(ghost), self._buffer(data)) for ghost, data in value._buffers.items()]
+            return lambda _, buffers, ghosts: gradients_from({ghosts[key]: buffers[place] for key, place in pairs})
+        container = opened(value)
+        if container is None:
+            return lambda arguments, buffers, ghosts: value
+        return _container(container.close, [self._maker(item) for item in container.items])
+
+    def _tensor(self, x: AnyTensor) -> _Maker:
+        if id(x) in self._arguments:
+            argument = self._arguments[id(x)]
+            return lambda arguments, buffers, ghosts: arguments[argument]
+        place, device, state = self._buffer(self._copies.get(id(x), x._data)), x._device, x._state
+        if x._ghost is None:
+            return lambda arguments, buffers, ghosts: Tensor(buffers[place], device, state)
+        ghost = self._ghost(x._ghost)
+
+        def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> AnyTensor:
+            out: AnyTensor = Tensor(buffers[place], device, state)
+            out._ghost = ghosts[ghost]
+            return out
+
+        return make
+
+
+def _always(ghost: Ghost) -> _GhostMaker:
+    return lambda arguments, buffers, ghosts: ghost
+
+
+def _container(close: Callable[[list[object]], object], makers: list[_Maker]) -> _Maker:
+    return lambda arguments, buffers, ghosts: close([make(arguments, buffers, ghosts) for make in makers])
