@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,18 +15,22 @@ from tests.compare import assert_close
 from tests.distributed.programs import train
 from typedtensor import distributed
 
+ROOT = Path(__file__).parents[2]
 TIMEOUT = 180  # seconds, which leaves room to build the kernels on a busy machine
 
 
 def launch(program, folder):
+    return on_two_ranks("-m", "tests.distributed.programs", program, folder)
+
+
+def on_two_ranks(*arguments):
     mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
     if not (mpiexec and importlib.util.find_spec("mpi4py")):
         required = "mpi" in os.environ.get("TYPEDTENSOR_REQUIRE", "").split(",")
         (pytest.fail if required else pytest.skip)("several ranks need MPI: pip install mpi4py mpich")
-    command = [mpiexec, "-n", "2", sys.executable, "-m", "tests.distributed.programs", program, folder]
-    root = Path(__file__).parents[2]
+    command = [mpiexec, "-n", "2", sys.executable, *arguments]
     with subprocess.Popen(
-        command, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as job:
         try:
             output, _ = job.communicate(timeout=TIMEOUT)
@@ -68,3 +73,13 @@ def test_a_rank_that_fails_ends_the_job(tmp_path, program, words):
     assert status != 0
     assert words in output
     assert not (tmp_path / "passed").exists()
+
+
+@pytest.mark.slow
+def test_the_mnist_example_learns_the_same_on_two_ranks():
+    arguments = ["examples/mnist.py", "--epochs", "1", "--seed", "0"]
+    status, output = on_two_ranks(*arguments)
+    assert status == 0, output
+    alone = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=TIMEOUT)
+    (loss,), (expected,) = (re.findall(r"epoch 1: loss ([\d.]+)", text) for text in (output, alone.stdout))
+    assert float(loss) == pytest.approx(float(expected), rel=1e-2)

@@ -20,8 +20,8 @@ from typedtensor.nn._tree import all_names, children
 from typedtensor.optim import Optimizer
 from typedtensor.optim._state import State
 
-_Part: TypeAlias = "Model | Tensor[Any, Any, Any, Any]"
-Model: TypeAlias = Module[Any, Any] | Mapping[str, _Part] | Sequence[_Part]
+# `object`, since that is what a checker infers for a dict that holds both modules and tensors.
+Model: TypeAlias = Module[Any, Any] | Mapping[str, object] | Sequence[object]
 Optimizers: TypeAlias = Optimizer | Sequence[Optimizer] | None
 
 

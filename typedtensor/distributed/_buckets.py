@@ -55,11 +55,12 @@ def average(connection: Connection, bucket: Bucket, grads: dict[Ghost, Buffer], 
     purpose = f"the average of the gradients {fingerprint((place, g.shape, g.dtype) for place, g in bucket)}"
 
     def exchange(own: Buffer) -> Buffer:
+        memory = device._backend.memory  # looked up now, since during a capture the back end was a recorder
         share = weight / total_weight(connection.meet(purpose, weight))
         with np.errstate(all="ignore"):
-            values = backend.memory.download(own) * share
+            values = memory.download(own) * share
         connection.add_up(values)
-        return backend.memory.upload(values, dtype)
+        return memory.upload(values, dtype)
 
     return _parts(through_host(exchange, flat, device, device), ghosts)
 
