@@ -1,10 +1,17 @@
 """A whole model on a GPU device."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.backends.gpu.needs import if_present
+from tests.backends.gpu.needs import if_present, need
+from tests.data.whole_mnist import whole_mnist
 from tests.devices import open_device
 from typedtensor import nn, optim
 
@@ -75,3 +82,14 @@ def test_a_gradient_comes_back_across_devices(gpu):
     there = x.trace().to(gpu)
     grads = ((there * there).to(tt.Cpu()) * x).sum().backward()
     assert (grads[x].device, grads[x].tolist()) == (tt.Cpu(), [2, 8, 18])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["opencl", *if_present("cuda")])
+def test_the_example_learns_the_whole_of_mnist(name):
+    need(name)
+    command = [sys.executable, "examples/mnist.py", "--device", name, "--data", whole_mnist(), "--epochs", "3"]
+    root = Path(__file__).parents[3]
+    done = subprocess.run(command, cwd=root, env=os.environ | {"PYTHONPATH": str(root)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert float(re.findall(r"test accuracy ([0-9.]+)%", done.stdout)[-1]) >= 97

@@ -10,8 +10,8 @@ from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import computed_as, int32, uint8
 from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.formulas import ADD
-from typedtensor._kernels.fused import AvgPool, Conv, Grads, MaxPool, Window
+from typedtensor._kernels.composed.windows import ComposedConv
+from typedtensor._kernels.fused import AvgPool, MaxPool, Window
 
 # Where a buffer has a value for each place in each window, its axes are (N, C, rows, columns, places).
 
@@ -28,8 +28,8 @@ class _WindowFamily(GpuFamily):
         return dx
 
 
-class GpuConv(_WindowFamily, Conv):
-    """One matrix product per group: (filters, window elements) by (window elements, places in the batch)."""
+class GpuConv(_WindowFamily, ComposedConv):
+    """The default's matrix products, with one launch on either side."""
 
     def _columns(self, x: Buffer, window: Window, groups: int) -> Buffer:
         batch, channels = x.shape[:2]
@@ -38,32 +38,8 @@ class GpuConv(_WindowFamily, Conv):
         shape = (groups, channels // groups * prod(window.size), batch * prod(window.output))
         return self.backend.reshape(columns, shape)
 
-    def _filters(self, weight: Buffer, groups: int) -> Buffer:
-        return self.backend.reshape(weight, (groups, weight.shape[0] // groups, prod(weight.shape[1:])))
-
-    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, groups: int) -> Buffer:
-        backend = self.backend
-        y = backend.matmul.forward(self._filters(weight, groups), self._columns(x, window, groups))
-        y = backend.reshape(y, (weight.shape[0], x.shape[0], *window.output)).transpose(0, 1)
-        return y if bias is None else backend.map(ADD.value, y, bias.unsqueeze(1).unsqueeze(2))
-
-    def backward(
-        self, grad: Buffer, x: Buffer | None, weight: Buffer | None, bias: bool, window: Window, groups: int
-    ) -> Grads:
-        backend = self.backend
-        batch, filters = grad.shape[:2]
-        rows = backend.reshape(grad.transpose(0, 1), (groups, filters // groups, batch * prod(window.output)))
-        dx = dweight = dbias = None
-        if weight is not None:
-            spread = backend.matmul.forward(self._filters(weight, groups).transpose(), rows)
-            spread = backend.reshape(spread, (weight.shape[1] * groups, prod(window.size), batch, *window.output))
-            dx = self.fold(window, spread.permute((2, 0, 3, 4, 1)))
-        if x is not None:
-            dweight = backend.matmul.forward(rows, self._columns(x, window, groups).transpose())
-            dweight = backend.reshape(dweight, (filters, x.shape[1] // groups, *window.size))
-        if bias:
-            dbias = backend.reshape(backend.sum(rows, (2,), grad.dtype), (filters,))
-        return dx, dweight, dbias
+    def _images(self, spread: Buffer, window: Window) -> Buffer:
+        return self.fold(window, spread.permute((2, 0, 3, 4, 1)))
 
 
 class GpuMaxPool(_WindowFamily, MaxPool):

@@ -84,6 +84,16 @@ class ComposedConv(Conv):
         shape = (groups, channels // groups * prod(window.size), batch * prod(window.output))
         return self.backend.reshape(windows, shape)
 
+    def _images(self, spread: Buffer, window: Window) -> Buffer:
+        """The reverse of `_columns`: sums (C, window elements, N, rows, columns) into (N, C, H, W)."""
+        channels, _, batch = spread.shape[:3]
+
+        def at(place: int) -> tuple[Buffer]:
+            one = self.backend.reshape(spread.narrow(1, place, 1), (channels, batch, *window.output))
+            return (one.transpose(0, 1),)
+
+        return _fold(self.backend, (batch, channels), spread.dtype, window, ADD.value, at)
+
     def _filters(self, weight: Buffer, groups: int) -> Buffer:
         return self.backend.reshape(weight, (groups, weight.shape[0] // groups, prod(weight.shape[1:])))
 
@@ -104,12 +114,7 @@ class ComposedConv(Conv):
             channels = weight.shape[1] * groups
             spread = backend.matmul.forward(self._filters(weight, groups).transpose(), rows)
             spread = backend.reshape(spread, (channels, prod(window.size), batch, *window.output))
-
-            def at(place: int) -> tuple[Buffer]:
-                one = backend.reshape(spread.narrow(1, place, 1), (channels, batch, *window.output))
-                return (one.transpose(0, 1),)
-
-            dx = _fold(backend, (batch, channels), grad.dtype, window, ADD.value, at)
+            dx = self._images(spread, window)
         if x is not None:
             dweight = backend.matmul.forward(rows, self._columns(x, window, groups).transpose())
             dweight = backend.reshape(dweight, (filters, x.shape[1] // groups, *window.size))
