@@ -8,6 +8,9 @@ import pytest
 import typedtensor as tt
 from tests.compile.twins import both_ways, labels, normal, programs
 from typedtensor import nn, optim
+from typedtensor._backends.cpu import rehearsal
+from typedtensor._backends.cpu.shaped import shaped_kernel
+from typedtensor._devices import Reference
 
 
 def compiled_once(function, *args):
@@ -93,6 +96,23 @@ def test_fusion_rounds_where_eager_mode_does(device, dtype):
             np.testing.assert_array_equal(got.numpy(), expected.numpy())
 
 
+LAYOUTS = {
+    "broadcasts": lambda x: (x[0, 0] - x) * x[:, :, :1] + 1.5,
+    "permuted": lambda x: x.transpose(0, 1).reshape(-1),
+    "flipped": lambda x: (x.flip(0) > x[:, :1], (x.flip(1).astype(tt.int32) * 3).astype(tt.float64)),
+    "positions": lambda x: ((x * 2).tril(1), (x + x[0]).dropout(0.5), x.transpose(0, 1).dropout(0.5)),
+    "in place": lambda x: tt.concat([x.softmax(2)[:, :, :17] * 2, x], 2),
+}
+
+
+@pytest.mark.parametrize("function", LAYOUTS.values(), ids=LAYOUTS)
+def test_kernels_that_are_built_for_one_shape(function, monkeypatch):
+    built = []
+    monkeypatch.setattr(rehearsal, "shaped_kernel", lambda *write: built.append(shaped_kernel(*write)) or built[-1])
+    both_ways(lambda compile: [f(normal(20, 30, 37)) for f in [compile(function)] * 2])
+    assert any(built)
+
+
 def test_a_product_does_not_overwrite_what_it_reads():
     def scenario(compile):
         w, other = nn.parameter(normal(200, 200) / 14), normal(200, 200) / 14
@@ -152,8 +172,6 @@ def check_random_programs(seeds, device):
 
 
 def test_random_programs():
-    from typedtensor._devices import Reference
-
     check_random_programs(range(150), Reference())
     check_random_programs(range(3), tt.Cpu())
 

@@ -53,7 +53,7 @@ class Lowering:
             rehearsal, launches = node.rehearsal, node.launches
         elif isinstance(node, Map):
             rehearsal = node.rehearsal
-            launches = _launches(rehearsal, self._in_place(node, maps.composed(node, self._needed), ()))
+            launches = rehearsal.launches_of(*self._in_place(node, maps.composed(node, self._needed), ()))
         else:
             assert isinstance(node, Product)
             rehearsal = node.call.rehearsal
@@ -74,7 +74,7 @@ class Lowering:
         try:
             return call.rehearsal.record(lambda backend: again(backend, epilogue=epilogue))[1]
         except _OtherLayout:
-            return call.launches + _launches(call.rehearsal, write)
+            return call.launches + call.rehearsal.launches_of(*write)
 
     def _in_place(self, node: Node, write: Write, still_read: Container[Key]) -> Write:
         """Memory that was just read is in the cache, so it is the cheapest to write."""
@@ -99,7 +99,3 @@ class Lowering:
 
 def _footprint(x: Buffer) -> object:
     return x.dtype, x.memory.nbytes, *maps.view_of(x)[1:]
-
-
-def _launches(rehearsal: Rehearsal, write: Write) -> list[Launch]:
-    return rehearsal.record(lambda backend: backend.elementwise.write(*write))[1]

@@ -118,6 +118,10 @@ class Rehearsal(ABC):
         finally:
             self.launches = []
 
+    def launches_of(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> list[Launch]:
+        """Those of an `elementwise.write`, whose layouts will be the same on every replay."""
+        return self.record(lambda twin: twin.elementwise.write(formula, operands, outputs))[1]
+
     @abstractmethod
     def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
         """A function that runs the launches."""

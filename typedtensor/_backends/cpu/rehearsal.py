@@ -9,6 +9,7 @@ import numpy as np
 from typedtensor._backends.cpu.backend import CpuBackend
 from typedtensor._backends.cpu.elementwise import result_strides
 from typedtensor._backends.cpu.runtime import Kernel, Word, Words, kernel, runtime
+from typedtensor._backends.cpu.shaped import shaped_kernel
 from typedtensor._dtypes import DType, int64
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
@@ -33,6 +34,11 @@ class CpuRehearsal(Rehearsal):
 
     def result_of(self, formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> Buffer:
         return self.empty(shape, dtype).view(shape, result_strides(formula, operands, shape))
+
+    def launches_of(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> list[Launch]:
+        if shaped := shaped_kernel(formula, operands, outputs):
+            return [Launch(shaped, (*operands, *outputs))]
+        return super().launches_of(formula, operands, outputs)
 
     def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
         return _Script(self.backend, launches, locate).run

@@ -22,7 +22,11 @@ def row_function(formula: Formula, kinds: tuple[Kind, ...], outputs: tuple[type[
     kinds = tuple([computed_as(kind) if issubclass(kind, DType) else kind for kind in kinds])
     outputs = tuple(map(computed_as, outputs))
     program = lower(formula, kinds, outputs)
-    return Row(runtime().build(_render(program, kinds, outputs), "row"), sum(map(_cost, program.instructions)) + 2)
+    return Row(runtime().build(_render(program, kinds, outputs), "row"), cost_of(program))
+
+
+def cost_of(program: Program) -> int:
+    return sum(map(_cost, program.instructions)) + 2
 
 
 def _cost(step: Instruction) -> int:
