@@ -65,9 +65,10 @@ def test_conv_with_any_window(dtype):
         (2, 1, 1, 37, window_of((20, 19), (3, 3), (2, 1), (1, 1))),
     ],
 )
-def test_conv_at_the_sizes_of_real_models(batch, channels, filters, groups, window):
+@pytest.mark.parametrize("dtype", [float32, float64])
+def test_conv_at_the_sizes_of_real_models(dtype, batch, channels, filters, groups, window):
     rng = np.random.default_rng(0)
-    for dtype in (float32, float32, float64):
+    for _ in range(2):
         check_conv(rng, dtype, batch, channels, filters, groups, window)
 
 

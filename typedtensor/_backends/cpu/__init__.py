@@ -2,8 +2,8 @@
 
 import warnings
 
+from typedtensor._backends.cpu import runtime
 from typedtensor._backends.cpu.backend import CpuBackend
-from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.cpu.shortcuts import take_shortcuts
 from typedtensor._backends.cpu.toolchain import BuildError
 from typedtensor._backends.threads import follow_thread_count
@@ -13,7 +13,7 @@ from typedtensor._kernels.backend import Backend
 def open_backend() -> Backend:
     """The native back end or, with a warning, the NumPy one if nothing can be compiled."""
     try:
-        follow_thread_count(runtime().set_threads)
+        follow_thread_count(runtime.runtime().set_threads)
     except BuildError as error:
         from typedtensor._backends.reference import ReferenceBackend
 

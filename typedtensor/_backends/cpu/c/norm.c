@@ -18,7 +18,8 @@ static Status norm_rows(const void *block, i64 begin, i64 end) {
   for (i64 row = begin; row < end; row++) {
     const T *restrict x = job->x + row * width;
     T *restrict y = job->y + row * width;
-    const T mean = job->mean[row] = job->center ? row_sum(x, width) / width : 0;
+    /* Measured from the first element, the mean of a constant row is exact. */
+    const T mean = job->mean[row] = job->center ? x[0] + sum_shifted(x, x, x[0], width) / width : 0;
     const T variance = job->variance[row] = sum_shifted_squares(x, x, mean, width) / width;
     const T scale = inverse_deviation(variance, job->eps);
     if (weight) for (i64 i = 0; i < width; i++) y[i] = (x[i] - mean) * scale * weight[i];

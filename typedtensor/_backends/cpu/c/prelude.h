@@ -3,6 +3,7 @@
  * The float32 functions have no branch and call nothing, so that a loop over them vectorises without -ffast-math.
  * Their polynomials are minimax fits on the ranges given.
  */
+#pragma once
 #include "types.h"
 
 #define HAS_F64

@@ -1,4 +1,5 @@
 /* What the runtime library offers to kernels. It is loaded first, so they find these names without linking. */
+#pragma once
 #include "types.h"
 
 /* A kernel is a function of one block of words, which each kernel reads as a struct of its own. */

@@ -1,5 +1,6 @@
 /* The innermost loop of products and convolutions. A tile of c stays in registers while elements of a, broadcast one
  * by one, meet the rows of a panel of b. */
+#pragma once
 #include "vector.h"
 
 enum { TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8, PANEL = TILE_VECTORS * LANES };

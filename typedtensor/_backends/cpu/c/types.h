@@ -1,4 +1,5 @@
 /* The types that all native code shares. No system header is included, since parsing one doubles a small build. */
+#pragma once
 
 typedef unsigned short f16, bf16;
 typedef float f32;

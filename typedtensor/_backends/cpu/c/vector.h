@@ -1,4 +1,5 @@
 /* The machine's widest vector of T, in GNU C, which gcc and clang turn into SSE, AVX or NEON alike. */
+#pragma once
 #include "types.h"
 
 #if defined(PRETEND_VECTOR_BYTES) /* lets tests run the tiles of another processor */
