@@ -62,9 +62,16 @@ def test_baseline_x86():
 
 @pytest.mark.parametrize("vector_bytes", [16, 64], ids=["neon", "avx512"])
 def test_the_tiles_of_processors_with_32_registers(vector_bytes):
-    run_tests(["products", "windows"], "-k", "(any_size or real_models) and float32", CC=f"cc -O1 -DPRETEND_VECTOR_BYTES={vector_bytes}")
+    run_tests(
+        ["products", "windows"],
+        "-k",
+        "(any_size or real_models) and float32",
+        CC=f"cc -O1 -DPRETEND_VECTOR_BYTES={vector_bytes}",
+    )
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the ziglang package")
 def test_clang_from_ziglang_when_there_is_no_compiler(tmp_path):
-    run_tests(VECTOR_KERNELS, "-k", "(any_size or real_models or softmax or norm) and float32", CC="", PATH=str(tmp_path))
+    run_tests(
+        VECTOR_KERNELS, "-k", "(any_size or real_models or softmax or norm) and float32", CC="", PATH=str(tmp_path)
+    )

@@ -31,30 +31,23 @@ class CpuConv(CpuFamily, ComposedConv):
     def backward(
         self, grad: Buffer, x: Buffer | None, weight: Buffer | None, bias: bool, window: Window, groups: int
     ) -> Grads:
-        if not all(is_native(given) for given in (grad, x, weight) if given):
+        if not all(is_native(given) for given in (grad, x, weight) if given) or 0 in window.image:
             return super().backward(grad, x, weight, bias, window, groups)
         backend = self.backend
         grad = channels_last(backend, grad)
         return (
-            weight and self.input_gradient(grad, weight, window, groups),
+            weight and self._input_gradient(grad, weight, window, groups),
             x and self._weight_gradient(grad, x, window, groups),
             backend.reshape(backend.sum(grad, (0, 2, 3)), grad.shape[1:2]) if bias else None,
         )
 
-    def input_gradient(
-        self, grad: Buffer, weight: Buffer, window: Window, groups: int, epilogue: Epilogue | None = None
-    ) -> Buffer:
-        backend, inputs = self.backend, weight.shape[1] * groups
-        if not (is_native(grad) and is_native(weight)) or 0 in window.image:
-            dx = super().backward(grad, None, weight, False, window, groups)[0]
-            assert dx is not None
-        elif depthwise.suits(grad, inputs, groups):
-            dx = depthwise.input_gradient(backend, grad, weight, window)
-        elif winograd.suits(grad, inputs, window, groups):
-            return winograd.input_gradient(backend, grad, weight, window, epilogue)
-        else:
-            dx = direct_conv.input_gradient(backend, grad, weight, window, groups)
-        return finished(backend, dx, epilogue)
+    def _input_gradient(self, grad: Buffer, weight: Buffer, window: Window, groups: int) -> Buffer:
+        inputs = weight.shape[1] * groups
+        if depthwise.suits(grad, inputs, groups):
+            return depthwise.input_gradient(self.backend, grad, weight, window)
+        if winograd.suits(grad, inputs, window, groups):
+            return winograd.input_gradient(self.backend, grad, weight, window)
+        return direct_conv.input_gradient(self.backend, grad, weight, window, groups)
 
     def _weight_gradient(self, grad: Buffer, x: Buffer, window: Window, groups: int) -> Buffer:
         if depthwise.suits(x, grad.shape[1], groups):

@@ -58,13 +58,11 @@ def forward(
     return y
 
 
-def input_gradient(
-    backend: CpuBackend, grad: Buffer, weight: Buffer, window: Window, epilogue: Epilogue | None
-) -> Buffer:
+def input_gradient(backend: CpuBackend, grad: Buffer, weight: Buffer, window: Window) -> Buffer:
     """A convolution of the gradient by the filters turned half a turn, with inputs and outputs swapped."""
     padding = (2 - window.padding[0], 2 - window.padding[1])
     back = window._replace(image=window.output, output=window.image, padding=padding)
-    return forward(backend, grad, weight.transpose(0, 1).flip(2).flip(3), None, back, epilogue)
+    return forward(backend, grad, weight.transpose(0, 1).flip(2).flip(3), None, back, None)
 
 
 def weight_gradient(backend: CpuBackend, grad: Buffer, x: Buffer, window: Window) -> Buffer:
