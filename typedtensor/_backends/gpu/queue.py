@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -57,7 +58,7 @@ class Faults:
 def _fitted(number: float, dtype: type[DType]) -> float:
     """A number as C would convert it, for when `struct` finds it too large."""
     if dtype is int64:
-        return (int(number) + 2**63) % 2**64 - 2**63
+        return ctypes.c_int64(int(number)).value
     with np.errstate(over="ignore"):
         return float(np.float32(number) if dtype is float32 else number)
 
