@@ -9,8 +9,9 @@ from typedtensor import nn
 from typedtensor._devices import Reference
 
 
-def over(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
+def over(cases, slow=()):
+    rows = [pytest.param(case, id=case.id, marks=[pytest.mark.slow] if case.name in slow else []) for case in cases]
+    return pytest.mark.parametrize("case", rows)
 
 
 def results(case, dtype, device, prepare=lambda x: x):
@@ -26,7 +27,7 @@ def test_the_table_has_every_layer_and_loss():
     assert {case.name for case in CASES} | tested_on_their_own == set(nn.__all__)
 
 
-@over(CASES)
+@over(CASES, slow={"GRU", "LSTM", "TransformerEncoderLayer", "TransformerDecoderLayer"})
 def test_gradients(case):
     function, layer = case.make(tt.float64, Reference())
     inputs = case.make_inputs(tt.float64, Reference())
@@ -42,7 +43,7 @@ def test_every_device_agrees_with_float64(case, device):
 
 
 @over(CASES)
-@pytest.mark.parametrize("dtype", [tt.float16, tt.bfloat16])
+@pytest.mark.parametrize("dtype", [tt.float16, pytest.param(tt.bfloat16, marks=pytest.mark.slow)])
 def test_halves_stay_halves(case, dtype):
     def rounded(x):  # both runs see the same inputs, so that they take the same side of each kink
         return x.astype(dtype).astype(x.dtype) if x.dtype.kind == "float" else x
@@ -53,10 +54,33 @@ def test_halves_stay_halves(case, dtype):
         assert_close(actual, expected, 0.01 if dtype is tt.float16 else 0.08)
 
 
+@pytest.mark.slow
 @over(CASES)
 def test_strided_inputs(case):
     packed = results(case, tt.float32, tt.Cpu())
     for actual, expected in zip(results(case, tt.float32, tt.Cpu(), strided), packed, strict=True):
+        assert_close(actual, expected)
+
+
+@over(CASES)
+def test_a_compiled_function_follows_new_inputs_and_state(case):
+    def three_steps(wrap):
+        function, layer = case.make(tt.float32, Reference())
+        parameters = layer.parameters() if layer else []
+
+        def step(*inputs):
+            outputs = as_tuple(function(*[x.trace() for x in inputs]))
+            grads = outputs[0].square().sum().backward()
+            for parameter in parameters:
+                parameter.assign(parameter.detach() - 0.01 * grads[parameter].detach())
+            return [y.detach() for y in (*outputs, *(grads[x] for x in inputs if x in grads))]
+
+        step, inputs, seen = wrap(step), case.make_inputs(tt.float32, Reference()), []
+        for shift in range(3):
+            seen += step(*[x.roll(shift, 0) if x.ndim else x for x in inputs])
+        return [*seen, *(layer.state_dict().values() if layer else ())]
+
+    for actual, expected in zip(three_steps(tt.compile), three_steps(lambda step: step), strict=True):
         assert_close(actual, expected)
 
 

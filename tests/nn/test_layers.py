@@ -7,6 +7,7 @@ import typedtensor as tt
 from tests.compare import assert_close
 from tests.nn.cases import LAYERS
 from typedtensor import nn, optim
+from typedtensor._devices import Reference
 
 
 def test_an_embedding_adds_up_repeats_and_leaves_its_padding_row_alone(device):
@@ -83,8 +84,8 @@ def test_tied_weights_take_one_step(device):
 
 
 def test_residual():
-    block = nn.Residual(nn.Linear(3, 3)).astype(tt.float64)
-    x = tt.randn((2, 3), dtype=tt.float64)
+    block = nn.Residual(nn.Linear(3, 3)).astype(tt.float64).to(Reference())
+    x = tt.randn((2, 3), dtype=tt.float64, device=Reference())
     assert_close(block(x), x + block.layer(x))
     assert list(block.state_dict()) == ["layer.weight", "layer.bias"]
     tt.testing.check_gradients(block, x)
