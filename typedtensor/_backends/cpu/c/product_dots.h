@@ -2,12 +2,14 @@
  * or few inputs in its batch. Each result is a dot product, nothing is packed, and the long side is read once.
  */
 
-enum { THIN = 12, THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 64 };
+enum { THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 64 };
 
 static int suits_dots(const Product *job) {
   const Index *k = &job->k;
   if (!is_gapless(k, k->a) || !is_gapless(k, k->b) || !is_one_axis(&job->m) || !is_one_axis(&job->n)) return 0;
-  return least(extent(&job->m), extent(&job->n)) <= THIN && extent(k) >= 4 * LANES;
+  /* Each result ends with a sum over the lanes, which only a long depth makes up for. */
+  const i64 thin = least(extent(&job->m), extent(&job->n));
+  return (thin <= 12 && extent(k) >= 4 * LANES) || (thin <= 32 && extent(k) >= 64 * LANES);
 }
 
 /* Rows of a or of b. */
