@@ -2,7 +2,7 @@
  * or few inputs in its batch. Each result is a dot product, nothing is packed, and the long side is read once.
  */
 
-enum { THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 64 };
+enum { THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 256 };
 
 static int suits_dots(const Product *job) {
   const Index *k = &job->k;
@@ -57,7 +57,17 @@ FN Rows skip(Rows rows, i64 count) { return (Rows){rows.start + count * rows.ste
 static void dot_rows(Rows x, i64 longs, Rows y, i64 thins, i64 depth, T *c) {
   const int passes = ceil_div(thins, THIN_GROUP), fewest = thins / passes, fuller = thins % passes;
   const i64 share = ceil_div(LONG_GROUP * LANES, passes); /* the passes over a group share the fetching of the next */
-  for (i64 i = 0; i < longs; i += i + LONG_GROUP <= longs ? LONG_GROUP : 1) {
+  i64 i = 0;
+  if (passes == 1) {
+    /* Memory is the limit. It is fastest at a few long runs, so a group takes rows that are far apart. */
+    const i64 apart = longs / LONG_GROUP;
+    for (i64 row = 0; row < apart; row++) {
+      const Rows group = {skip(x, row).start, apart * x.step, apart * x.c_step};
+      grouped_dots[thins - 1](group, y, depth, c + row * x.c_step, (Ahead){y.start, 0});
+    }
+    i = apart * LONG_GROUP;
+  }
+  for (; i < longs; i += i + LONG_GROUP <= longs ? LONG_GROUP : 1) {
     DotFunction *const *dots = i + LONG_GROUP <= longs ? grouped_dots : single_dots;
     Ahead ahead = {skip(x, i + LONG_GROUP).start, share};
     for (int pass = 0, j = 0; pass < passes; pass++, ahead.next += depth / LANES * share) {
