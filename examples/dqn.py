@@ -17,6 +17,7 @@ Actions = Literal[3]  # left, stay, right
 ROWS: Final = 8
 COLUMNS: Final = 7
 BATCH: Final = 64
+UPDATES = 3  # after each game
 DISCOUNT = 0.9
 
 
@@ -40,8 +41,9 @@ class Catch:
         return (1.0 if self.ball == self.paddle else -1.0) if self.is_over else 0.0
 
     def screen(self) -> list[float]:
-        lit = (self.row * COLUMNS + self.ball, (ROWS - 1) * COLUMNS + self.paddle)
-        return [float(cell in lit) for cell in range(ROWS * COLUMNS)]
+        cells = [0.0] * (ROWS * COLUMNS)
+        cells[self.row * COLUMNS + self.ball] = cells[(ROWS - 1) * COLUMNS + self.paddle] = 1.0
+        return cells
 
 
 class Turn(NamedTuple):
@@ -91,22 +93,24 @@ def main() -> None:
     parser.add_argument("--games", type=int, default=600)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    if args.games < 1:
+        parser.error("--games must be at least 1")
     tt.manual_seed(args.seed)
     random.seed(args.seed)
 
     online = QNetwork()
     target = copy.deepcopy(online).freeze()
-    optimizer = optim.Adam(online.parameters(), lr=3e-3)
+    optimizer = optim.Adam(online.parameters(), lr=5e-3, schedule=optim.CosineDecay(UPDATES * args.games))
     memory: deque[Turn] = deque(maxlen=5000)
     print(f"after 0 games: catches {catch_rate(online):.0%}")
     for played in range(1, args.games + 1):
-        curiosity = max(0.1, 1 - 2 * played / args.games)
+        curiosity = max(0.2, 1 - 2 * played / args.games)
         game = Catch(random.randrange(COLUMNS), random.randrange(COLUMNS))
         while not game.is_over:
             action = random.randrange(3) if random.random() < curiosity else best_action(online, game)
             memory.append(Turn(game, action, game.after(action)))
             game = game.after(action)
-        for _ in range(2):
+        for _ in range(UPDATES):
             optimizer.backward_step(td_loss(online, target, random.choices(memory, k=BATCH)))
         if played % 10 == 0:  # a target that moved with every step would be chasing itself
             target.load_state_dict(online.state_dict())

@@ -12,6 +12,7 @@ S = TypeVar("S", bound=int)  # tokens before them
 V = TypeVar("V", bound=int)  # the vocabulary
 D = TypeVar("D", bound=int)  # the width
 H = TypeVar("H", bound=int)  # heads
+K = TypeVar("K", bound=int)  # tokens to draw from
 Two = Literal[2]
 
 
@@ -79,21 +80,21 @@ class Gpt(nn.Module[DT, Dev], Generic[V, D, H, DT, Dev]):
 
     def generate(self, prompt: list[int], temperature: float, top_k: int) -> Iterator[int]:
         """Tokens without end, each drawn from the `top_k` likeliest. At temperature 0 it is always the likeliest."""
-        text = list(prompt)
+        table, text = self.tokens.weight, list(prompt)
         unread = text[-self.context :]
         while True:
             cache: Sequence[Tensor[Shape[Literal[1], int, Mul[Two, D]], DT, Dev, tt.NoTape]] = self.empty_cache(1)
             while cache[0].shape[1] + len(unread) <= self.context:
-                tokens = tt.tensor([unread], device=self.tokens.weight.device).expect_shape(1, len(unread))
+                tokens = tt.tensor([unread], device=table.device).expect_shape(1, len(unread))
                 features, cache = self.read(tokens, cache)
-                text.append(draw(features[0, -1] @ self.tokens.weight.T, temperature, top_k))
+                text.append(draw(features[0, -1] @ table.T, temperature, min(top_k, len(table))))
                 unread = text[-1:]
                 yield text[-1]
             unread = text[-max(self.context // 2, 1) :]  # out of positions, so start again from the latest half
 
 
-def draw(logits: Tensor[Shape[V]], temperature: float, top_k: int) -> int:
+def draw(logits: Tensor[Shape[V]], temperature: float, top_k: Dim[K]) -> int:
     if temperature == 0:
         return int(logits.argmax())
-    best, tokens = logits.topk(min(top_k, len(logits)))
+    best, tokens = logits.topk(top_k)
     return int(tokens.select((best / temperature).categorical()))

@@ -82,5 +82,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (OSError, tt.FormatError, tt.DeviceError) as error:
+    except (OSError, tt.FormatError, tt.DeviceError, tt.ShapeError) as error:
         sys.exit(f"error: {error}")

@@ -1,0 +1,42 @@
+"""What mypy says when an example is changed. `make lint` checks them as they are."""
+
+import re
+
+from tests.static.harness import ROOT, run_mypy
+
+# The text to change, what it becomes, and the one error that its line must then get.
+CHANGES = [
+    ("zeros((784, 10))", "zeros((783, 10))", "expected shape (784, 10), got (783, 10)"),
+    ("zeros((10,))", "zeros((9,))", "expected shape (10,), got (9,)"),
+    ("Linear(784, 256)", "Linear(780, 256)", "expected the size 784, got 780"),
+    ("Linear(784, 256)", "Linear(784, 128)", "expected the size 256, got 128"),
+    ("Linear(256, 10)", "Linear(255, 10)", "expected the size 256, got 255"),
+    ("Linear(256, 10)", "Linear(256, 11)", "expected the size 10, got 11"),
+    ("Linear(512, 10)", "Linear(500, 10)", "expected the size 512, got 500"),
+    ("batches(train_images, train_labels", "batches(train_images, test_labels", "TrainSize and TestSize differ"),
+    ("test_images), test_labels).item", "test_images), train_labels).item", "(TestSize,), not (TrainSize,)"),
+]
+
+
+def test_a_changed_size_fails_at_its_line_with_both_sizes(examples, tmp_path):
+    source = (examples / "mnist.py").read_text()
+    paths = [tmp_path / f"changed{number}.py" for number in range(len(CHANGES))]
+    for path, (old, new, _) in zip(paths, CHANGES, strict=True):
+        assert source.count(old) == 1, old
+        # The copies lie apart from the example's two helpers, which hold no size.
+        path.write_text(source.replace(old, new) + "# mypy: disable-error-code=import-not-found\n")
+    # With the options of `make lint`, its cache saves reading NumPy again.
+    reports = run_mypy(paths, ROOT / ".mypy_cache", "--follow-imports=normal")
+    for path, (old, _, words) in zip(paths, CHANGES, strict=True):
+        line = source[: source.index(old)].count("\n") + 1
+        [(found_line, _, message, code)] = reports[path.name]
+        assert (found_line, code) == (line, "shape"), message
+        assert words in message
+
+
+def test_no_example_steps_around_the_checker(examples):
+    scripts = list(examples.glob("*.py"))
+    assert scripts
+    assert [
+        path.name for path in scripts if re.search(r"\bcast\(|type: ignore|[\[ ]Any\b[,\]]", path.read_text())
+    ] == []
