@@ -29,6 +29,24 @@ class Weight(Tape):
     """A parameter, or an expression of parameters alone, which a tape adopts on contact."""
 
 
+if TYPE_CHECKING:
+    # What the plugin knows beyond the public types. Each inner class keeps its base's name, which messages show.
+    _NoTape = NoTape
+    _DType = DType
+
+    class Inferred:
+        class NoTape(_NoTape):
+            """A parameter gave this for an untraced input, so it must not meet a tape."""
+
+    class Gradient:
+        class NoTape(_NoTape):
+            """This comes from a gradient, so it must not meet a tape."""
+
+    class Chosen:
+        class DType(_DType):
+            """A dtype that is chosen at run time, and so cannot be taken for any one of the eight."""
+
+
 _Dims = TypeVarTuple("_Dims")
 _A = TypeVar("_A")
 _B = TypeVar("_B")

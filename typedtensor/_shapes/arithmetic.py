@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from typedtensor._errors import ShapeError
 from typedtensor._shapes.arguments import Dims, axes_of, axis_index, integer, replaced
-from typedtensor._shapes.dims import UNKNOWN, below, better, differ, show
+from typedtensor._shapes.dims import UNKNOWN, better, differ, exceeds, show
 
 # These pick an element, so there must be one.
 _NEED_AN_ELEMENT = frozenset({"max", "min", "argmax", "argmin", "categorical"})
@@ -78,7 +78,7 @@ def topk(x: Dims, k: int, axis: int = -1) -> Dims:
     """The shape of both the values and the indices."""
     axis = axis_index("topk", x, axis)
     k = integer("topk", "k", k, 0)
-    if below(x[axis], k):
+    if exceeds(k, x[axis]):
         raise ShapeError(f"topk: k is {k}, but axis {axis} of {show(x)} has only {x[axis]} elements")
     return replaced(x, axis, k)
 

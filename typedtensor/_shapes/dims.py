@@ -300,9 +300,9 @@ def evenly(size: Size) -> Any:
 
 
 class Assumption(NamedTuple):
-    """Something that a rule took on trust about symbols: `a` is equal to `b`, or a multiple of it."""
+    """Something that a rule took on trust about symbols: `a` is equal to `b`, a multiple of it, or no more than it."""
 
-    relation: Literal["equal", "multiple"]
+    relation: Literal["equal", "multiple", "within"]
     a: Size
     b: Size
 
@@ -365,6 +365,15 @@ def at_most(a: Size, b: Size) -> bool:
 def below(a: Size, b: Size) -> bool:
     """Whether `a < b` is certain."""
     return a < b if isinstance(a, int) and isinstance(b, int) else at_most(a + 1, b)
+
+
+def exceeds(a: Size, b: Size) -> bool:
+    """Whether `a` is certain to be more than `b`, where it must not be."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a > b
+    if a is not UNKNOWN and b is not UNKNOWN:
+        _assume(Assumption("within", a, b))
+    return below(b, a)
 
 
 def divide(a: Size, b: Size) -> Any:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from typedtensor._errors import ShapeError
 from typedtensor._shapes.arguments import Dims, fits, integer, pair, per_axis
-from typedtensor._shapes.dims import below, differ, divide, show
+from typedtensor._shapes.dims import below, differ, divide, exceeds, show
 
 Ints: TypeAlias = int | Sequence[int]
 
@@ -57,7 +57,7 @@ def conv_padding(
 def _slide(op: str, x: Dims, spans: Sequence[int], strides: Dims, sides: Sequence[tuple[int, int]]) -> Dims:
     """How many windows fit along each spatial axis."""
     padded = [before + size + after for size, (before, after) in zip(x[2:], sides, strict=True)]
-    if any(map(below, padded, spans)):
+    if any(map(exceeds, spans, padded)):
         raise ShapeError(
             f"{op}: the window {show(spans)} is larger than the input {show(x)}, which is {show(padded)} with its "
             "padding. Pad it, or shrink it less beforehand."

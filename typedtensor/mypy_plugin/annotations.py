@@ -5,7 +5,7 @@ from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type, TypeVarType, UnboundType
+from mypy.types import Type, TypeVarType, UnboundType, UnpackType
 
 from typedtensor.mypy_plugin import rewriting
 from typedtensor.mypy_plugin.encoding import simplified
@@ -13,6 +13,7 @@ from typedtensor.mypy_plugin.names import (
     CARRIERS,
     MODULE,
     TENSOR,
+    TUPLE,
     TYPES,
     anything,
     find,
@@ -57,6 +58,8 @@ def _usual(analyzer: TypeAnalyser, fullname: str, written: UnboundType, args: li
 def _padded(info: nodes.TypeInfo, given: list[Type], is_base: bool) -> list[Type]:
     """A class's arguments, with those put in that may be left out."""
     variables = info.defn.type_vars
+    if info.has_type_var_tuple_type and len(variables) == 1 and not given:
+        return [UnpackType(instance(TUPLE, anything()))]
     if info.has_type_var_tuple_type or len(given) >= len(variables):
         return given
     roles = [role_of(variable) for variable in variables]

@@ -16,7 +16,7 @@ from typedtensor._shapes.dims import UNKNOWN, Assumption, Floor, Poly, Size, Sym
 from typedtensor.mypy_plugin.site import Site
 
 _KEY = "typedtensor"
-_MAX_KEPT = 16
+_MAX_KEPT = 64
 
 # A function has nowhere in mypy's cache to keep them, so its own are known only in its own file.
 _of_functions: dict[str, tuple[nodes.MypyFile, list[Any]]] = {}
@@ -52,15 +52,20 @@ def _rounds(size: Size) -> bool:
     return any(isinstance(atom, Floor) for monomial in dims.terms_of(size) for atom, _ in monomial)
 
 
+def _is_plain(a: Size, b: Size) -> bool:
+    """Whether `a <= b` needs no more than that every symbol is at least 1."""
+    return not _rounds(a) and not _rounds(b) and dims.at_most(a, b)
+
+
 def record(site: Site, assumed: Iterable[Assumption]) -> None:
     function = site.function
     for relation, a, b in assumed:
         if not isinstance(function, nodes.FuncDef) or site.is_internal or site.source.is_conditional(site.context.line):
             return
-        if (quotient := dims.ratio(a, b)) is not UNKNOWN:  # in lowest terms
+        if relation != "within" and (quotient := dims.ratio(a, b)) is not UNKNOWN:  # in lowest terms
             b = dims.denominator(quotient)
             a = quotient * b
-        if relation == "equal" and not _rounds(a) and not _rounds(b):
+        if (relation == "equal" and not _rounds(a) and not _rounds(b)) or (relation == "within" and _is_plain(a, b)):
             continue
         if site.owner is not None:
             kept = site.owner.metadata.setdefault(_KEY, {}).setdefault(function.name, [])
@@ -90,6 +95,8 @@ def broken(kept: list[Any], values: Mapping[str, Size]) -> str | None:
             continue
         if relation == "multiple":
             fails = dims.divide(a, b) is None
+        elif relation == "within":
+            fails = dims.exceeds(a, b)
         else:
             settled = not _rounds(a) and not _rounds(b) and dims.symbols_in(a) == dims.symbols_in(b)
             fails = dims.differ(a, b) and settled
@@ -97,7 +104,7 @@ def broken(kept: list[Any], values: Mapping[str, Size]) -> str | None:
             wanted, other = _from_json(first, {}), _from_json(second, {})
             names = sorted({each.name for each in dims.symbols_in(wanted) | dims.symbols_in(other)} & set(values))
             given = " and ".join(f"{name} = {values[name]}" for name in names)
-            verb = "be a multiple of" if relation == "multiple" else "equal"
-            found = f", but they are {a} and {b}" if not isinstance(a, Poly) and relation == "equal" else ""
+            verb = {"multiple": "be a multiple of", "equal": "equal", "within": "fit within"}[relation]
+            found = f", but they are {a} and {b}" if not isinstance(a, Poly) and relation != "multiple" else ""
             return f"{given} cannot work: {wanted} must {verb} {other}{found}"
     return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from mypy import nodes
 from mypy.errorcodes import ErrorCode
+from mypy.subtypes import is_subtype
 from mypy.typeops import make_simplified_union
 from mypy.types import CallableType, Type, UnionType
 
@@ -13,9 +14,9 @@ from typedtensor._shapes import dims
 from typedtensor._shapes.dims import UNKNOWN, Poly
 from typedtensor.mypy_plugin import assumptions, ranks
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Shape
-from typedtensor.mypy_plugin.names import members
+from typedtensor.mypy_plugin.names import anything, instance, members
 from typedtensor.mypy_plugin.site import AMBIGUOUS, TAPE, UNKNOWN_SHAPE, Problem, Site
-from typedtensor.mypy_plugin.tensors import read_tensor
+from typedtensor.mypy_plugin.tensors import is_any, read_tensor
 from typedtensor.mypy_plugin.values import Values
 
 _MAX_COMBINATIONS = 32
@@ -58,22 +59,30 @@ class Call:
         return any(problem.code not in (AMBIGUOUS, UNKNOWN_SHAPE) for problem in self.problems)
 
 
+def no_signature() -> CallableType:
+    """For what is checked as a call, though it is not one."""
+    return CallableType([], [], [], anything(), instance("builtins.function"))
+
+
 def _covers(general: Shape, shape: Shape) -> bool:
     return (UNKNOWN in general or ANY_DIMS in general) and ranks.common([general, shape]) == general
 
 
 def _alternatives(typ: Type) -> list[Type]:
-    """The tensors that a union may be. A shape gives way to a vaguer one, which a loop has widened it to."""
+    """The tensors that a union may be. What is known of one gives way to a vaguer one that covers it."""
     options = members(typ)
     tensors = [tensor for tensor in map(read_tensor, options) if tensor]
     if len(tensors) < 2:
         return [typ]
     found: list[Type] = [each for each in options if not read_tensor(each)]
     for tensor in tensors:
-        shape = tensor.shape
         for other in tensors:
-            shape = other.shape if _covers(other.shape, shape) else shape
-        found.append(replace(tensor, shape=shape).write())
+            if _covers(other.shape, tensor.shape):
+                tensor = replace(tensor, shape=other.shape)
+            if is_subtype(tensor.write(), other.write()):
+                dtype = tensor.dtype if is_any(tensor.dtype) else other.dtype
+                tensor = replace(tensor, dtype=dtype, device=tensor.device if is_any(tensor.device) else other.device)
+        found.append(tensor.write())
     return list(dict.fromkeys(found))
 
 

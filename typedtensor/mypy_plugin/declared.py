@@ -2,23 +2,23 @@
 
 from mypy import nodes
 from mypy.join import join_types
-from mypy.plugin import MethodContext
+from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
 
 from typedtensor.mypy_plugin import calls
-from typedtensor.mypy_plugin.calls import Argument, Call
+from typedtensor.mypy_plugin.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.matching import Matcher
-from typedtensor.mypy_plugin.names import anything, instance
-from typedtensor.mypy_plugin.signatures import erased
+from typedtensor.mypy_plugin.names import anything, parts
+from typedtensor.mypy_plugin.signatures import erased, role_of
 from typedtensor.mypy_plugin.site import TAPE, Site
-from typedtensor.mypy_plugin.tensors import is_any, is_tape
+from typedtensor.mypy_plugin.tensors import SLOTS, is_any, is_tape
 
 
 def _declared_type(site: Site) -> Type | None:
     checker, probe = site.checker, site.context
-    if isinstance(probe, nodes.CallExpr) and probe in site.source.annotated:
-        return site.source.annotated[probe].type
+    if isinstance(probe, nodes.CallExpr) and probe in site.source.assignments:
+        return site.source.assignments[probe].type
     function = checker.scope.current_function()
     if function is None or not checker.return_types:
         return None
@@ -26,55 +26,80 @@ def _declared_type(site: Site) -> Type | None:
     return checker.get_coroutine_return_type(declared) if function.is_coroutine else declared
 
 
-def signature(site: Site, default: CallableType) -> CallableType:
+def signature(site: Site, context: MethodSigContext) -> CallableType:
     """Anything passes, but an empty list or a lambda still learns from the annotation what it is."""
     declared = _declared_type(site)
     hint = anything() if declared is None else UnionType([erased(declared), anything()])
-    return default.copy_modified(arg_types=[hint])
+    return context.default_signature.copy_modified(arg_types=[hint])
 
 
-def check(site: Site, context: MethodContext, is_returned: bool) -> Type:
-    declared, given, expr = _declared_type(site), context.arg_types[0][0], context.args[0][0]
-    if declared is None:
-        return given
-
+def match(site: Site, label: str, declared: Type, given: Type, expr: nodes.Expression | None) -> None:
     def run(call: Call) -> Type:
         matcher = Matcher(call)
-        matcher.add(call.label, declared, site.adopt(call.arguments[0].type), expr)
+        matcher.add(label, site.adopt(declared), site.adopt(call.arguments[0].type), expr)
         matcher.solve()
         # Inside its function, an omitted dtype fits any float and an omitted device any device.
         matcher.omitted["dtype"].clear()
         matcher.omitted["device"].clear()
         matcher.check()
-        if any(is_tape(tape, "Traced") for tape in matcher.omitted["tape"]) and not _takes_traced(site):
+        starts_a_tape = any(is_tape(tape, "Traced") for tape in matcher.omitted["tape"]) and not _takes_traced(site)
+        if starts_a_tape and label == "return":
             call.complain(
                 TAPE,
-                f"{call.label}: the result is Traced, but an omitted tape is the caller's. "
+                "return: the result is Traced, but an omitted tape is the caller's. "
                 "Say Traced in the annotation, or return it detached.",
             )
         return declared
 
-    label = "return" if is_returned else "assignment"
-    nothing = CallableType([], [], [], anything(), instance("builtins.function"))
-    calls.check(Call(site, label, label, nothing, [Argument("", declared, given, expr)]), run)
+    calls.check(Call(site, label, label, no_signature(), [Argument("", declared, given, expr)]), run)
+
+
+def check(label: str, site: Site, context: MethodContext) -> Type:
+    declared, given = _declared_type(site), context.arg_types[0][0]
+    if declared is None:
+        return given
+    match(site, label, declared, given, context.args[0][0])
+    _fill_in(site, declared, given)
     # What is left to mypy is whatever else may be wrong, such as a tensor where a pair was declared.
     return declared if not is_any(given) and is_subtype(erased(given), erased(declared)) else given
+
+
+def _fill_in(site: Site, declared: Type, given: Type) -> None:
+    """Let a variable keep what its annotation leaves out: a layer's settings, and more if it is assigned only once."""
+    statement = site.source.assignments.get(site.context) if isinstance(site.context, nodes.CallExpr) else None
+    target = statement.lvalues[0] if statement else None
+    wanted, found = get_proper_type(declared), get_proper_type(given)
+    if not isinstance(target, nodes.RefExpr) or not isinstance(variable := target.node, nodes.Var):
+        return
+    if isinstance(wanted, Instance) and isinstance(found, Instance) and wanted.type is found.type:
+        is_constant = isinstance(target, nodes.NameExpr) and site.source.only_binding(target.name, variable)
+        roles = ("args", *SLOTS) if is_constant and not variable.info else ("args",)
+        rows = zip(wanted.type.defn.type_vars, wanted.args, found.args, strict=False)
+        args = [new if role_of(each) in roles and is_any(old) else old for each, old, new in rows]
+        if len(args) == len(wanted.args):
+            variable.type = wanted.copy_modified(args=args)
 
 
 def _takes_traced(site: Site) -> bool:
     """Whether a parameter is declared Traced, so that the arguments' merged tape is too."""
     function = site.checker.scope.current_function()
-    signature = function.type if function else None
-    return isinstance(signature, CallableType) and any("_types.Traced" in str(each) for each in signature.arg_types)
+    given = function.type.arg_types if function and isinstance(function.type, CallableType) else []
+    return any(is_tape(part, "Traced") for each in given for part in parts(each))
 
 
-def widen(site: Site, container: Instance, expr: nodes.Expression | None, item: Type) -> bool:
-    """Let a list or dict whose type came from its first item hold this one too. False if its type was declared."""
+def inferred_variable(site: Site, expr: nodes.Expression | None) -> nodes.Var | None:
+    """The variable or own attribute that `expr` is, if it has no annotation."""
     variable = expr.node if isinstance(expr, nodes.NameExpr) else None
     if isinstance(expr, nodes.MemberExpr) and isinstance(owner := site.type_of(expr.expr), Instance):
         symbol = owner.type.get(expr.name)
         variable = symbol.node if symbol and owner.type is site.owner else None
-    if not isinstance(variable, nodes.Var) or not variable.is_inferred or expr is None:
+    return variable if isinstance(variable, nodes.Var) and variable.is_inferred else None
+
+
+def widen(site: Site, container: Instance, expr: nodes.Expression | None, item: Type) -> bool:
+    """Let a list or dict whose type came from its first item hold this one too. False if its type was declared."""
+    variable = inferred_variable(site, expr)
+    if variable is None or expr is None:
         return False
     held = get_proper_type(container.args[-1])
     if not is_subtype(item, held):

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from mypy import nodes
-from mypy.plugin import FunctionContext, MethodContext
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
 from mypy.types import CallableType, Instance, Type, get_proper_type
 
-from typedtensor.mypy_plugin import calls, declared, functions, modules, operands, operations
+from typedtensor.mypy_plugin import calls, declared, functions, modules, operands, operations, signatures, tapes
 from typedtensor.mypy_plugin.calls import Argument, Call
 from typedtensor.mypy_plugin.catalogue import CONVERSIONS, OPS
 from typedtensor.mypy_plugin.encoding import dim_type
@@ -22,9 +22,10 @@ from typedtensor.mypy_plugin.names import (
     instance,
     is_a,
     members,
+    mentions_ours,
     transform,
 )
-from typedtensor.mypy_plugin.rewriting import unwrapped
+from typedtensor.mypy_plugin.rewriting import unwrapped, uses_tensors
 from typedtensor.mypy_plugin.site import DEVICE, DTYPE, TAPE, Problem, Site
 from typedtensor.mypy_plugin.tensors import tainted
 
@@ -60,6 +61,8 @@ def _operands_of(node: nodes.Context) -> list[nodes.Expression]:
         return node.operands
     if isinstance(node, nodes.OperatorAssignmentStmt):
         return [node.lvalue, node.rvalue]
+    if isinstance(node, nodes.AssignmentStmt):
+        return [target.base for target in node.lvalues if isinstance(target, nodes.IndexExpr)]
     if isinstance(node, nodes.IndexExpr):
         return [node.base]
     return [node.expr] if isinstance(node, (nodes.UnaryExpr, nodes.MemberExpr)) else []
@@ -94,7 +97,9 @@ def _warn_if_discarded(site: Site, name: str) -> None:
 def check_op(call: Call, name: str) -> Type:
     _warn_if_discarded(call.site, name)
     call.label = OPS[name].label
-    return calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
+    result = calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
+    tapes.check_stored(call.site, result)
+    return result
 
 
 def _batched(call: Call) -> Type:
@@ -117,7 +122,7 @@ def _formula(call: Call, owner: Instance) -> Type:
     return operations.Operation(call, owner.type.name, op).run()
 
 
-_SPECIAL: dict[str, Run] = {
+SPECIAL: dict[str, Run] = {
     "typedtensor._ops.interop.tensor": operations.make_tensor,
     "typedtensor._ops.interop.from_numpy": operations.make_tensor,
     "typedtensor._gradients.Gradients.__getitem__": _gradient,
@@ -131,7 +136,7 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
     if definer and definer.fullname == MODULE and name in ("to", "astype") and call.arguments:
         _warn_if_discarded(site, name)
         given = call.arguments[0]
-        target = operations.device_given(given) if name == "to" else operands.class_given(given.type)
+        target = operations.device_given(given) if name == "to" else operands.dtype_given(given.type, given.expr)
         return lambda _: modules.moved(owner, "device" if name == "to" else "dtype", target)
     if definer and definer.fullname == modules.SEQUENTIAL and name in ("__getitem__", "__iter__"):
         return lambda each: modules.steps_of(each, owner)
@@ -142,7 +147,46 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
     return lambda each: functions.result_of(each, owner)
 
 
-def check_call(site: Site, key: str, signature: CallableType, context: FunctionContext | MethodContext) -> Type:
+def _definer(context: FunctionSigContext | MethodSigContext, key: str) -> str | None:
+    """The class that defines a method that is being called."""
+    owner = get_proper_type(context.type) if isinstance(context, MethodSigContext) else None
+    definer = owner.type.get_containing_type_info(key.rpartition(".")[2]) if isinstance(owner, Instance) else None
+    return definer.fullname if definer else None
+
+
+def is_wanted(site: Site, key: str, context: FunctionSigContext | MethodSigContext) -> bool:
+    """Whether the plugin has anything to say about a call."""
+    signature = context.default_signature
+    if signature.is_type_obj():
+        made = signature.type_object()
+        if made.is_abstract or made.is_protocol:  # mypy's own refusal must stand
+            return False
+        if any(signatures.role_of(each) == "dim" for each in signature.variables) and uses_tensors(site.checker.tree):
+            return True
+    if op_name(key) and key.startswith((TENSOR, "typedtensor._ops.")):
+        return not site.is_internal
+    if key.endswith((".__call__", ".__getitem__", ".__iter__")) and _definer(context, key) in (
+        MODULE,
+        modules.SEQUENTIAL,
+    ):
+        return True
+    return mentions_ours(signature)
+
+
+def loosened(site: Site, key: str, context: FunctionSigContext | MethodSigContext) -> CallableType:
+    loose = signatures.loosened(context.default_signature)
+    if is_container_method(key) and isinstance(context, MethodSigContext):
+        # A list that began with one kind of layer may go on with another.
+        holds_layers = is_a(get_proper_type(loose.arg_types[-1]), MODULE)
+        if holds_layers and declared.inferred_variable(site, receiver_of(site, context.type).expr):
+            return loose.copy_modified(arg_types=[*loose.arg_types[:-1], instance(MODULE, anything(), anything())])
+    return loose
+
+
+def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -> Type:
+    signature = signatures.pending(context.default_return_type)
+    if signature is None:
+        return context.default_return_type
     owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
     owner = owner if isinstance(owner, Instance) and not is_a(owner, CARRIERS + "Held") else None
     method = key.rpartition(".")[2]
@@ -162,10 +206,10 @@ def check_call(site: Site, key: str, signature: CallableType, context: FunctionC
             return signature.ret_type
         return calls.check(call, functions.result_of)
 
-    run = _SPECIAL.get(key, functions.result_of)
+    run = SPECIAL.get(key, functions.result_of)
     if signature.is_type_obj():
         run = modules.construct
-    elif owner and receiver and key not in _SPECIAL:
+    elif owner and receiver and key not in SPECIAL:
         run = _method(call, owner, receiver.expr)
     # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
     callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None

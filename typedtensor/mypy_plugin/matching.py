@@ -36,7 +36,7 @@ from typedtensor.mypy_plugin.encoding import (
     simplified,
 )
 from typedtensor.mypy_plugin.names import DIM, TENSOR, anything, is_a, members, transform
-from typedtensor.mypy_plugin.operands import class_given
+from typedtensor.mypy_plugin.operands import class_given, dtype_given
 from typedtensor.mypy_plugin.signatures import role_of, unsolved
 from typedtensor.mypy_plugin.site import DEVICE, DTYPE, SHAPE, TAPE
 from typedtensor.mypy_plugin.strict import check_trusted
@@ -109,7 +109,7 @@ class Matcher:
         elif role == "device":
             self._note("device", declared, given)
         elif (item := class_given(declared)) and isinstance(item, TypeVarType) and role_of(item) == "dtype":
-            self._note("dtype", item, class_given(given))
+            self._note("dtype", item, dtype_given(given, expr))
         elif len(members(given)) > 1:
             for member in members(given):
                 self._walk(declared, member)

@@ -102,7 +102,9 @@ def construct(call: Call) -> Type:
     result = get_proper_type(matcher.filled(declared))
     if isinstance(result, Instance):
         if is_a(result, RESIDUAL) and in_library(result.type.fullname):
-            _through(call, result, unknown_tensor(), call.label)
+            trial = replace(call, problems=[])
+            call_module(replace(trial, arguments=[Argument("x", unknown_tensor().write(), anything())]), result, False)
+            call.problems += trial.problems if trial.has_failed else []
         for info in result.type.mro:
             kept = [each for name in ("__init__", "__call__", "forward") for each in assumptions.of_method(info, name)]
             functions.check_sizes(call, kept, functions.class_sizes(result, info) if kept else {})
@@ -209,6 +211,9 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     """`module(x)`. With `may_train`, the module is known not to be frozen."""
     definer = module.type.get_containing_type_info("__call__")
     x = operations.tensor_in(call.arguments[0]) if call.arguments else None
+    if definer and definer.fullname == MODULE:  # some layer or other, from a list of several kinds
+        given = read_tensor(call.arguments[0].type) if call.arguments else None
+        return functions.finished(call, [given], unknown_tensor().write()) if given else anything()
     if x and definer and definer.fullname in (SEQUENTIAL, RESIDUAL):
         steps = map_instance_to_supertype(module, definer).args
         y = x

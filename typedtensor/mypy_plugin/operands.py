@@ -23,7 +23,8 @@ from typedtensor._shapes import Indices, Mask, show
 from typedtensor._shapes.dims import UNKNOWN, Undecided
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
-from typedtensor.mypy_plugin.names import DTYPES, anything, find, instance, is_a, members
+from typedtensor.mypy_plugin.names import CHOSEN, DTYPES, anything, find, instance, is_a, members
+from typedtensor.mypy_plugin.source import path_of
 from typedtensor.mypy_plugin.tensors import TensorType, dtype_named, is_any, kind_of, read_tensor, unknown_tensor
 from typedtensor.mypy_plugin.values import Values, is_int, is_size, item_type
 
@@ -51,6 +52,13 @@ def class_given(typ: Type) -> Type:
     if isinstance(proper, FunctionLike) and proper.is_type_obj():
         return Instance(proper.type_object(), [])
     return proper.item if isinstance(proper, TypeType) else anything()
+
+
+def dtype_given(typ: Type, expr: Expression | None) -> Type:
+    """As `class_given`, but a `type[DType]` is a choice, unless it is the `.dtype` of some tensor."""
+    dtype = class_given(typ)
+    is_choice = isinstance(dtype, Instance) and dtype.type.fullname == DTYPES + "DType"
+    return instance(CHOSEN) if is_choice and "dtype" not in path_of(expr)[1:] else dtype
 
 
 def runs_of(

@@ -160,7 +160,7 @@ class Operation:
             return self.call.signature.ret_type
         shapes = shape if isinstance(shape, list) else [shape]
         # What is cut out of a tensor, or joined from a list, may well have a size that only the run time knows.
-        vague_dims = self.name in ("__getitem__", "concat", "stack", "expect_shape")
+        vague_dims = self.name in ("__getitem__", "concat", "stack", "expect_shape", "topk", "split")
         check_kept(self.call, [tensor.shape for _, tensor in self.tensors], shapes, vague_dims)
         return self._wrapped([replace(result, shape=each) for each in shapes], isinstance(shape, list))
 
@@ -263,7 +263,7 @@ class Operation:
         if any(problem.code is DTYPE for problem in call.problems):
             return anything() if op.gives != "bool_" else dtype_named("bool_")
         if (asked := call.argument("dtype")) and not isinstance(asked.type, NoneType):
-            dtype = anything() if asked.is_starred else operands.class_given(asked.type)
+            dtype = anything() if asked.is_starred else operands.dtype_given(asked.type, asked.expr)
             require(self.call, dtype, "float" if self.name in ("rand", "randn") else None)
             return dtype
         if op.gives == "sum":
@@ -321,6 +321,6 @@ def make_tensor(call: Call) -> Type:
     found = None if data.is_starred else guarded(call, lambda: operands.literal_data(call.values, data.expr, data.type))
     shape, dtype = found or (UNKNOWN_SHAPE, anything())
     if asked and not isinstance(asked.type, NoneType):
-        dtype = operands.class_given(asked.type)
+        dtype = operands.dtype_given(asked.type, asked.expr)
     place = device_given(device) if device else anything() if read_tensor(data.type) else instance(CPU)
     return TensorType(shape, dtype, place, tape_named("NoTape")).write()

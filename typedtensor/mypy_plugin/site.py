@@ -61,7 +61,7 @@ class Site:
 
     def report(self, problem: Problem) -> None:
         # Even an error that is switched off would make mypy reject an overload, so it must not be raised at all.
-        wanted = self.is_strict if problem.code is UNKNOWN_SHAPE else True
+        wanted = problem.code is not UNKNOWN_SHAPE or (self.is_strict and not self._follows_a_mistake())
         if wanted and not self.is_internal and problem.code not in self.checker.options.disabled_error_codes:
             # If `a * b` fails, mypy hides the error, tries `b.__rmul__(a)` and then says something vaguer of its own.
             is_operator = isinstance(self.context, (nodes.OpExpr, nodes.ComparisonExpr, nodes.OperatorAssignmentStmt))
@@ -69,6 +69,12 @@ class Site:
             hiding = [watchers.pop()] if is_operator and watchers else []
             self.checker.fail(problem.message, problem.where or self.context, code=problem.code)
             watchers += hiding
+
+    def _follows_a_mistake(self) -> bool:
+        """Whether a shape may be unknown here only because of an error that has been reported already."""
+        errors = self.checker.errors
+        lines = range(self.function.line if self.function else 0, (self.context.end_line or self.context.line) + 1)
+        return any(each.code == SHAPE and each.line in lines for each in errors.error_info_map.get(errors.file, ()))
 
     def type_of(self, expr: nodes.Expression | None) -> Type | None:
         """The type of an expression that mypy has been through already."""
@@ -82,6 +88,11 @@ class Site:
             declared = get_proper_type(expr.node.type)
             return None if isinstance(declared, PartialType) else declared
         return None
+
+    def infer(self, expr: nodes.Expression, expected: Type | None = None) -> Type:
+        """The type of an expression that mypy has yet to come to. It will report the errors when it does."""
+        with self.checker.msg.filter_errors():
+            return get_proper_type(self.checker.expr_checker.accept(expr, expected))
 
     def _serves(self, roots: tuple[str, ...]) -> bool:
         """Whether this is one of the methods `roots`, or a helper that they call."""

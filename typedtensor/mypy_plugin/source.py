@@ -40,7 +40,7 @@ def statements(root: Statement, nested: bool = True) -> Iterator[Statement]:
             yield from statements(child, nested)
 
 
-def path_of(expr: Expression) -> list[str]:
+def path_of(expr: Expression | None) -> list[str]:
     """The names in `a.b[0].c()`."""
     if isinstance(expr, NameExpr):
         return [expr.name]
@@ -76,7 +76,7 @@ class Source:
         self.called: set[str] = set()
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
-        self.annotated: dict[Expression, nodes.AssignmentStmt] = {}
+        self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
         self._conditional: list[range] = []
         for top in tree.defs:
             for statement in statements(top):
@@ -86,7 +86,7 @@ class Source:
 
     def _read_statement(self, statement: Statement) -> None:
         if isinstance(statement, nodes.AssignmentStmt):
-            self.annotated[statement.rvalue] = statement
+            self.assignments[statement.rvalue] = statement
             for target in statement.lvalues:
                 self._bind(target, statement.rvalue)
         elif isinstance(statement, nodes.OperatorAssignmentStmt):

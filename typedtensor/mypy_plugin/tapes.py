@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from mypy import nodes
 from mypy.types import Type
 
 from typedtensor import _shapes
 from typedtensor.mypy_plugin.calls import Call
-from typedtensor.mypy_plugin.site import TAPE
-from typedtensor.mypy_plugin.tensors import is_callers, is_tape, merge_tapes, taint_of, tainted
+from typedtensor.mypy_plugin.names import MODULE, is_a
+from typedtensor.mypy_plugin.site import TAPE, Problem, Site
+from typedtensor.mypy_plugin.tensors import is_callers, is_tape, merge_tapes, read_tensor, taint_of, tainted
 
 
 def meet(call: Call, tapes: Sequence[Type], is_trainable: bool = False) -> Type:
@@ -21,6 +23,17 @@ def meet(call: Call, tapes: Sequence[Type], is_trainable: bool = False) -> Type:
         elif "inferred" in taints:
             call.complain(TAPE, _shapes.lost_gradient(call.label))
     return tainted("inferred") if is_trainable and is_tape(merged, "NoTape") and not taint_of(merged) else merged
+
+
+def check_stored(site: Site, result: Type) -> None:
+    """An op on parameters gives no parameter, so a module must not keep it."""
+    tensor = read_tensor(result)
+    if tensor is None or not is_tape(tensor.tape, "Weight") or not isinstance(site.context, nodes.Expression):
+        return
+    statement = site.source.assignments.get(site.context)
+    for target in statement.lvalues if statement else ():
+        if isinstance(target, nodes.MemberExpr) and is_a(holder := site.type_of(target.expr), MODULE):
+            site.report(Problem(TAPE, _shapes.stored_expression(f"{holder.type.name}.{target.name}")))
 
 
 def check_backward(call: Call, tape: Type) -> None:

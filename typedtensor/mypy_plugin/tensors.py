@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from mypy.subtypes import is_same_type
-from mypy.types import AnyType, ExtraAttrs, Instance, Type, TypeOfAny, TypeVarType, UnionType, get_proper_type
+from mypy.types import AnyType, Instance, Type, TypeOfAny, TypeVarType, UnionType, get_proper_type
 
 from typedtensor import _dtypes
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape, read_shape, shape_type
-from typedtensor.mypy_plugin.names import DTYPES, TENSOR, TYPES, anything, instance, is_a, members
+from typedtensor.mypy_plugin.names import CHOSEN, DTYPES, TENSOR, TYPES, anything, instance, is_a, members
 
 Slot: TypeAlias = Literal["dtype", "device", "tape"]
 SLOTS: tuple[Slot, ...] = ("dtype", "device", "tape")
@@ -94,8 +94,10 @@ def kind_of(dtype: Type) -> str | None:
 
 
 def _is_vague(dtype: Type) -> bool:
-    """Whether a dtype was chosen at run time."""
-    return not isinstance(get_proper_type(dtype), TypeVarType) and (is_any(dtype) or kind_of(dtype) is None)
+    """Whether nothing is known of a dtype but, at most, its kind."""
+    proper = get_proper_type(dtype)
+    is_definite = isinstance(proper, TypeVarType) or is_a(proper, CHOSEN)
+    return not is_definite and (is_any(dtype) or kind_of(dtype) is None)
 
 
 def dtypes_differ(a: Type, b: Type) -> bool:
@@ -126,16 +128,11 @@ def is_tape(typ: Type, name: str) -> bool:
 
 
 def tainted(taint: Taint) -> Instance:
-    """NoTape, with a note that mypy carries along and pays no heed to."""
-    tape = tape_named("NoTape")
-    tape.extra_attrs = ExtraAttrs({taint: anything()})
-    return tape
+    return tape_named(f"{taint.title()}.NoTape")
 
 
 def taint_of(tape: Type) -> Taint | None:
-    proper = get_proper_type(tape)
-    notes = proper.extra_attrs.attrs if isinstance(proper, Instance) and proper.extra_attrs else {}
-    return "gradient" if "gradient" in notes else "inferred" if "inferred" in notes else None
+    return "gradient" if is_tape(tape, "Gradient.NoTape") else "inferred" if is_tape(tape, "Inferred.NoTape") else None
 
 
 def untainted(tape: Type) -> Type:

@@ -59,6 +59,10 @@ class Module(Generic[_DType, _Device]):
         for name, value in state.items():
             object.__setattr__(self, name, value)
 
+    if TYPE_CHECKING:  # a list of several kinds of layer is a list of Module, whose items must be callable
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 
         def __class_getitem__(cls, given):

@@ -100,3 +100,31 @@ for images, labels in tt.data.batches(mnist.train_images, mnist.train_labels, si
     images.flatten(1) + tt.randn((64, 784))
     images.reshape(64, 784)
     nn.cross_entropy(images.flatten(1).T, labels)  # E: [shape] cross_entropy
+
+
+def vaguer(given: Tensor[Shape[B, D]], anything: Tensor, axis: int) -> None:
+    """A variable that is given a vaguer type does not keep what was known of its last value."""
+    z = tt.zeros(given.shape)
+    z = z + given
+    z.sum().backward()
+    y = tt.zeros((2, 3))
+    y = anything
+    y @ tt.zeros((5, 6))
+    y.gather(y, 0)
+    w = tt.zeros((2, 3))
+    w = w.reshape(axis, -1)
+    w @ tt.zeros((5, 6))
+    total = tt.zeros(())
+    for _ in range(3):
+        total = total + given.sum()
+    total.backward()
+    other = tt.zeros(())
+    if axis:
+        other = given.sum()
+    other.backward()
+
+
+def moves(given: Tensor[Shape[B, D]], device: tt.Device) -> None:
+    x = tt.zeros(given.shape)
+    x = (x + given).to(device)
+    x + tt.zeros(1, device=device)

@@ -67,3 +67,31 @@ def needs(loss: Tensor[Shape[()], DT, Dev, tt.Traced]) -> None:
 
 needs(says_so(x[0]))
 needs(x.sum())  # E: [tape] needs: expected the tape Traced, got NoTape
+
+
+def rebound(given: Tensor[Shape[B, D]], vague: Tensor) -> None:
+    y = layer(x)
+    y = y.detach()
+    y + x.trace()
+    z = tt.zeros((2, 3))
+    z = layer(z)
+    z + x.trace()  # E: [tape] a result that a parameter gave
+    given = given.detach()
+    given.sum().backward()  # E: [tape] backward: this tensor is not traced
+    vague = vague.expect_shape(2, 3)
+    vague @ vague  # E: [shape] the inner dims 3 and 2 differ
+
+
+def annotated() -> None:
+    loss: Tensor[Shape[()]] = layer(x).sum()
+    loss.backward()  # E: [tape] backward: this tensor is not traced
+
+
+optimizer.backward(x.sum())  # E: [tape] backward: this tensor is not traced
+sum(layer(row.trace()).sum() for row in x).backward()
+
+
+class Stored(nn.Module):
+    def __init__(self) -> None:
+        self.scaled = nn.parameter(tt.randn(3)) * 0.02  # E: [tape] Stored.scaled: an expression of parameters is not a parameter
+        self.fine = nn.parameter(tt.randn(3) * 0.02)

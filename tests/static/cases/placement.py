@@ -90,3 +90,11 @@ add(x, x.astype(tt.float64))  # E: [dtype] add, argument "b": the dtypes float32
 add(ids, ids)  # E: [dtype] an omitted dtype is a float, not int64
 run(model.to(device), x)  # E: [device] run, argument "batch": the devices Device and Cpu differ
 moved: Tensor[Shape[Literal[2], Literal[3]], tt.float32, tt.Device] = x  # E: [device] assignment: the devices Device and Cpu differ
+
+
+def chosen(dtype: type[tt.DType]) -> None:
+    net = Scale(3).astype(dtype)
+    net(x.astype(dtype))
+    net(x)  # E: [dtype] Scale: the dtypes DType and float32 differ
+    batch = {"inputs": x, "labels": ids}
+    batch["inputs"] + x + tt.zeros(3, dtype=batch["inputs"].dtype)

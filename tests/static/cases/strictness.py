@@ -30,3 +30,18 @@ def trusted(array: np.ndarray) -> Tensor[Shape[int, Literal[3]]]:
     nn.Linear(3, 4)(data.expect_shape(-1, 3))
     vague(tt.zeros((2, 3)))  # E: [shape-unknown] vague: (2, 3) gives (...,)
     return data  # E: [shape-unknown] return: the shape (...,) is taken on trust for (?, 3)
+
+
+class Norm(nn.Module):
+    def __call__(self, x: Tensor[Shape[B, Literal[3]]]) -> Tensor[Shape[B, Literal[3]]]:
+        return x
+
+
+nn.Residual(nn.Sequential(Norm(), nn.Linear(3, 3)))
+nn.Residual(nn.Sequential(Norm(), nn.Linear(3, 4)))  # E: [shape] Residual: the layer must keep its input's shape
+
+
+def told_once(k: int) -> None:
+    tt.zeros((2, 3)).topk(k)
+    wrong = tt.zeros((2, 3)) @ tt.zeros((2, 3))  # E: [shape] matmul
+    nn.Linear(3, 4)(wrong)

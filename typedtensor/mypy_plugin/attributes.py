@@ -1,0 +1,55 @@
+"""Attributes: a tensor's own, and those of any object that holds tensors, modules or dims."""
+
+from dataclasses import replace
+
+from mypy import nodes
+from mypy.plugin import AttributeContext
+from mypy.types import FunctionLike, TupleType, Type, UnpackType, get_proper_type
+
+from typedtensor._shapes.dims import UNKNOWN
+from typedtensor.mypy_plugin import declared, dispatch
+from typedtensor.mypy_plugin.calls import Call, no_signature
+from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, count_of, simplified, value_type
+from typedtensor.mypy_plugin.functions import map_tensors
+from typedtensor.mypy_plugin.names import INT, TENSOR, TUPLE, instance, tuple_of
+from typedtensor.mypy_plugin.signatures import erased
+from typedtensor.mypy_plugin.site import Site
+from typedtensor.mypy_plugin.tensors import TensorType, read_tensor
+
+
+def of_tensor(name: str, site: Site, context: AttributeContext) -> Type:
+    """`x.T`, `x.size` and `x.shape`."""
+    tensor = read_tensor(context.type)
+    if tensor is None or site.is_internal:
+        return context.default_attr_type
+    if name == "T":
+        receiver = dispatch.receiver_of(site, context.type)
+        return dispatch.check_op(Call(site, name, f"{TENSOR}.{name}", no_signature(), [receiver], receiver), name)
+    if name == "size":
+        return value_type(count_of(tensor.shape))
+    if ANY_DIMS in tensor.shape or (len(tensor.shape) == 1 and isinstance(tensor.shape[0], Rest)):
+        return context.default_attr_type
+    many = UnpackType(instance(TUPLE, instance(INT)))
+    return tuple_of([many if isinstance(size, Rest) else value_type(size) for size in tensor.shape])
+
+
+def _growing(tensor: TensorType) -> TensorType:
+    """An empty dim is there to grow, as a key-value cache's length is."""
+    return replace(tensor, shape=tuple(UNKNOWN if size == 0 else size for size in tensor.shape))
+
+
+def of_holder(site: Site, context: AttributeContext) -> Type:
+    """The attribute with its holder's dims worked in. What is assigned to it is checked here, and not by mypy."""
+    if isinstance(get_proper_type(context.default_attr_type), FunctionLike):
+        return context.default_attr_type
+    held = map_tensors(simplified(context.default_attr_type), _growing)
+    if not context.is_lvalue or not isinstance(target := context.context, nodes.MemberExpr):
+        return held
+    for binding in site.source.bindings.get(target.name, ()):
+        if binding.target is target and binding.value is not None:
+            given = site.infer(binding.value, erased(held))
+            if binding.part is None:
+                declared.match(site, target.name, held, given, binding.value)
+            elif isinstance(given, TupleType) and isinstance(binding.part, int) and binding.part < len(given.items):
+                declared.match(site, target.name, held, given.items[binding.part], None)
+    return erased(held)
