@@ -1,6 +1,8 @@
 """Fewer launches and less memory, with the results of eager mode."""
 
 import random
+from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from typedtensor import nn, optim
 from typedtensor._backends.cpu import rehearsal
 from typedtensor._backends.cpu.shaped import shaped_kernel
 from typedtensor._devices import Reference
+from typedtensor._kernels.expr import walk
+from typedtensor._kernels.rehearsal import Rehearsal
 
 
 def compiled_once(function, *args):
@@ -35,6 +39,21 @@ def test_dead_work_is_dropped(device):
 def test_a_map_after_a_product_is_its_epilogue():
     layer = nn.Linear(32, 32)
     assert compiled_once(lambda x: layer(x).gelu() + x, normal(2, 16, 32)).launches == 1
+
+
+@pytest.mark.parametrize("activation", [tt.Tensor.gelu, tt.Tensor.silu])
+def test_an_activation_s_slope_is_computed_with_its_value(activation):
+    def function(x):
+        return activation(x.trace().cumsum(0)).cumsum(0).square().sum().backward()[x]
+
+    both_ways(lambda compile: [f(normal(50)) for f in [compile(function)] * 2])
+    calls = Counter()
+    with mock.patch.object(Rehearsal, "launches_of", autospec=True, side_effect=Rehearsal.launches_of) as launches_of:
+        compiled_once(function, normal(50))
+    for _, formula, _, _ in (call.args for call in launches_of.mock_calls):
+        calls.update({node.op for node in walk(formula.results)})
+    assert calls["exp"] == 1  # in one kernel, and not in the backward pass as well
+    assert calls["erf"] <= 1
 
 
 def test_memory_does_not_grow_with_the_length_of_a_chain(device):
@@ -127,6 +146,7 @@ STEPS = [
     lambda a, b, state: (a * b).tanh(),
     lambda a, b, state: a.T - b,
     lambda a, b, state: a.T,
+    lambda a, b, state: (a - b).silu(),
     lambda a, b, state: a.flip(0) * 0.5,
     lambda a, b, state: a @ b / 4,
     lambda a, b, state: a - b.mean(0),

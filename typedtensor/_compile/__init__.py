@@ -6,7 +6,7 @@
 | `arguments`, `trees` | tell one signature from another |
 | `replayable`, `capture`, `recorder` | run the Python function on stand-ins, and list its work as a `graph` |
 | `results`, `tapes` | note how to make the returned value again, with its tapes |
-| `fusion`, `maps` | drop dead work and join the rest |
+| `fusion`, `maps`, `slopes` | drop dead work and join the rest |
 | `program`, `lowering`, `planner` | turn the graph into launches, and give each buffer its place |
 """
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 from typedtensor._compile import maps
 from typedtensor._compile.graph import ORDER, Call, Key, Map, Node, Product, Write, is_real
+from typedtensor._compile.slopes import with_early_slopes
 from typedtensor._kernels.buffer import Buffer
 
 _CHEAP = 16  # the depth of a constant's formula, up to which each user computes it for itself
 
 
-def simplified(nodes: Sequence[Node], results: Iterable[Key]) -> list[Node]:
+def simplified(nodes: Sequence[Node], results: set[Key]) -> list[Node]:
     """The same results and effects from fewer nodes."""
+    nodes = with_early_slopes(without_dead_work(nodes, results))
     nodes = without_dead_work(_with_constants_inlined(nodes), results)
     return _merged(_merged(nodes, _join_maps), _join_epilogue)
 

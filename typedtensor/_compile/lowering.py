@@ -10,6 +10,10 @@ from typedtensor._compile.graph import Call, Host, Key, Map, Node, Product, Tran
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import Launch, Rehearsal, Slot
 
+# Among an epilogue's operands. More, as in Adam's update, push the product's own data out of the cache, so such a map
+# follows the product as a pass of its own.
+_MOST_STREAMS = 3
+
 
 class Run(NamedTuple):
     """A launch, and the back end that it belongs to."""
@@ -64,6 +68,9 @@ class Lowering:
     def _with_epilogue(self, call: Call, write: Write) -> list[Launch]:
         again, expected = call.again, call.product
         assert again is not None and expected is not None
+        streams = {id(x.memory) for x in write.operands if isinstance(x, Buffer) and 0 not in x.strides}
+        if len(streams) > _MOST_STREAMS:
+            return call.launches + call.rehearsal.launches_of(*write)
 
         def epilogue(y: Buffer) -> Write:
             if maps.view_of(y)[1:] != maps.view_of(expected)[1:] or y.memory.nbytes != expected.memory.nbytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import call, itemgetter
 
 from typedtensor._compile import planner
 from typedtensor._compile.fusion import simplified
@@ -82,7 +82,10 @@ class Program:
         else:
             for stage in self._stages:
                 stage(frame)
-        return [result(frame) for result in self._results]
+        results = []
+        for result in self._results:  # a comprehension would cost a call, and a small function has only a dozen
+            results.append(result(frame))
+        return results
 
 
 def _slots(step: Step) -> list[Slot]:
@@ -123,8 +126,9 @@ def _host_stage(hosts: Sequence[Host], locate: Locate) -> Stage:
     def run(frame: Frame) -> None:
         for step, kinds, entries in steps:
             numbers = step()
-            if kinds:
-                frame[entries] = [kind(number) for kind, number in zip(kinds, numbers or (), strict=True)]
+            if numbers:
+                assert len(numbers) == len(kinds)
+                frame[entries] = map(call, kinds, numbers)  # a kernel reads the bits, so 1 is not 1.0
 
     return run
 

@@ -164,4 +164,10 @@ def _always(ghost: Ghost) -> _GhostMaker:
 
 
 def _container(close: Callable[[list[object]], object], makers: list[_Maker]) -> _Maker:
-    return lambda arguments, buffers, ghosts: close([make(arguments, buffers, ghosts) for make in makers])
+    def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> object:
+        items = []
+        for make_item in makers:
+            items.append(make_item(arguments, buffers, ghosts))
+        return close(items)
+
+    return make
