@@ -21,7 +21,7 @@ lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy typedtensor examples tools
+	$(BIN)/mypy typedtensor examples tools tests/programs
 
 bench: $(VENV)/bench.installed  ## Time typedtensor beside PyTorch and JAX
 	$(BIN)/python -m benchmarks $(ARGS)
