@@ -15,7 +15,7 @@ from typedtensor._kernels import formulas
 from typedtensor._kernels.buffer import Operand
 from typedtensor._kernels.expr import POSITION, Formula, equal
 from typedtensor._ops import _checks
-from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, NewDev, S
+from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, LikeDev, LikeDT, NewDev, S
 from typedtensor._ops.choose import dtype_of_numbers
 from typedtensor._ops.interop import from_host
 from typedtensor._types import NoTape
@@ -37,7 +37,15 @@ def generate(
     return _tensor.Tensor(data, device)
 
 
-def _filled(name: str, shape: Sizes, value: float, dtype: type[DType], device: Device | None) -> AnyTensor:
+def layout_like(
+    name: str, x: AnyTensor, dtype: type[DType] | None, device: Device | None
+) -> tuple[Sizes, type[DType], Device]:
+    """x's shape, with its dtype and its device unless others are given."""
+    x = _checks.tensor(name, x)
+    return x.shape, _checks.dtype_or(name, dtype, x.dtype), x.device if device is None else device
+
+
+def _filled(name: str, value: float, shape: Sizes, dtype: type[DType], device: Device | None) -> AnyTensor:
     value = _checks.number(name, value)
     if dtype.kind != "float" and isinstance(value, float):
         if not value.is_integer():
@@ -54,7 +62,7 @@ def zeros(
     >>> tt.zeros((2,)).tolist()
     [0.0, 0.0]
     """
-    return _filled("zeros", shape, 0, _checks.dtype_or("zeros", dtype, float32), device)
+    return _filled("zeros", 0, shape, _checks.dtype_or("zeros", dtype, float32), device)
 
 
 def ones(
@@ -65,7 +73,7 @@ def ones(
     >>> tt.ones((2,), dtype=tt.int32).tolist()
     [1, 1]
     """
-    return _filled("ones", shape, 1, _checks.dtype_or("ones", dtype, float32), device)
+    return _filled("ones", 1, shape, _checks.dtype_or("ones", dtype, float32), device)
 
 
 def full(
@@ -76,34 +84,40 @@ def full(
     >>> tt.full((2,), 7).tolist(), tt.full((2,), 7.0).tolist()
     ([7, 7], [7.0, 7.0])
     """
-    return _filled("full", shape, value, _checks.dtype_or("full", dtype, dtype_of_numbers("full", value)), device)
+    return _filled("full", value, shape, _checks.dtype_or("full", dtype, dtype_of_numbers("full", value)), device)
 
 
-def zeros_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
-    """Zeros with x's shape, dtype and device, and no tape.
+def zeros_like(
+    x: Tensor[S, DT, Dev, Any], *, dtype: type[LikeDT] | None = None, device: LikeDev | None = None
+) -> Tensor[S, LikeDT, LikeDev, NoTape]:
+    """Zeros with x's shape and no tape, and by default with x's dtype and device.
 
     >>> tt.zeros_like(tt.tensor([5, 6])).tolist()
     [0, 0]
     """
-    return _filled("zeros_like", _checks.tensor("zeros_like", x).shape, 0, x.dtype, x.device)
+    return _filled("zeros_like", 0, *layout_like("zeros_like", x, dtype, device))
 
 
-def ones_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
-    """Ones with x's shape, dtype and device, and no tape.
+def ones_like(
+    x: Tensor[S, DT, Dev, Any], *, dtype: type[LikeDT] | None = None, device: LikeDev | None = None
+) -> Tensor[S, LikeDT, LikeDev, NoTape]:
+    """Ones with x's shape and no tape, and by default with x's dtype and device.
 
-    >>> tt.ones_like(tt.tensor([5, 6])).tolist()
-    [1, 1]
+    >>> tt.ones_like(tt.tensor([5, 6]), dtype=tt.float32).tolist()
+    [1.0, 1.0]
     """
-    return _filled("ones_like", _checks.tensor("ones_like", x).shape, 1, x.dtype, x.device)
+    return _filled("ones_like", 1, *layout_like("ones_like", x, dtype, device))
 
 
-def full_like(x: Tensor[S, DT, Dev, Any], value: float) -> Tensor[S, DT, Dev, NoTape]:
-    """One value throughout, with x's shape, dtype and device, and no tape.
+def full_like(
+    x: Tensor[S, DT, Dev, Any], value: float, *, dtype: type[LikeDT] | None = None, device: LikeDev | None = None
+) -> Tensor[S, LikeDT, LikeDev, NoTape]:
+    """One value throughout, with x's shape and no tape, and by default with x's dtype and device.
 
     >>> tt.full_like(tt.tensor([5.0, 6.0]), 2).tolist()
     [2.0, 2.0]
     """
-    return _filled("full_like", _checks.tensor("full_like", x).shape, value, x.dtype, x.device)
+    return _filled("full_like", value, *layout_like("full_like", x, dtype, device))
 
 
 def arange(

@@ -15,8 +15,8 @@ from typedtensor._ops import _checks
 from typedtensor._ops._record import (
     record,
 )
-from typedtensor._ops._typing import DT, Dev, FloatDT, IntDT, NewDev, S, Tp
-from typedtensor._ops.creation import Sizes, generate
+from typedtensor._ops._typing import DT, Dev, FloatDT, IntDT, LikeDev, LikeDT, NewDev, S, Tp
+from typedtensor._ops.creation import Sizes, generate, layout_like
 from typedtensor._types import NoTape
 
 if TYPE_CHECKING:
@@ -83,22 +83,26 @@ def randn(
     return _draw("randn", True, shape, dtype, device)
 
 
-def rand_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
-    """`rand` with x's shape, dtype and device.
+def rand_like(
+    x: Tensor[S, DT, Dev, Any], *, dtype: type[LikeDT] | None = None, device: LikeDev | None = None
+) -> Tensor[S, LikeDT, LikeDev, NoTape]:
+    """`rand` with x's shape, and by default its dtype and device.
 
     >>> tt.rand_like(tt.zeros((2, 3))).shape
     (2, 3)
     """
-    return _draw("rand_like", False, _checks.tensor("rand_like", x).shape, x.dtype, x.device)
+    return _draw("rand_like", False, *layout_like("rand_like", x, dtype, device))
 
 
-def randn_like(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
-    """`randn` with x's shape, dtype and device.
+def randn_like(
+    x: Tensor[S, DT, Dev, Any], *, dtype: type[LikeDT] | None = None, device: LikeDev | None = None
+) -> Tensor[S, LikeDT, LikeDev, NoTape]:
+    """`randn` with x's shape, and by default its dtype and device.
 
     >>> tt.randn_like(tt.zeros((2,), dtype=tt.float16)).dtype
     float16
     """
-    return _draw("randn_like", True, _checks.tensor("randn_like", x).shape, x.dtype, x.device)
+    return _draw("randn_like", True, *layout_like("randn_like", x, dtype, device))
 
 
 def randint(
