@@ -1,11 +1,14 @@
 """What is particular to one layer, and the words for each mistake."""
 
+import inspect
+import itertools
+
 import numpy as np
 import pytest
 
 import typedtensor as tt
 from tests.compare import assert_close
-from tests.nn.cases import LAYERS
+from tests.nn.cases import CASES, LAYERS
 from typedtensor import nn, optim
 from typedtensor._devices import Reference
 
@@ -114,6 +117,25 @@ def test_sizes_may_be_numpy_integers():
     assert repr(nn.Conv2d(*np.array([2, 4, 3]), bias=np.False_)) == "Conv2d(2, 4, 3, bias=False)  # 72 parameters"
 
 
+WRONG = [None, "3", 2.5, -1, True, [], (1, "2"), {}, float("nan"), np.zeros(2), tt.ones((2,)), nn.ReLU]
+
+
+@pytest.mark.parametrize("case", {case.name: case for case in CASES}.values(), ids=lambda case: case.name)
+def test_any_wrong_setting_gives_an_error_that_names_its_place(case):
+    target, inputs = getattr(nn, case.name), case.make_inputs(tt.float32, Reference())
+    required = case.args if case.is_layer else inputs
+    signature = inspect.signature(target.__init__ if case.is_layer else target)
+    names = [name for name in signature.parameters if name not in ("self", "args", "kwargs")]
+    for name, wrong in itertools.product(names, WRONG):
+        try:
+            built = target(**dict(zip(names, required, strict=False)) | case.options | {name: wrong})
+        except (TypeError, ValueError, IndexError, tt.ShapeError, tt.DeviceError) as error:
+            assert str(error).startswith(case.name), (name, wrong)
+        else:
+            assert wrong is None or isinstance(wrong, int | float), (name, wrong, built)
+            assert wrong == wrong, name
+
+
 def ones(*shape, dtype=tt.float32):
     return tt.ones(shape, dtype=dtype)
 
@@ -154,6 +176,8 @@ X = (2, 3, 4)
         (lambda: nn.Conv2d(3, 4, 5)(ones(1, 3, 4, 4)), SHAPE, "the window (5, 5) is larger than the input"),
         (lambda: nn.ConvTranspose2d(3, 4, 3, 2, 0, 2), SHAPE, "output_padding 2 must be less than the stride"),
         (lambda: nn.MaxPool2d(2, padding=2), SHAPE, "MaxPool2d: the padding 2 must be at most half of the window"),
+        (lambda: nn.AvgPool1d(2, padding=2), SHAPE, "AvgPool1d: the padding 2 must be at most half of the window"),
+        (lambda: nn.MaxPool1d(5)(ones(*X)), SHAPE, "MaxPool1d: the window 5 is larger than the input (2, 3, 4)"),
         (lambda: nn.AdaptiveAvgPool2d(0), SHAPE, "AdaptiveAvgPool2d: output_size must be at least 1"),
         (lambda: nn.GlobalAvgPool2d()(ones(*X)), SHAPE, "expected shape (N, C, H, W), got (2, 3, 4)"),
         (lambda: nn.Upsample(), SHAPE, "Upsample: give either size or scale_factor"),

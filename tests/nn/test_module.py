@@ -106,6 +106,38 @@ def test_a_copy_is_independent_and_keeps_ties_freezing_and_modes(duplicate):
     assert not any(each in grads for each in model.parameters())
 
 
+class WithLambdas(nn.Module):
+    def __init__(self, outside):
+        self.a, self.b, self.c = nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 2)
+        self.scale = scale = nn.parameter(tt.ones((2,)))
+
+        def inner(x):
+            return outside(x) * scale
+
+        by_default = nn.Residual(lambda x, layer=self.b: layer(x))
+        self.steps = nn.Sequential(lambda x: self.a(x), by_default, lambda x: inner(x), self.last, lambda x: -x)
+
+    def last(self, x):
+        return self.c(x)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: model.to(tt.Cpu())])
+def test_the_functions_in_a_copy_refer_to_the_copy(duplicate):
+    outside, x = nn.Linear(2, 2), tt.randn((3, 2))
+    model = WithLambdas(outside)
+    twin = duplicate(model)
+    for runs, rests in ((twin, model), (model, twin)):
+        grads = runs.steps(x.trace()).sum().backward()
+        assert all(each in grads for each in (*runs.parameters(), outside.weight))
+        assert not any(each in grads for each in rests.parameters())
+    assert twin.steps[-1] is model.steps[-1]
+
+
+def test_eval_does_not_give_the_model():
+    with pytest.raises(TypeError, match="work in place"):
+        nn.ReLU().eval()(tt.ones(()))
+
+
 def test_a_shallow_copy_shares_its_parameters():
     layer = nn.Linear(2, 2)
     assert copy.copy(layer).weight is layer.weight

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typedtensor._errors import ShapeError
 from typedtensor._shapes.arguments import Dims, fits, integer, per_axis
 from typedtensor._shapes.arithmetic import broadcast, stretches_to
-from typedtensor._shapes.dims import differ, divide, shapes_differ, show
+from typedtensor._shapes.dims import below, differ, divide, shapes_differ, show
 
 
 def _reduced(op: str, losses: Dims, reduction: str) -> Dims:
-    if reduction == "none":
-        return losses
-    if reduction not in ("mean", "sum"):
+    if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
         raise ShapeError(f'{op}: reduction is "mean", "sum" or "none", not {reduction!r}')
-    return ()
+    return losses if reduction == "none" else ()
 
 
 def _check_same(op: str, prediction: Dims, target: Dims) -> None:
@@ -91,7 +89,7 @@ def binary_cross_entropy_with_logits(
 
 def kl_div(log_probabilities: Dims, target: Dims, reduction: str = "mean") -> Dims:
     _check_classes("kl_div", log_probabilities)
-    return elementwise_loss("kl_div", log_probabilities, target, "mean" if reduction == "batchmean" else reduction)
+    return elementwise_loss("kl_div", log_probabilities, target, "mean" if str(reduction) == "batchmean" else reduction)
 
 
 def nll_loss(log_probabilities: Dims, target: Dims, weight: Dims | None = None, reduction: str = "mean") -> Dims:
@@ -166,6 +164,19 @@ def conv_weight(
     outputs = even_split(op, "out_channels", out_channels, "groups", groups)
     channels = (inputs * groups, outputs) if op.startswith("ConvTranspose") else (outputs * groups, inputs)
     return fits(op, (*channels, *per_axis(op, "kernel_size", kernel_size, axes, 1)))
+
+
+def pool1d(op: str, x: Dims, kernel_size: int, stride: int | None = None, padding: int = 0) -> Dims:
+    batch, channels, length = layer_input(op, x, "N", "C", "L")
+    size, padding = integer(op, "kernel_size", kernel_size, 1), integer(op, "padding", padding, 0)
+    if below(size, 2 * padding):
+        raise ShapeError(f"{op}: the padding {padding} must be at most half of the window {size}")
+    if length == 0 or below(length + 2 * padding, size):
+        raise ShapeError(
+            f"{op}: the window {size} is larger than the input {show(x)}. Pad it, or shrink it less beforehand."
+        )
+    step = size if stride is None else integer(op, "stride", stride, 1)
+    return batch, channels, (length + 2 * padding - size) // step + 1
 
 
 def batch_norm_1d(x: Dims, channels: int) -> Dims:

@@ -121,6 +121,20 @@ def _with_channels(result: Dims, layer: Conv2d | ConvTranspose2d, x: Dims) -> Di
 
 
 @dataclass
+class MaxPool1d(_Rule):
+    kernel_size: int
+    stride: int | None = None
+    padding: int = 0
+
+    def __call__(self, x: Dims) -> Dims:
+        return functional.pool1d(self.name, x, self.kernel_size, self.stride, self.padding)
+
+
+class AvgPool1d(MaxPool1d):
+    pass
+
+
+@dataclass
 class MaxPool2d(_Rule):
     kernel_size: Ints
     stride: Ints | None = None

@@ -40,9 +40,11 @@ from typedtensor.nn._norms import GroupNorm, LayerNorm, RMSNorm
 from typedtensor.nn._pools import (
     AdaptiveAvgPool2d,
     AdaptiveMaxPool2d,
+    AvgPool1d,
     AvgPool2d,
     GlobalAvgPool2d,
     GlobalMaxPool2d,
+    MaxPool1d,
     MaxPool2d,
     Upsample,
 )
@@ -56,6 +58,7 @@ __all__ = [
     "LSTM",
     "AdaptiveAvgPool2d",
     "AdaptiveMaxPool2d",
+    "AvgPool1d",
     "AvgPool2d",
     "BatchNorm1d",
     "BatchNorm2d",
@@ -78,6 +81,7 @@ __all__ = [
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
+    "MaxPool1d",
     "MaxPool2d",
     "Module",
     "MultiheadAttention",

@@ -49,7 +49,7 @@ def cross_entropy(
     _checks.floats(name, logits, weight)
     shape, dtype = logits._data.shape, logits.dtype
     _shapes.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
-    smoothing = 0.0 if label_smoothing == 0 else real(name, "label_smoothing", label_smoothing, 0, 1)
+    smoothing = real(name, "label_smoothing", label_smoothing, 0, 1)
     if len(target._data.shape) == len(shape):
         if ignore_index is not None:
             raise ValueError(f"{name}: ignore_index is for class indices, and this target holds probabilities")

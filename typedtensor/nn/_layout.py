@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Generic
 
 from typedtensor import _shapes
+from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
 from typedtensor._tensor import Tensor
 from typedtensor._types import DT, Args, Bs, Dev, Shape, Tp
@@ -52,6 +53,8 @@ class Unflatten(Module, Generic[Args]):
     def __init__(self, axis: int, sizes: Sequence[int]) -> None:
         self.axis = _shapes.integer("Unflatten", "axis", axis)
         self.sizes = _shapes.integers("Unflatten", "a size", sizes, -1)
+        if not self.sizes or self.sizes.count(-1) > 1:
+            raise ShapeError(f"Unflatten: needs at least one size, and at most one of -1, not {sizes}")
 
     def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
         return _checks.tensor("Unflatten", x).unflatten(self.axis, self.sizes)

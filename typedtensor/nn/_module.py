@@ -19,7 +19,7 @@ from typedtensor._ops.copying import like
 from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
-from typedtensor.nn import _state, _summary
+from typedtensor.nn import _closures, _state, _summary
 from typedtensor.nn._tree import attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
@@ -62,6 +62,12 @@ class Module(Generic[_DType, _Device]):
     if TYPE_CHECKING:  # a list of several kinds of layer is a list of Module, whose items must be callable
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def __deepcopy__(self, memo: _closures.Memo) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        with _closures.following(self, memo):
+            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
 
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 
@@ -195,3 +201,8 @@ class PinnedMode:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._pin(self._before)
+
+    if not TYPE_CHECKING:  # hidden, so that a checker still refuses the call
+
+        def __call__(self, *inputs, **options):
+            raise TypeError("train() and eval() work in place: write model.eval(), not model = model.eval()")

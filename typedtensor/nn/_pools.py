@@ -1,19 +1,58 @@
-"""Layers that resize images (N, C, H, W). Each size is an int or a (height, width) pair."""
+"""Layers that resize sequences (N, C, L) and images (N, C, H, W). A 2-D size is an int or a (height, width) pair."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _shapes
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
-from typedtensor._tensor import Tensor
+from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Dev, Shape, Tp
 from typedtensor.nn._arguments import choice, flag, settings
 from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
+
+
+class _Pool1d(Module, Generic[Args]):
+    def __init__(self, kernel_size: int, stride: int | None = None, padding: int = 0) -> None:
+        name = type(self).__name__
+        self.kernel_size = _shapes.integer(name, "kernel_size", kernel_size, 1)
+        _shapes.pool1d(name, (1, 1, self.kernel_size), kernel_size, stride, padding)
+        self.stride, self.padding = self.kernel_size if stride is None else int(stride), int(padding)
+
+    def _pool(self, name: str, pool2d: Callable[..., AnyTensor], x: AnyTensor) -> AnyTensor:
+        _checks.floats(name, x)
+        _shapes.pool1d(name, x.shape, self.kernel_size, self.stride, self.padding)
+        return pool2d(x.unsqueeze(2), (1, self.kernel_size), (1, self.stride), (0, self.padding)).squeeze(2)
+
+    def _settings(self) -> str:
+        return settings(self.kernel_size, stride=(self.stride, self.kernel_size), padding=(self.padding, 0))
+
+
+class MaxPool1d(_Pool1d[Args]):
+    """The maximum of each window along sequences. The stride is by default the window's size.
+
+    >>> nn.MaxPool1d(2)(tt.tensor([[[1.0, 3.0, 6.0, 2.0]]])).tolist()
+    [[[3.0, 6.0]]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
+        return self._pool("MaxPool1d", Tensor.max_pool2d, x)
+
+
+class AvgPool1d(_Pool1d[Args]):
+    """The mean of each window along sequences. The stride is by default its size, and padding counts as zeros.
+
+    >>> nn.AvgPool1d(2)(tt.tensor([[[1.0, 3.0, 6.0, 2.0]]])).tolist()
+    [[[2.0, 4.0]]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
+        return self._pool("AvgPool1d", Tensor.avg_pool2d, x)
 
 
 class _Pool2d(Module, Generic[Args]):

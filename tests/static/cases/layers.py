@@ -54,6 +54,9 @@ def convolutions() -> None:
 
 
 def pools() -> None:
+    reveal_type(nn.MaxPool1d(2)(sequences).shape)  # T: tuple[Dim[8], Dim[5], Dim[2]]
+    reveal_type(nn.AvgPool1d(3, 1, 1)(sequences).shape)  # T: tuple[Dim[8], Dim[5], Dim[4]]
+    nn.MaxPool1d(5)(sequences)  # E: [shape] the window 5 is larger than the input (8, 5, 4)
     reveal_type(nn.MaxPool2d(3, 2, 1)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[6], Dim[5]]
     reveal_type(nn.AvgPool2d((4, 2))(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[3], Dim[5]]
     reveal_type(nn.AdaptiveMaxPool2d((2, 7))(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[2], Dim[7]]
