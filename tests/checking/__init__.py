@@ -1,0 +1,1 @@
+"""Evidence that the plugin agrees with the run time, on programs that it was not written against."""

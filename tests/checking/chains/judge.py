@@ -1,0 +1,107 @@
+"""Holds what mypy says of each step against what happened when it ran."""
+
+import ast
+import math
+import operator
+from collections import Counter, defaultdict
+
+import typedtensor as tt
+from tests.checking.chains.writer import HEADER, write_chain
+from tests.checking.programs import reports_for
+from tests.static.harness import short
+
+_ARITHMETIC = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.floordiv,
+    "Ratio": operator.truediv,
+}
+_MISTAKES = (tt.ShapeError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError)
+# Which tensors a loss depends on, and whether a module's mode is pinned, are in no type.
+_LEFT_TO_RUN_TIME = ("gradients: there is none", "training needs more than one value")
+_CHAINS_IN_A_FILE = 100
+
+FAULTS = ("false alarm", "miss", "wrong type", "lost shape")
+
+
+class NotKnown(Exception):
+    """The revealed type leaves something open."""
+
+
+def _value(node, world):
+    """A revealed dim or shape as a number or a tuple."""
+    match node:
+        case ast.Constant(int(number)):
+            return number
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_value(operand, world)
+        case ast.Name(name) if name in world:
+            return world[name]
+        case ast.Subscript(ast.Name("tuple"), inside):
+            shape = ()
+            for item in inside.elts if isinstance(inside, ast.Tuple) else [inside]:
+                shape += _value(item.value, world) if isinstance(item, ast.Starred) else (_value(item, world),)
+            return shape
+        case ast.Subscript(ast.Name("Count"), shape):
+            return math.prod(_value(shape, world))
+        case ast.Subscript(ast.Name(name), ast.Tuple([a, b])) if name in _ARITHMETIC:
+            return _ARITHMETIC[name](_value(a, world), _value(b, world))
+    raise NotKnown
+
+
+def _predicted(revealed, world):
+    match ast.parse(revealed, mode="eval").body:
+        case ast.Subscript(ast.Name("Tensor"), ast.Tuple([shape, ast.Name(dtype), _, ast.Name(tape)])):
+            if "Any" not in (dtype, tape):
+                return _value(shape, world), dtype, tape
+    raise NotKnown
+
+
+def _verdict(chain, step, errors, revealed):
+    """What to call this step, and the evidence."""
+    always_raises = len(step.errors) == len(step.outcomes)
+    if always_raises and not isinstance(step.errors[0], _MISTAKES):
+        return "bad argument", repr(step.errors[0])
+    if always_raises and not errors and any(words in str(step.errors[0]) for words in _LEFT_TO_RUN_TIME):
+        return "left to run time", repr(step.errors[0])
+    if always_raises:
+        return ("caught", "") if errors else ("miss", repr(step.errors[0]))
+    if errors and step.errors:
+        return "reported, and raises for some sizes", errors[0][1]
+    if errors:
+        is_warning = all(code == "shape-ambiguous" for code, _ in errors)
+        return "reported as ambiguous" if is_warning else "false alarm", errors[0][1]
+    for world, outcome in step.outcomes:
+        try:
+            if not isinstance(outcome, Exception) and _predicted(revealed, world) != outcome:
+                return "wrong type", f"{revealed}, but {outcome} for {world}"
+        except NotKnown:
+            return "depends on a symbol's value" if chain.is_generic else "lost shape", revealed
+    return "exact", ""
+
+
+def judge(seeds, folder, cache):
+    """How many steps got each verdict, and for each verdict a description of those steps."""
+    chains = [chain for chain in map(write_chain, seeds) if chain.steps]
+    files = [chains[start : start + _CHAINS_IN_A_FILE] for start in range(0, len(chains), _CHAINS_IN_A_FILE)]
+    sources = [HEADER + "".join(chain.source() for chain in file) for file in files]
+    counts, described = Counter(), defaultdict(list)
+    for file, reports in zip(files, reports_for(sources, folder, cache), strict=True):
+        errors, revealed = defaultdict(list), {}
+        for line, kind, message, code in reports:
+            if kind == "error":
+                errors[line].append((code, message))
+            elif message.startswith("Revealed type is"):
+                revealed[line] = short(message.split('"', 1)[1][:-1])
+        start = HEADER.count("\n") + 1
+        for chain in file:
+            for line, step in enumerate(chain.steps, start + 1):
+                verdict, evidence = _verdict(chain, step, errors[line], revealed.get(line, "None"))
+                counts[verdict] += 1
+                given = revealed.get(line - 1, chain.parameter)
+                described[verdict].append(f"seed {chain.seed}: {given}: {step.code}\n    {evidence}")
+                if verdict != "exact":  # what follows would be judged on a type that is not known
+                    break
+            start += 1 + len(chain.steps)
+    return counts, described
