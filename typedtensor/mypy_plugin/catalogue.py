@@ -24,7 +24,7 @@ class Op:
     indices: tuple[str, ...] = ()
     free: tuple[str, ...] = ()
     scalars: tuple[str, ...] = ("other", "a", "b")  # where a Python number takes the tensors' dtype
-    tape: Literal["NoTape", "Traced"] | None = None
+    tape: Literal["NoTape", "Traced", "Weight"] | None = None
     otherwise: Shape | None = UNKNOWN_SHAPE  # if the rule cannot tell; None keeps the shape
 
 
@@ -94,6 +94,7 @@ _ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
 _ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d upsample2d", takes="float")
 
 _add("to astype")
+_add("parameter", takes="float", tape="Weight")
 _add("trace", tape="Traced")
 _add("detach zeros_like ones_like", tape="NoTape")
 _add("full_like", tape="NoTape", scalars=("value",))
@@ -116,7 +117,7 @@ _ruled("mse_loss l1_loss huber_loss smooth_l1_loss kl_div", takes="float")
 _ruled("binary_cross_entropy binary_cross_entropy_with_logits", takes="float")
 _ruled("nll_loss", takes="float", indices=("target",))
 _ruled("cross_entropy", takes="float", free=("target",))
-_ruled("accuracy", indices=("labels",), gives="float32", tape="NoTape")
+_ruled("accuracy", takes="float", indices=("labels",), gives="float32", tape="NoTape")
 _ruled("scaled_dot_product_attention", takes="float", masks=("mask",))
 
 # What a layer's first input must be, if not a float.

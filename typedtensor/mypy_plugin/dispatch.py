@@ -1,12 +1,14 @@
 """Turns what mypy hands a hook into a `Call`, and sends it to the check for its kind of callee."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 from mypy import nodes
+from mypy.expandtype import expand_type
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
-from mypy.types import CallableType, Instance, Type, get_proper_type
+from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_proper_type
 
 from typedtensor.mypy_plugin import calls, declared, functions, modules, operands, operations, signatures, tapes
 from typedtensor.mypy_plugin.calls import Argument, Call
@@ -79,12 +81,20 @@ def receiver_of(site: Site, typ: Type) -> Argument:
 
 def _arguments(site: Site, signature: CallableType, context: FunctionContext | MethodContext) -> list[Argument]:
     found = []
-    rows = zip(
-        signature.arg_names, signature.arg_types, context.arg_types, context.args, context.arg_kinds, strict=False
-    )
-    for name, wanted, types, exprs, kinds in rows:
-        for typ, expr, kind in zip(types, exprs, kinds, strict=True):
-            found.append(Argument(name or "", wanted, get_proper_type(site.adopt(typ)), expr, kind.is_star()))
+    seen: Counter[nodes.Expression] = Counter()  # mypy lists a starred tuple once for each of its items
+    for index, (name, wanted) in enumerate(zip(signature.arg_names, signature.arg_types, strict=True)):
+        for typ, expr, kind in zip(
+            context.arg_types[index], context.args[index], context.arg_kinds[index], strict=True
+        ):
+            given, place = get_proper_type(site.adopt(typ)), seen[expr]
+            seen[expr] += 1
+            items = given.items if isinstance(given, TupleType) and kind == nodes.ARG_STAR else []
+            if place < len(items) and not any(isinstance(item, UnpackType) for item in items):
+                item_expr = nodes.IndexExpr(expr, nodes.IntExpr(place))
+                item_expr.set_line(expr)
+                found.append(Argument(name or "", wanted, get_proper_type(items[place]), item_expr))
+            elif not place or signature.arg_kinds[index] != nodes.ARG_STAR:
+                found.append(Argument(name or "", wanted, given, expr, kind.is_star()))
     return found
 
 
@@ -98,7 +108,8 @@ def check_op(call: Call, name: str) -> Type:
     _warn_if_discarded(call.site, name)
     call.label = OPS[name].label
     result = calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
-    tapes.check_stored(call.site, result)
+    if name != "parameter":
+        tapes.check_stored(call.site, result)
     return result
 
 
@@ -187,6 +198,10 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
     signature = signatures.pending(context.default_return_type)
     if signature is None:
         return context.default_return_type
+    rows = zip(signature.arg_kinds, context.args, strict=False)
+    if len(context.args) != len(signature.arg_kinds) or any(kind.is_required() and not given for kind, given in rows):
+        # mypy has said what is missing, or has spread a variadic signature over other places.
+        return expand_type(signature.ret_type, {each.id: signatures.unsolved(each) for each in signature.variables})
     owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
     owner = owner if isinstance(owner, Instance) and not is_a(owner, CARRIERS + "Held") else None
     method = key.rpartition(".")[2]

@@ -26,7 +26,17 @@ from mypy.plugin import (
 from mypy.semanal import SemanticAnalyzer
 from mypy.types import CallableType, FunctionLike, Type
 
-from typedtensor.mypy_plugin import annotations, attributes, declared, dispatch, names, rewriting, signatures, stdlib
+from typedtensor.mypy_plugin import (
+    annotations,
+    attributes,
+    declared,
+    dispatch,
+    names,
+    rewriting,
+    signatures,
+    stdlib,
+    tensors,
+)
 from typedtensor.mypy_plugin.names import CARRIERS, MODULE, TENSOR
 from typedtensor.mypy_plugin.rewriting import PROBE
 from typedtensor.mypy_plugin.site import Site
@@ -59,6 +69,7 @@ _RESULT_HOOKS: dict[str, Callable[[Site, Any], Type]] = {
     PROBE + ".returned": partial(declared.check, "return"),
     PROBE + ".assigned": partial(declared.check, "assignment"),
     PROBE + ".hold": lambda _, context: names.instance(CARRIERS + "Held", context.arg_types[0][0]),
+    PROBE + ".shown": lambda _, context: tensors.public(context.arg_types[0][0]),
     "builtins.len": stdlib.length,
     "builtins.sum": stdlib.total,
     **dict.fromkeys(stdlib.POWERS, stdlib.power),

@@ -158,7 +158,13 @@ class Matcher:
 
     def _walk_instance(self, declared: Instance, given: Type, expr: nodes.Expression | None) -> None:
         wanted = item_type(declared) if declared.type.fullname.startswith(("builtins.", "typing.")) else None
-        if wanted is not None and isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
+        if wanted is not None and isinstance(expr, nodes.DictExpr):
+            for key, value in expr.items:
+                if key is not None and len(declared.args) == 2:
+                    self._walk(
+                        declared.args[1], self.call.site.adopt(self.call.site.type_of(value) or anything()), value
+                    )
+        elif wanted is not None and isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
             for item in expr.items:
                 if not isinstance(item, nodes.StarExpr):
                     self._walk(wanted, self.call.site.adopt(self.call.site.type_of(item) or anything()), item)

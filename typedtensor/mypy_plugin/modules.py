@@ -43,7 +43,7 @@ from typedtensor.mypy_plugin.names import (
     tuple_of,
 )
 from typedtensor.mypy_plugin.signatures import own_variables, role_of
-from typedtensor.mypy_plugin.site import placement_of
+from typedtensor.mypy_plugin.site import SHAPE, placement_of
 from typedtensor.mypy_plugin.source import called_names
 from typedtensor.mypy_plugin.tensors import Slot, TensorType, dtype_named, is_tape, read_tensor, unknown_tensor
 from typedtensor.mypy_plugin.values import from_type, is_int, item_type, to_type
@@ -85,6 +85,8 @@ def construct(call: Call) -> Type:
     declared = get_proper_type(call.signature.ret_type)
     if isinstance(declared, Instance) and declared.type.fullname == SEQUENTIAL:
         return _construct_sequential(call, declared)
+    if isinstance(declared, Instance) and declared.type.fullname == RESIDUAL:
+        declared = declared.copy_modified(args=[call.arguments[0].type])
     matcher = functions.matched(call)
     if not isinstance(declared, Instance):
         return matcher.filled(declared)
@@ -103,8 +105,14 @@ def construct(call: Call) -> Type:
     if isinstance(result, Instance):
         if is_a(result, RESIDUAL) and in_library(result.type.fullname):
             trial = replace(call, problems=[])
-            call_module(replace(trial, arguments=[Argument("x", unknown_tensor().write(), anything())]), result, False)
-            call.problems += trial.problems if trial.has_failed else []
+            # The layer keeps its input's shape, so it must take its own output.
+            output = _through(trial, result.args[0], unknown_tensor(), call.label)
+            _through(trial, result.args[0], output, call.label)
+            if any(problem.code is SHAPE for problem in trial.problems):
+                call.complain(
+                    SHAPE,
+                    f"Residual: the layer must keep its input's shape, but cannot take its own output {_shapes.show(output.shape)}",
+                )
         for info in result.type.mro:
             kept = [each for name in ("__init__", "__call__", "forward") for each in assumptions.of_method(info, name)]
             functions.check_sizes(call, kept, functions.class_sizes(result, info) if kept else {})
@@ -201,7 +209,8 @@ def _holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
             is_here = part.type.module_name == call.site.checker.tree.fullname
             if not in_library(part.type.fullname) and (not is_here or "detach" in called_names(part.type.defn)):
                 return False
-            held = [symbol.node.type for symbol in part.type.names.values() if isinstance(symbol.node, nodes.Var)]
+            symbols = [symbol.node for info in part.type.mro[:-2] for symbol in info.names.values()]
+            held = [symbol.type for symbol in symbols if isinstance(symbol, nodes.Var)]
             if any(each and _holds_parameters(call, each, depth + 1) for each in held):
                 return True
     return False

@@ -69,6 +69,8 @@ def value_of(call: Call, argument: Argument) -> Any:
     for member in members(argument.type) if mentions_ours(argument.declared) else ():
         if isinstance(member, TupleType) and all(map(read_tensor, member.items)):
             return [tensor.shape for tensor in map(read_tensor, member.items) if tensor]
+    if read_tensor(argument.declared):  # mypy has said that this is no tensor
+        raise Undecided
     try:
         return call.values.of(argument.expr, argument.type)
     except Undecided:

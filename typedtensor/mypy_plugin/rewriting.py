@@ -12,7 +12,7 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Type, TypeList, UnboundType, UnionType
 
 from typedtensor.mypy_plugin.names import CARRIERS, find, in_library, instance
-from typedtensor.mypy_plugin.source import statements
+from typedtensor.mypy_plugin.source import path_of, statements
 
 PROBE = CARRIERS + "Probe"
 
@@ -90,7 +90,10 @@ def _is_absent(expr: Expression) -> bool:
 
 
 def name_callees(tree: nodes.MypyFile) -> None:
-    """Turn `super().f(x)`, `fs[0](x)` and `wrap(f)(x)` into calls of `Held.call`, since only a named call has hooks."""
+    """Turn `super().f(x)`, `fs[0](x)` and `wrap(f)(x)` into calls of `Held.call`, since only a named call has hooks.
+
+    What `reveal_type` and `assert_type` are given is wrapped too, to take the plugin's private notes off it.
+    """
     if _prepared.get(tree.fullname) is tree or tree.is_stub or not find(PROBE):
         return
     _prepared[tree.fullname] = tree
@@ -101,6 +104,12 @@ def name_callees(tree: nodes.MypyFile) -> None:
             and isinstance(expr.callee, (nodes.SuperExpr, nodes.IndexExpr, CallExpr))
         ):
             expr.callee = _member(_probed("hold", expr.callee), "call", expr.callee)
+        elif (
+            isinstance(expr, CallExpr) and expr.args and path_of(expr.callee)[-1:] in (["reveal_type"], ["assert_type"])
+        ):
+            expr.args[0] = _probed("shown", expr.args[0])
+            if isinstance(expr.analyzed, (nodes.RevealExpr, nodes.AssertTypeExpr)):
+                expr.analyzed.expr = expr.args[0]
 
 
 def unwrapped(callee: Expression) -> Expression:

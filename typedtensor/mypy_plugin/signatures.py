@@ -81,7 +81,7 @@ def loosened(signature: CallableType) -> CallableType:
         if isinstance(declared, TypeVarType) and declared.id in blanks:
             return declared.upper_bound
         if isinstance(declared, UnpackType) and isinstance(declared.type, TypeVarTupleType):
-            return anything() if declared.type.id in blanks else declared
+            return instance("builtins.object") if declared.type.id in blanks else declared
         return expand_type(erased(declared), blanks)
 
     return signature.copy_modified(

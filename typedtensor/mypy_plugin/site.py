@@ -140,6 +140,8 @@ class Site:
         if expr is None:
             return bool(source.frozen)
         path = path_of(expr)
+        if isinstance(expr, nodes.CallExpr) and isinstance(getattr(expr.callee, "node", None), nodes.TypeInfo):
+            return False  # built on the spot
         if path[:1] == ["self"] and len(path) > 1:
             built = [isinstance(each.value, nodes.CallExpr) for each in source.bindings.get(path[1], ())]
             if built and all(built):

@@ -10,7 +10,18 @@ from mypy.types import AnyType, Instance, Type, TypeOfAny, TypeVarType, UnionTyp
 from typedtensor import _dtypes
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape, read_shape, shape_type
-from typedtensor.mypy_plugin.names import CHOSEN, DTYPES, TENSOR, TYPES, anything, instance, is_a, members
+from typedtensor.mypy_plugin.names import (
+    CHOSEN,
+    DTYPES,
+    TENSOR,
+    TYPES,
+    anything,
+    instance,
+    is_a,
+    members,
+    mentions_ours,
+    transform,
+)
 
 Slot: TypeAlias = Literal["dtype", "device", "tape"]
 SLOTS: tuple[Slot, ...] = ("dtype", "device", "tape")
@@ -137,6 +148,15 @@ def taint_of(tape: Type) -> Taint | None:
 
 def untainted(tape: Type) -> Type:
     return tape_named("NoTape") if taint_of(tape) else tape
+
+
+def public(typ: Type) -> Type:
+    """`typ` in the terms that users can write."""
+
+    def change(part: Type) -> Type | None:
+        return untainted(part) if taint_of(part) else dtype_named("DType") if is_a(part, CHOSEN) else None
+
+    return transform(typ, change) if mentions_ours(typ) else typ
 
 
 def is_callers(tape: Type) -> bool:

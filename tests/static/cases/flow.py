@@ -128,3 +128,16 @@ def moves(given: Tensor[Shape[B, D]], device: tt.Device) -> None:
     x = tt.zeros(given.shape)
     x = (x + given).to(device)
     x + tt.zeros(1, device=device)
+
+
+def by_name(x: Row[B]) -> dict[str, Row[B]]:
+    return {"right": x, "wrong": x[None]}  # E: [shape] return: expected shape (B, 4), got (1, B, 4)
+
+
+compiled = tt.compile(identity)
+reveal_type(compiled(tt.zeros((2, 4)).trace()))  # T: Tensor[tuple[2, 4], float32, Cpu, Traced]
+tt.compile(identity)(tt.zeros((2, 5)))  # E: [shape] identity: expected shape (2, 4), got (2, 5)
+square = tt.custom.Unary(lambda x: x * x, lambda x, y: 2 * x)
+product = tt.custom.Binary(lambda a, b: a * b, lambda a, b, y: b, lambda a, b, y: a)
+reveal_type(product(square(tt.zeros((2, 1))), tt.zeros(3).trace()))  # T: Tensor[tuple[2, 3], float32, Cpu, Traced]
+product(tt.zeros(2), tt.zeros(3))  # E: [shape] Binary: (2,) and (3,) do not broadcast

@@ -1,4 +1,4 @@
-from typing import Generic, reveal_type
+from typing import Generic, Literal, assert_type, reveal_type
 
 import typedtensor as tt
 from tests.static.cases.prelude import B, D
@@ -95,3 +95,9 @@ class Stored(nn.Module):
     def __init__(self) -> None:
         self.scaled = nn.parameter(tt.randn(3)) * 0.02  # E: [tape] Stored.scaled: an expression of parameters is not a parameter
         self.fine = nn.parameter(tt.randn(3) * 0.02)
+
+
+nn.parameter(tt.arange(3))  # E: [dtype] parameter: needs a float tensor, not int64
+sequence = tt.zeros((8, 5, 4))
+nn.TransformerDecoderLayer(4, 2)(sequence.trace(), nn.TransformerEncoderLayer(4, 2)(sequence))  # E: [tape] a result that a parameter gave
+assert_type(layer(x), Tensor[Shape[Literal[2], Literal[3]], tt.float32, tt.Cpu, tt.NoTape])

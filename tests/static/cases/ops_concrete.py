@@ -91,3 +91,10 @@ tt.zeros((4, 1)) - tt.zeros(4).unsqueeze(-2)
 tt.zeros((4, 4)) - tt.zeros(4)
 tt.zeros((2, 3)).reshape(3, 2)
 x += m  # E: [shape] +: (2, 3, 4) and (4, 5) do not broadcast
+
+y = tt.zeros((2, 3))
+axes = (1, 0)
+reveal_type(y.reshape(*y.shape, 1).transpose(*axes).shape)  # T: tuple[Dim[3], Dim[2], Dim[1]]
+reveal_type(tt.einsum("ab,ab->b", *(y, y)).shape)  # T: tuple[Dim[3]]
+reveal_type(y.sum().shape)  # T: tuple[()]
+tt.tensor()  # E: [call-arg] Missing positional argument "data"

@@ -89,3 +89,5 @@ nn.Sequential(
 steps = [nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 5)]
 reveal_type(nn.Sequential(*steps)(tt.zeros(3)).shape)  # T: tuple[Dim[5]]
 nn.Sequential(nn.Linear(3, 4), lambda x: x.flatten(), nn.Linear(8, 2))(tt.zeros((2, 3)))
+nn.Residual(nn.Linear(4, 1))  # E: [shape] Residual: the layer must keep its input's shape
+nn.Residual(nn.MaxPool2d(2))(tt.zeros((1, 1, 4, 4)))  # E: [shape] Residual: the layer must keep its input's shape, but takes (1, 1, 4, 4) to (1, 1, 2, 2)
