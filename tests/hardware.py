@@ -6,6 +6,7 @@ Run `python -m tests.hardware` in a clone. Nothing has to be installed but pytes
 import argparse
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ class Skipped(Exception):
     """A step cannot run here."""
 
 
-# These two hooks make the module a pytest plugin, which keeps the tests of one device.
+# These hooks make the module a pytest plugin, which keeps the tests of one device.
 
 
 def pytest_collection_modifyitems(items):
@@ -35,15 +36,22 @@ def pytest_collection_modifyitems(items):
     items[:] = filter(runs_there, items)
 
 
+def _skip_if_a_package_is_missing(report, path):
+    """A test that needs a package which is not installed, such as safetensors, is skipped and says which."""
+    missing = re.search(r"^E +ModuleNotFoundError: No module named '(\w+)'$", str(report.longrepr), re.MULTILINE)
+    if report.failed and missing and missing[1] not in ("typedtensor", "tests"):
+        report.outcome, report.longrepr = "skipped", (str(path), 0, f"Skipped: needs {missing[1]}")
+    return report
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    """A test file that needs a package which is not installed, such as mypy, is skipped by name."""
-    report = yield
-    last_line = str(report.longrepr).rpartition("\n")[2]
-    _, missing, package = last_line.partition("ModuleNotFoundError: No module named ")
-    if report.failed and missing and not package.startswith(("'typedtensor", "'tests")):
-        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, f"Skipped: needs {package}")
-    return report
+    return _skip_if_a_package_is_missing((yield), collector.path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _skip_if_a_package_is_missing((yield), item.path)
 
 
 def succeeds(*command, **environment):
@@ -53,7 +61,8 @@ def succeeds(*command, **environment):
 
 def run_tests(device, output):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.hardware", f"--junitxml={output / 'tests.xml'}"]
-    return succeeds(*command, "tests", TYPEDTENSOR_REQUIRE=device)
+    # In place of the usual options, which also collect doctests: those run on the CPU.
+    return succeeds(*command, "-o", "addopts=--import-mode=importlib -ra", "tests", TYPEDTENSOR_REQUIRE=device)
 
 
 def run_sanitizer(device, output):

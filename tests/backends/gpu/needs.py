@@ -45,6 +45,7 @@ _PROBES = {
     "asan": lambda: _program("g++") or (None if os.path.isabs(gcc_library("libasan.so")) else "g++ has no libasan"),
     "oclgrind": lambda: _device(OpenCL) or _program("oclgrind"),
 }
+_REQUIRED_ELSEWHERE = ("torch", "mpi")  # the parity tests and the distributed tests look for these themselves
 
 
 @cache
@@ -54,8 +55,9 @@ def why_missing(name):
 
 def required():
     names = {name.strip() for name in os.environ.get("TYPEDTENSOR_REQUIRE", "").split(",")} - {""}
-    if unknown := names - _PROBES.keys():
-        raise pytest.UsageError(f"TYPEDTENSOR_REQUIRE names {sorted(unknown)}, and the choices are {list(_PROBES)}")
+    choices = [*_PROBES, *_REQUIRED_ELSEWHERE]
+    if unknown := names.difference(choices):
+        raise pytest.UsageError(f"TYPEDTENSOR_REQUIRE names {sorted(unknown)}, and the choices are {choices}")
     return names
 
 

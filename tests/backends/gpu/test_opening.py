@@ -1,6 +1,7 @@
 """Finding devices, and what is said when one is not there."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -64,3 +65,9 @@ def test_a_required_back_end_fails_where_it_would_skip(monkeypatch):
     monkeypatch.setenv("TYPEDTENSOR_REQUIRE", "opencl,opncl")
     with pytest.raises(pytest.UsageError, match="opncl"):
         needs.need("opencl")
+
+
+def test_ci_requires_every_check_and_only_known_ones(monkeypatch):
+    script = (Path(__file__).parents[3] / ".ci" / "run").read_text()
+    monkeypatch.setenv("TYPEDTENSOR_REQUIRE", ",".join(re.findall(r"TYPEDTENSOR_REQUIRE=(\S+)", script)))
+    assert needs.required() >= {"opencl", "cuda-shim", "nvrtc", "asan", "oclgrind"}

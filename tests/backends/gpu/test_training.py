@@ -88,6 +88,7 @@ def test_a_gradient_comes_back_across_devices(gpu):
 @pytest.mark.parametrize("name", ["opencl", *if_present("cuda")])
 def test_the_example_learns_the_whole_of_mnist(name):
     need(name)
+    pytest.importorskip("tqdm")
     command = [sys.executable, "examples/mnist.py", "--device", name, "--data", whole_mnist(), "--epochs", "3"]
     root = Path(__file__).parents[3]
     done = subprocess.run(command, cwd=root, env=os.environ | {"PYTHONPATH": str(root)}, capture_output=True, text=True)
