@@ -56,7 +56,7 @@ class QNetwork(nn.Module[DT, Dev]):
     """For each action, the discounted reward that it should lead to."""
 
     def __init__(self) -> None:
-        self.layers = nn.Sequential(nn.Linear(56, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 3))
+        self.layers = nn.Sequential(nn.Linear(56, 128), nn.ReLU(), nn.Linear(128, 3))
 
     def __call__(self, screens: Tensor[Shape[B, Cells]]) -> Tensor[Shape[B, Actions]]:
         return self.layers(screens)
@@ -100,7 +100,7 @@ def main() -> None:
 
     online = QNetwork()
     target = copy.deepcopy(online).freeze()
-    optimizer = optim.Adam(online.parameters(), lr=5e-3, schedule=optim.CosineDecay(UPDATES * args.games))
+    optimizer = optim.Adam(online.parameters(), lr=1e-2, schedule=optim.CosineDecay(UPDATES * args.games))
     memory: deque[Turn] = deque(maxlen=5000)
     print(f"after 0 games: catches {catch_rate(online):.0%}")
     for played in range(1, args.games + 1):
