@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+# Collected for doctests, a skip would leave it half imported for the tests that follow.
+collect_ignore = ["harness.py"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
