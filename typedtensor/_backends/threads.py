@@ -5,15 +5,26 @@ import os
 from collections.abc import Callable
 
 _MOST = 1024
+_QUOTA = "/sys/fs/cgroup/cpu.max"
 _chosen: int | None = None
 _followers: list[Callable[[int], None]] = []
+
+
+def _cores_in_quota() -> int:
+    """A container may see all of its host's cores, yet get the time of only a few."""
+    try:
+        with open(_QUOTA) as file:
+            quota, period = map(int, file.read().split())
+    except (OSError, ValueError):  # there is no such file, or it says "max"
+        return _MOST
+    return max(1, -(-quota // period))
 
 
 def get_num_threads() -> int:
     """How many threads a kernel on the CPU may use.
 
-    Until `set_num_threads` is called, that is the number of cores that this process may run on, or OMP_NUM_THREADS
-    if that is lower.
+    Until `set_num_threads` is called, that is the number of cores that this process may run on and has the time of,
+    or OMP_NUM_THREADS if that is lower.
 
     >>> tt.get_num_threads() >= 1
     True
@@ -22,6 +33,7 @@ def get_num_threads() -> int:
         return _chosen
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = min(cores, _cores_in_quota())
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 
 

@@ -11,7 +11,21 @@ from typedtensor._kernels.formulas import ADD, COPY, DROPOUT
 
 from .buffers import LAYOUTS, NATIVE, Sample, agree, sample, values_of
 
-SHAPES = [(), (1,), (0, 3), (7,), (3000,), (300, 10), (70, 130), (3, 1100), (2, 3, 4, 5), (3, 33, 2, 40), (300, 700)]
+SHAPES = [
+    (),
+    (1,),
+    (0, 3),
+    (7,),
+    (3000,),
+    (300, 10),
+    (70, 130),
+    (3, 1100),
+    (2, 3, 4, 5),
+    (3, 33, 2, 40),
+    (300, 700),
+    (90, 2, 3),
+    (64, 132),
+]
 SPECIAL = np.array(
     [0.0, -0.0, 1, -1, 0.5, 2.5, -3.5, 1e-40, -1e-45, 1e-20, 88.5, 200, -200, 3e38, np.inf, -np.inf, np.nan]
 )

@@ -7,7 +7,7 @@ from typedtensor._kernels.expr import POSITION, Formula, maximum
 from .buffers import FLOATS, NATIVE, Sample, agree, sample
 
 # Sizes on both sides of each tile, panel, band and block.
-SIZES = [1, 2, 3, 5, 6, 7, 10, 12, 13, 16, 17, 31, 48, 49, 64, 70, 129, 400, 1100]
+SIZES = [1, 2, 3, 5, 6, 7, 10, 12, 13, 16, 17, 24, 31, 48, 49, 64, 70, 129, 400, 1100]
 
 
 def matmul(backend, a, b):
@@ -38,6 +38,12 @@ def test_batches(dtype, batch):
     rng = np.random.default_rng(0)
     for m, k, n in [(4, 0, 3), (0, 2, 3), (1, 1, 1), (7, 40, 20), (20, 9, 3)] * 4:
         agree(matmul, sample(rng, (*batch, m, k), dtype), sample(rng, (*batch, k, n), dtype), slack=2)
+
+
+def test_a_long_dot_product_stays_accurate():
+    tenths = Sample(np.full((1, 3_000_001), 0.1), float32).on(NATIVE)
+    found = NATIVE.memory.download(NATIVE.matmul.forward(tenths, tenths.transpose()))
+    assert found[0, 0] == pytest.approx(30_000.01, rel=5e-5)
 
 
 def test_an_infinity_stays_in_its_row_and_column():

@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from typedtensor._dtypes import DTYPES, float16, float32, int64, summed_as
+from typedtensor._dtypes import DTYPES, float16, float32, float64, int64, summed_as
 from typedtensor._kernels.formulas import MAX, MIN, PROD, SUM
 
 from .buffers import LAYOUTS, NATIVE, Sample, agree, sample, values_of
@@ -66,5 +66,6 @@ def test_locate_sort_and_scan(dtype):
 
 @pytest.mark.parametrize("descending", [False, True])
 def test_sort_counts_nan_as_largest(descending):
-    x = Sample(np.array([1, np.nan, -np.inf, 0.0, np.inf, np.nan, -0.0, 1]), float32)
-    agree(lambda backend, x: backend.sort.forward(x, 0, descending), x)
+    values = np.array([1, np.nan, -np.inf, 0.0, np.inf, -np.nan, -0.0, 1, -1e-40])
+    for x in (Sample(np.tile(values, repeats), dtype) for repeats in (1, 50) for dtype in (float32, float64)):
+        agree(lambda backend, x: backend.sort.forward(x, 0, descending), x)

@@ -55,11 +55,14 @@ def test_a_forked_child_gets_workers_of_its_own():
 
 
 @pytest.mark.parametrize(("limit", "count"), [("", 4), ("2", 2), ("3,1", 3), ("9", 4), ("0", 4), ("many", 4)])
-def test_the_default_follows_affinity_and_environment(monkeypatch, limit, count):
+def test_the_default_follows_affinity_quota_and_environment(monkeypatch, tmp_path, limit, count):
     monkeypatch.setattr(threads, "_chosen", None)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6}, raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert get_num_threads() == count
+    monkeypatch.setattr(threads, "_QUOTA", tmp_path / "cpu.max")
+    for quota, allowed in [("max 100000", 4), ("250000 100000", 3)]:
+        (tmp_path / "cpu.max").write_text(quota)
+        assert get_num_threads() == min(count, allowed)
 
 
 @pytest.mark.parametrize(

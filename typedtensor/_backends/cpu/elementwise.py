@@ -83,6 +83,10 @@ def _plan(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
     if not formula.positional:  # positions count in row-major order
         axes = [axes[axis] for axis in memory_order(strides)]
     axes = padded(merged(axes), 2, len(layouts))
+    if not formula.positional and len(axes) > 2 and axes[-2][0] * axes[-1][0] < 128:
+        # Tiles so small would be all overhead. The longest axis becomes their rows or, if rows are tiny, their columns.
+        place = len(axes) - (2 if axes[-1][0] >= 8 else 1)
+        axes.insert(place, axes.pop(axes.index(max(axes[: place + 1]))))
     across = None if formula.positional else _transposed_axis(axes)
     if across is None:
         return _block(formula, layouts, axes, _tile(*axes[-2:]))

@@ -48,6 +48,7 @@ def _kernel(op: Reduction, source: type[DType], total: type[DType], result: type
         LOAD=f"load_{C_TYPE[source]}",
         STORE=f"store_{C_TYPE[result]}",
         IDENTITY=literal(op.identity(total), total),
+        IN_FOURS=str(int(op is SUM)),
         COMBINE=" ".join(combine),
     )
 

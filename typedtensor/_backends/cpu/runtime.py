@@ -16,7 +16,7 @@ from typing import Protocol
 
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache
-from typedtensor._backends.cpu.toolchain import BuildError, find_toolchain
+from typedtensor._backends.cpu.toolchain import BuildError, find_toolchains
 from typedtensor._dtypes import DTYPES, DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
 from typedtensor._kernels.traits import index_error
@@ -58,6 +58,18 @@ def _address(library: ctypes.CDLL, name: str) -> Kernel:
     return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
 
+def _load_runtime_library() -> tuple[KernelCache, ctypes.CDLL]:
+    """With the first compiler that works. A system may have one that lacks the C library's headers."""
+    source, errors = _with_includes(read_source("runtime.c"), set()), []
+    for toolchain in find_toolchains():
+        kernels = KernelCache(toolchain, default_folder())
+        try:
+            return kernels, kernels.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
+        except BuildError as error:
+            errors.append(error)
+    raise errors[0]
+
+
 class Runtime:
     """The thread pool, the buffer pool, and the builtins that reach them. c/python.h defines those."""
 
@@ -66,10 +78,8 @@ class Runtime:
             raise BuildError("native kernels need a 64-bit CPython on Linux, macOS or another Unix")
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise BuildError("native kernels need a Python with the global interpreter lock")
-        self._cache = KernelCache(find_toolchain(), default_folder())
+        self._cache, self.library = _load_runtime_library()
         self._libraries: dict[tuple[str, bool], ctypes.CDLL] = {}
-        source = _with_includes(read_source("runtime.c"), set())
-        self.library = self._cache.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
 
         connect = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 5)(_address(self.library, "tt_connect"))
         builtins = connect(Buffer(None, float32, (2,), (1,)), DTYPES, packed_strides, index_error)

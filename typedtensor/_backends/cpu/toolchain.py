@@ -9,6 +9,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from typedtensor._errors import DeviceError
@@ -61,20 +62,24 @@ class Toolchain:
             raise BuildError(f"the C compiler {command[0]} failed with status {done.returncode}: {said or 'no output'}")
 
 
-def find_toolchain() -> Toolchain:
-    """The compiler that CC names, else the system's, else the one in the ziglang package."""
+def find_toolchains() -> list[Toolchain]:
+    """The compiler that CC names. Without that, the system's and then the one in the ziglang package."""
     try:
         if command := shlex.split(os.environ.get("CC", "")):
-            return Toolchain(command)
+            return [Toolchain(command)]
     except ValueError as error:
         raise BuildError(f"CC is not a command: {error}") from error
-    for name in ("cc", "gcc", "clang"):
-        if shutil.which(name):
-            return Toolchain([name])
+    commands = [[name] for name in ("cc", "gcc", "clang") if shutil.which(name)][:1]
     package = importlib.util.find_spec("ziglang")
-    if package is None or package.origin is None:
+    if package and package.origin:
+        commands.append([str(Path(package.origin).with_name("zig")), "cc"])
+    if not commands:
         raise BuildError("no C compiler was found")
-    return Toolchain([str(Path(package.origin).with_name("zig")), "cc"])
+    return [Toolchain(command) for command in commands]
+
+
+def find_toolchain() -> Toolchain:
+    return find_toolchains()[0]
 
 
 def _subcommand(command: Sequence[str]) -> list[str]:
@@ -92,6 +97,7 @@ def _target_flags(command: Sequence[str]) -> list[str]:
     return [*flags, "-mcpu=native"]
 
 
+@cache
 def _processor() -> list[str]:
     """What -march=native depends on, so that machines which share a home folder do not share kernels."""
     found = [sys.platform, platform.machine()]

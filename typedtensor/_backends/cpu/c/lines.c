@@ -50,20 +50,43 @@ static Status scan_lines(const void *block, i64 begin, i64 end) {
 }
 
 typedef struct {
-  VALUE value;
+  u64 key;
   i64 place;
 } Item;
 
-FN int is_less(VALUE a, VALUE b) { return (a < b) | ((b != b) & (a == a)); }
+enum { KEY_BYTES = sizeof(VALUE), IS_FLOAT = _Generic((VALUE)0, f32: 1, f64: 1, default: 0), IS_SIGNED = KEY_BYTES > 1 };
+
+/* A number whose low KEY_BYTES order as the values do, with NaN last and the two zeros equal. */
+FN u64 key_of(VALUE value) {
+  const u64 sign = 1ULL << (8 * KEY_BYTES - 1), all = sign - 1 + sign;
+  if (!IS_FLOAT) return ((u64)(i64)value ^ (IS_SIGNED ? sign : 0)) & all;
+  if (value != value) return all;
+  if (value == 0) return sign;
+  const u64 bits = KEY_BYTES == 4 ? bits_of(value) : (u64)(word){.real = value}.integer;
+  return bits ^ (bits & sign ? all : sign);
+}
+
+/* One pass of a radix sort. Returns 0, having done nothing, if all the keys have the same byte there. */
+static int sort_by_byte(const Item *from, Item *to, i64 length, int shift) {
+  i64 starts[256] = {0};
+  for (i64 i = 0; i < length; i++) starts[from[i].key >> shift & 255]++;
+  if (starts[from[0].key >> shift & 255] == length) return 0;
+  for (i64 byte = 0, start = 0; byte < 256; byte++) {
+    const i64 count = starts[byte];
+    starts[byte] = start;
+    start += count;
+  }
+  for (i64 i = 0; i < length; i++) to[starts[from[i].key >> shift & 255]++] = from[i];
+  return 1;
+}
 
 /* Merges each two neighbouring runs of `run` items. The left one wins a tie, which keeps the sort stable. */
-static void merge_runs(const Item *from, Item *to, i64 length, i64 run, int descending) {
+static void merge_runs(const Item *from, Item *to, i64 length, i64 run) {
   for (i64 start = 0; start < length; start += 2 * run) {
     i64 middle = least(start + run, length), end = least(start + 2 * run, length);
     i64 left = start, right = middle;
     while (left < middle && right < end) {
-      VALUE a = from[left].value, b = from[right].value;
-      int overtakes = descending ? is_less(a, b) : is_less(b, a);
+      const int overtakes = from[right].key < from[left].key;
       *to++ = from[overtakes ? right : left];
       right += overtakes;
       left += !overtakes;
@@ -80,13 +103,16 @@ static Status sort_lines(const void *block, i64 begin, i64 end) {
   if (!items) return NO_MEMORY;
   for (i64 line = begin; line < end; line++) {
     const T *x = x_line(job, line);
-    Item *from = items, *to = items + job->length;
-    for (i64 i = 0; i < job->length; i++) from[i] = (Item){LOAD(x[i * job->x_step]), i};
-    for (i64 run = 1; run < job->length; run *= 2) {
-      merge_runs(from, to, job->length, run, job->descending);
-      Item *merged = to;
+    const i64 length = job->length, by_radix = length >= 32 * KEY_BYTES;
+    const u64 flip = job->descending ? ~0ULL : 0;
+    Item *from = items, *to = items + length;
+    for (i64 i = 0; i < length; i++) from[i] = (Item){key_of(LOAD(x[i * job->x_step])) ^ flip, i};
+    for (int pass = 0; by_radix ? pass < KEY_BYTES : 1LL << pass < length; pass++) {
+      if (!by_radix) merge_runs(from, to, length, 1LL << pass);
+      else if (!sort_by_byte(from, to, length, 8 * pass)) continue;
+      Item *sorted = to;
       to = from;
-      from = merged;
+      from = sorted;
     }
     i64 *out = (i64 *)job->out + out_line(job, line);
     for (i64 i = 0; i < job->length; i++) out[i * job->out_step] = from[i].place;

@@ -4,11 +4,9 @@
  * serve every shape. The last two axes are cut into tiles. Where an operand's tile is such an array already, the row
  * function gets it as it is. Any other is staged: copied to scratch before the call or, for an output, back after it.
  */
-#include "prelude.h"
+#include "staging.h"
 
 typedef void Row(i64 count, const word *slots, i64 position);
-
-typedef enum { NUMBER, BYTES_1, BYTES_2, BYTES_4 = 4, FLOAT16, BFLOAT16, BYTES_8 = 8 } Storage;
 
 typedef struct {
   Row *row;
@@ -22,48 +20,6 @@ typedef struct {
 FN const i64 *storage_of(const Map *map) { return map->rest + map->rank; }
 FN const i64 *strides_of(const Map *map, i64 slot) { return storage_of(map) + map->slots + slot * map->rank; }
 FN const word *values_of(const Map *map) { return (const word *)strides_of(map, map->slots); }
-
-typedef struct {
-  char *start;
-  i64 rows, columns, down, right; /* the last two are steps in bytes */
-} Tile;
-
-#define SAME(x) (x)
-
-/* Steps that are known to the compiler get loops of their own, which it vectorises. */
-#define STAGING(NAME, STORED, COMPUTED, LOAD, STORE)                                                    \
-  static void stage_##NAME(Tile tile, COMPUTED *restrict to) {                                          \
-    for (i64 row = 0; row < tile.rows; row++, to += tile.columns) {                                     \
-      const STORED *from = (const STORED *)(tile.start + row * tile.down);                              \
-      i64 step = tile.right / (i64)sizeof(STORED);                                                      \
-      if (step == 0) for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[0]);                      \
-      else if (step == 1) for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[i]);                 \
-      else for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[i * step]);                         \
-    }                                                                                                   \
-  }                                                                                                     \
-  static void unstage_##NAME(Tile tile, const COMPUTED *restrict from) {                                \
-    for (i64 row = 0; row < tile.rows; row++, from += tile.columns) {                                   \
-      STORED *to = (STORED *)(tile.start + row * tile.down);                                            \
-      i64 step = tile.right / (i64)sizeof(STORED);                                                      \
-      if (step == 1) for (i64 i = 0; i < tile.columns; i++) to[i] = STORE(from[i]);                     \
-      else for (i64 i = 0; i < tile.columns; i++) to[i * step] = STORE(from[i]);                        \
-    }                                                                                                   \
-  }
-
-STAGING(u8, u8, u8, SAME, SAME)
-STAGING(u32, u32, u32, SAME, SAME)
-STAGING(u64, u64, u64, SAME, SAME)
-STAGING(f16, f16, f32, load_f16, store_f16)
-STAGING(bf16, bf16, f32, load_bf16, store_bf16)
-
-#define BY_STORAGE(ACTION, storage, tile, staged)          \
-  switch (storage) {                                       \
-    case BYTES_1: ACTION##_u8(tile, staged); break;        \
-    case BYTES_4: ACTION##_u32(tile, staged); break;       \
-    case BYTES_8: ACTION##_u64(tile, staged); break;       \
-    case FLOAT16: ACTION##_f16(tile, staged); break;       \
-    default: ACTION##_bf16(tile, staged);                  \
-  }
 
 FN int is_gapless(Tile tile, Storage storage) {
   if (storage == FLOAT16 || storage == BFLOAT16) return 0;
@@ -110,12 +66,11 @@ static Status map_rectangle(const Map *map, Tile *staged, i64 matrix, i64 top, i
         slots[slot].pointer = scratch + slot * room;
         if (staged[slot].start == tile.start && staged[slot].rows == rows && staged[slot].columns == columns) continue;
         staged[slot] = tile;
-        if (slot < map->inputs) BY_STORAGE(stage, storage[slot], tile, slots[slot].pointer)
+        if (slot < map->inputs) stage(storage[slot], tile, slots[slot].pointer);
       }
       map->row(rows * columns, slots, (matrix * shape[rank - 2] + row) * shape[rank - 1] + column);
       for (i64 slot = map->inputs; slot < map->slots; slot++)
-        if (slots[slot].pointer == scratch + slot * room)
-          BY_STORAGE(unstage, storage[slot], staged[slot], slots[slot].pointer)
+        if (slots[slot].pointer == scratch + slot * room) unstage(storage[slot], staged[slot], slots[slot].pointer);
     }
     if (row == top && moves_in_step(map, right - left, steps_down)) {
       while (++row < bottom) {

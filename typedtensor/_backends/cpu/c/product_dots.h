@@ -3,6 +3,7 @@
  */
 
 enum { THIN_GROUP = 3, LONG_GROUP = 4, DOT_BAND = 256 };
+enum { DOT_STRETCH = 8192 }; /* a long sum goes in stretches, so that it does not outgrow its terms */
 
 static int suits_dots(const Product *job) {
   const Index *k = &job->k;
@@ -19,27 +20,35 @@ typedef struct {
 } Rows;
 
 FN void dot_group(const int longs, const int thins, Rows x, Rows y, i64 depth, T *c, Ahead ahead) {
-  Vector sums[LONG_GROUP][THIN_GROUP];
-  UNROLL for (int i = 0; i < longs; i++) UNROLL for (int j = 0; j < thins; j++) sums[i][j] = (Vector){0};
   i64 k = 0;
-  for (; k + LANES <= depth; k += LANES, ahead.next += ahead.step) {
-    Vector from_y[THIN_GROUP];
-    UNROLL for (int j = 0; j < thins; j++) {
-      from_y[j] = VECTOR_AT(y.start + j * y.step + k);
-      KEEP_IN_REGISTER(from_y[j]);
+  while (k + LANES <= depth) {
+    const i64 first = k, end = least(depth, k + DOT_STRETCH);
+    Vector sums[LONG_GROUP][THIN_GROUP];
+    UNROLL for (int i = 0; i < longs; i++) UNROLL for (int j = 0; j < thins; j++) sums[i][j] = (Vector){0};
+    for (; k + LANES <= end; k += LANES, ahead.next += ahead.step) {
+      Vector from_y[THIN_GROUP];
+      UNROLL for (int j = 0; j < thins; j++) {
+        from_y[j] = VECTOR_AT(y.start + j * y.step + k);
+        KEEP_IN_REGISTER(from_y[j]);
+      }
+      UNROLL for (int i = 0; i < longs * LANES / thins; i += LINE) __builtin_prefetch(ahead.next + i, 0, 2);
+      UNROLL for (int i = 0; i < longs; i++) {
+        Vector from_x = VECTOR_AT(x.start + i * x.step + k);
+        KEEP_IN_REGISTER(from_x);
+        UNROLL for (int j = 0; j < thins; j++) sums[i][j] += from_x * from_y[j];
+      }
     }
-    UNROLL for (int i = 0; i < longs * LANES / thins; i += LINE) __builtin_prefetch(ahead.next + i, 0, 2);
     UNROLL for (int i = 0; i < longs; i++) {
-      Vector from_x = VECTOR_AT(x.start + i * x.step + k);
-      KEEP_IN_REGISTER(from_x);
-      UNROLL for (int j = 0; j < thins; j++) sums[i][j] += from_x * from_y[j];
+      UNROLL for (int j = 0; j < thins; j++) {
+        T *sum = c + i * x.c_step + j * y.c_step;
+        *sum = (first ? *sum : 0) + sum_of_lanes(sums[i][j]);
+      }
     }
   }
-  UNROLL for (int i = 0; i < longs; i++)
-    UNROLL for (int j = 0; j < thins; j++) c[i * x.c_step + j * y.c_step] = sum_of_lanes(sums[i][j]);
   for (; k < depth; k++)
     for (int i = 0; i < longs; i++)
-      for (int j = 0; j < thins; j++) c[i * x.c_step + j * y.c_step] += x.start[i * x.step + k] * y.start[j * y.step + k];
+      for (int j = 0; j < thins; j++)
+        c[i * x.c_step + j * y.c_step] += x.start[i * x.step + k] * y.start[j * y.step + k];
 }
 
 typedef void DotFunction(Rows x, Rows y, i64 depth, T *c, Ahead ahead);

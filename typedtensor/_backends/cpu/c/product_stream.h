@@ -51,7 +51,8 @@ static Status multiply_by_stream(const Share *share) {
     if (whole == width) continue;
     T edge[MAX_STREAM_DEPTH][PANEL] = {0};
     for (i64 i = 0; i < depth; i++) __builtin_memcpy(edge[i], b + i * b_step + whole, (width - whole) * sizeof(T));
-    for (int t = 0; t < count; t++) multiply_edge(tiles[t], heights[t], edge[0], bias ? bias + whole : NULL, whole, width - whole);
+    for (int t = 0; t < count; t++)
+      multiply_edge(&tiles[t], heights[t], edge[0], bias ? bias + whole : NULL, whole, width - whole);
   }
   return finish(share, share->top, rows, share->left, width);
 }

@@ -11,22 +11,37 @@ enum {
   BAND = 8 * TILE_ROWS,              /* rows of a that are looked up, and if need be packed, at once */
 };
 
-/* The last columns, which do not fill a packed panel, go by way of a spare tile. */
-static void multiply_edge(Tile tile, int rows, const T *panel, const T *bias, i64 column, i64 columns) {
-  T spare[TILE_ROWS][PANEL], *c[TILE_ROWS];
-  int adds = tile.adds;
-  for (int i = 0; i < rows; i++) {
-    c[i] = tile.c[i] + column;
-    tile.c[i] = spare[i];
+/* to = from + before, where `before` may be NULL. It is for short rows, where a loop's set-up would dominate. */
+FN void add_short_row(T *to, const T *from, const T *before, i64 count) {
+  if (count < 4) {
+    UNROLL for (int j = 0; j < 3; j++)
+      if (j < count) to[j] = before ? from[j] + before[j] : from[j];
+    return;
   }
-  tile.adds = 0;
-  tile.b_step = PANEL;
-  tile.b_ahead = 0;
-  (columns > PANEL / 2 ? whole_tiles : half_tiles)[rows - 1](&tile, panel, NULL, 0);
+  /* The last four may overlap the ones before, so they are read first. */
+  const Quad last = before ? QUAD_AT(from + count - 4) + QUAD_AT(before + count - 4) : QUAD_AT(from + count - 4);
+  UNROLL for (int j = 0; j < PANEL - 4; j += 4)
+    if (j + 4 < count) QUAD_AT(to + j) = before ? QUAD_AT(from + j) + QUAD_AT(before + j) : QUAD_AT(from + j);
+  QUAD_AT(to + count - 4) = last;
+}
+
+/* The last columns, which do not fill their packed panel. Unless they fill half, they go by way of a spare tile. */
+static void multiply_edge(const Tile *tile, int rows, const T *panel, const T *bias, i64 column, i64 columns) {
+  T spare[TILE_ROWS][PANEL];
+  const int is_half = columns == PANEL / 2;
+  Tile edge;
   for (int i = 0; i < rows; i++) {
-    const T *before = adds ? c[i] : bias;
-    for (i64 j = 0; j < columns; j++) c[i][j] = before ? before[j] + spare[i][j] : spare[i][j];
+    edge.a[i] = tile->a[i];
+    edge.c[i] = is_half ? tile->c[i] + column : spare[i];
   }
+  edge.a_depths = tile->a_depths;
+  edge.depth = tile->depth;
+  edge.b_step = PANEL;
+  edge.b_ahead = 8 * PANEL;
+  edge.adds = is_half && tile->adds;
+  (columns > PANEL / 2 ? whole_tiles : half_tiles)[rows - 1](&edge, panel, is_half ? bias : NULL, 0);
+  for (int i = 0; i < rows && !is_half; i++)
+    add_short_row(tile->c[i] + column, spare[i], tile->adds ? tile->c[i] + column : bias, columns);
 }
 
 static int are_consecutive(const i64 *offsets, i64 count) {
@@ -127,7 +142,7 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
       }
       for (i64 j = 0; j < whole; j += PANEL)
         whole_tiles[rows - 1](&tile, b + (block.in_place ? j : j * block.depth), bias ? bias + j : NULL, j);
-      if (whole < block.width) multiply_edge(tile, rows, edge, bias ? bias + whole : NULL, whole, block.width - whole);
+      if (whole < block.width) multiply_edge(&tile, rows, edge, bias ? bias + whole : NULL, whole, block.width - whole);
     }
     Status status = is_last ? finish(share, top, height, block.column, block.width) : OK;
     if (status != OK) return status;

@@ -1,9 +1,9 @@
 /* One pass of a reduction: combines each run of `block` elements along one axis.
- * Defined before this: the types IN, TOTAL and OUT, IDENTITY, and COMBINE, the body of `combine`. */
+ * Defined before this: the types IN, TOTAL and OUT, LOAD, STORE, IDENTITY, IN_FOURS, and the body COMBINE. */
 #include "prelude.h"
 #include "runtime.h"
 
-enum { LANES = 128 / sizeof(TOTAL), COLUMNS = 256 };
+enum { LANES = 128 / sizeof(TOTAL), COLUMNS = 1024 };
 
 typedef struct {
   const IN *x;
@@ -17,12 +17,19 @@ typedef struct {
 
 FN TOTAL combine(TOTAL x0, TOTAL x1) { COMBINE }
 
+/* Four elements at once, so that a total goes through memory a quarter as often. Nested maxima would not vectorise. */
+FN TOTAL four(const IN *x, i64 step) {
+  return combine(combine(LOAD(x[0]), LOAD(x[step])), combine(LOAD(x[2 * step]), LOAD(x[3 * step])));
+}
+
 static TOTAL along(const IN *x, i64 length, i64 step) {
   TOTAL total = IDENTITY;
   i64 i = 0;
   if (step == 1 && length >= 2 * LANES) {
     TOTAL lanes[LANES];
     for (int lane = 0; lane < LANES; lane++) lanes[lane] = IDENTITY;
+    for (; IN_FOURS && i + 4 * LANES <= length; i += 4 * LANES)
+      for (int lane = 0; lane < LANES; lane++) lanes[lane] = combine(lanes[lane], four(x + i + lane, LANES));
     for (; i + LANES <= length; i += LANES)
       for (int lane = 0; lane < LANES; lane++) lanes[lane] = combine(lanes[lane], LOAD(x[i + lane]));
     for (int lane = 0; lane < LANES; lane++) total = combine(total, lanes[lane]);
@@ -45,7 +52,10 @@ static Status reduce_tiles(const void *block, i64 begin, i64 end) {
     TOTAL totals[COLUMNS];
     if (job->x_right == 1 && columns > 1) {
       for (i64 j = 0; j < columns; j++) totals[j] = IDENTITY;
-      for (i64 i = 0; i < length; i++, x += job->step)
+      i64 i = 0;
+      for (; IN_FOURS && i + 4 <= length; i += 4, x += 4 * job->step)
+        for (i64 j = 0; j < columns; j++) totals[j] = combine(totals[j], four(x + j, job->step));
+      for (; i < length; i++, x += job->step)
         for (i64 j = 0; j < columns; j++) totals[j] = combine(totals[j], LOAD(x[j]));
     } else {
       for (i64 j = 0; j < columns; j++) totals[j] = along(x + j * job->x_right, length, job->step);
