@@ -214,6 +214,19 @@ def test_methods_belong_to_their_object_and_its_copies_have_their_own():
     assert memory() is None
 
 
+def test_a_module_with_slots_can_be_compiled():
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Shift(nn.Module):
+        by: tt.Tensor
+
+        def __call__(self, x):
+            return x + self.by
+
+    shift = tt.compile(Shift(nn.parameter(tt.tensor(2.0))))
+    assert [shift(tt.tensor(x)).item() for x in (1.0, 2.0)] == [3, 4]
+    assert [name for name, _ in shift.named_parameters()] == ["by"]
+
+
 @tt.compile
 def doubled(x: tt.Tensor, times: int = 2) -> tt.Tensor:
     """Twice x."""

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import assert_same, both_ways, labels, normal
+from tests.compile.twins import Counted, assert_same, both_ways, labels, normal
 from typedtensor import nn, optim
 
 
@@ -85,6 +85,58 @@ def test_the_schedule_and_the_learning_rate_go_on_changing(device):
         return trainer.train().state()
 
     both_ways(scenario)
+
+
+def test_a_learning_rate_that_is_set_inside_is_set_on_every_call():
+    def scenario(compile):
+        trainer = Trainer(lambda f: f, tt.Cpu())
+
+        @compile
+        def step(lr, x, y):
+            trainer.optimizer.lr = lr
+            trainer.update(x, y)
+            trainer.optimizer.lr = 0.75
+
+        for lr in (0.1, 0.2, 0.1, 0.2):
+            step(lr, *trainer.batch())
+        return trainer.state()
+
+    both_ways(scenario, captures=2)
+
+
+def test_what_a_replay_would_freeze_of_an_optimizer_is_refused():
+    parameters = nn.Linear(2, 2).parameters()
+    optimizer = optim.Adam(parameters)
+    for name in ("lr", "scheduled_lr", "steps", "loss_scale"):
+        with pytest.raises(tt.CompileError, match="cannot be read"):
+            tt.compile(getattr)(optim.Adam(parameters, loss_scale=2) if name == "loss_scale" else optimizer, name)
+    with pytest.raises(tt.CompileError, match="optimizer cannot be made"):
+        tt.compile(lambda: optim.Adam(parameters))()
+
+
+class Tempered(nn.Module):
+    temperature = 1.0
+
+    def __init__(self):
+        self.head, self.drop, self.calls = nn.Linear(4, 4), nn.Dropout(0.5), 0
+
+    def __call__(self, x):
+        self.calls += 1
+        return self.drop(nn.Sequential(nn.Linear(4, 4), self.head)(x)) / self.temperature
+
+
+def test_setting_an_attribute_of_a_module_takes_effect():
+    def scenario(compile):
+        model, x = Tempered(), normal(4).trace()
+        f = compile(lambda x: model(x))
+        results = [f(x), f(x)]
+        changes = [(model, "head", nn.Linear(4, 4)), (model.drop, "p", 0.25), (model, "temperature", 2.0)]
+        for owner, name, value in [*changes, (model.drop, "p", float("0.25")), (model, "unread", 1)]:
+            setattr(owner, name, value)
+            results += [f(x), f(x)]
+        return results
+
+    both_ways(scenario, captures=4)
 
 
 def test_the_loss_scale_adapts_and_skips(device):
@@ -219,7 +271,7 @@ def test_reading_a_value_after_the_update_leaves_everything_as_it_was(device):
             trainer.model.eval()
             return loss.item()
 
-        if compile.__class__.__name__ == "Counted":
+        if isinstance(compile, Counted):
             with pytest.raises(tt.CompileError, match="cannot be read"):
                 tt.compile(bad)(*batch)
         return pending.backward()[trainer.model.parameters()[0]], view, trainer.train().state()

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import gc
-import os
-import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
+from typedtensor._compile.diversion import diverted, real_backend
+from typedtensor._compile.settings import Settings
 from typedtensor._compile.graph import ORDER, Host, Key, Node, Transfer, is_real, keys_of
 from typedtensor._compile.recorder import Recorder
 from typedtensor._devices import Device
 from typedtensor._errors import CompileError
 from typedtensor._kernels import replay
-from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import LateFloat, LateInt, Slot
 from typedtensor._ops.mutable import Cell, all_parameters
 from typedtensor._tensor import AnyTensor
 
-Setting = tuple[object, str, object]  # an owner, an attribute's name, and its value
 
 
 class _Placeholder:
@@ -57,7 +55,7 @@ def _in_graph(x: object) -> object:
 
 class Capture:
     def __init__(self) -> None:
-        self.settings: dict[tuple[int, str], Setting] = {}  # that the graph depends on, as they were at the start
+        self.settings = Settings()
         self.slots: dict[Key, Slot] = {}
         self.keys: list[LateInt] = []  # a tape may hold these
         self._nodes: list[Node] = []
@@ -70,7 +68,7 @@ class Capture:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Capture what this thread does in the block. Whatever that changed is put back at the end."""
-        with _devices_diverted():
+        with diverted():
             try:
                 replay.capture.listener = self
                 yield
@@ -80,7 +78,7 @@ class Capture:
 
     def recorder(self, device: Device) -> Recorder:
         if device not in self._recorders:
-            self._recorders[device] = Recorder(self, vars(device)["_backend"])
+            self._recorders[device] = Recorder(self, real_backend(device))
         return self._recorders[device]
 
     # The graph
@@ -107,9 +105,8 @@ class Capture:
 
     def end_function(self) -> list[Node]:
         """As `take_graph`, once the function has returned. It adds what the function did to settings."""
-        for owner, name, before in list(self.settings.values()):
-            if (now := getattr(owner, name)) is not before:
-                self._add_host(Host(set(), {ORDER}, partial(replay.change, owner, name, now)))
+        for owner, name, _, now in self.settings.changes():
+            self._add_host(Host(set(), {ORDER}, partial(replay.change, owner, name, now)))
         used = {key for node in self._nodes for key in node.reads}
         for reference in all_parameters.valuerefs():
             if (parameter := reference()) is not None and id(parameter._data.memory) in used:
@@ -161,7 +158,7 @@ class Capture:
         self._add_host(Host(set(), {ORDER}, cell.prepare_for_write))
 
     def watch(self, owner: object, name: str) -> None:
-        self.settings.setdefault((id(owner), name), (owner, name, getattr(owner, name)))
+        self.settings.watch(owner, name)
 
     def _restore(self) -> None:
         written, self._written = self._written, []
@@ -171,49 +168,4 @@ class Capture:
                 if (view := reference()) is not None:
                     view._data = data
                     cell.lend(view)
-        for owner, name, before in self.settings.values():
-            if getattr(owner, name) is not before:
-                replay.change(owner, name, before)
-
-
-def _backend_of(device: Device) -> Backend:
-    listener = replay.capture.listener
-    return listener.recorder(device) if isinstance(listener, Capture) else vars(device)["_backend"]
-
-
-def _set_backend(device: Device, backend: Backend) -> None:
-    vars(device)["_backend"] = backend
-
-
-_switch = threading.Lock()
-_capturing: set[int] = set()  # threads
-
-
-@contextmanager
-def _devices_diverted() -> Iterator[None]:
-    """While any thread captures, `device._backend` is a property. So at other times eager mode pays nothing."""
-    try:
-        with _switch:
-            _capturing.add(threading.get_ident())
-            Device._backend = property(_backend_of, _set_backend)  # type: ignore[assignment]  # it gives a Backend
-        yield
-    finally:
-        with _switch:
-            _capturing.discard(threading.get_ident())
-            _undivert()
-
-
-def _undivert() -> None:
-    if not _capturing and "_backend" in vars(Device):
-        del Device._backend
-
-
-def _forget_other_threads() -> None:
-    global _switch
-    _switch = threading.Lock()
-    _capturing.intersection_update({threading.get_ident()})
-    _undivert()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)
+        self.settings.end_capture()

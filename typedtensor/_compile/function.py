@@ -14,11 +14,12 @@ from typedtensor._compile.arguments import Arguments
 from typedtensor._compile.replayable import Replay, first_call
 from typedtensor._kernels import replay
 from typedtensor.nn import Module
+from typedtensor.nn._tree import attributes
 
 F = TypeVar("F", bound=Callable[..., object])
 
 SIGNATURES = 32  # that one function keeps
-MODES = 8  # replays for one signature, which differ in what is pinned or frozen
+VARIANTS = 8  # replays for one signature, which differ in their settings
 
 _clock = count()
 
@@ -62,6 +63,8 @@ def _compiled_module(module: Any) -> object:  # Any: a module that can be called
 def _same_module(module: object, kind: type) -> object:
     twin: object = object.__new__(kind)
     object.__setattr__(twin, "__dict__", vars(module))
+    for name, value in attributes(module).items():  # those in slots cannot be shared
+        object.__setattr__(twin, name, value)
     return twin
 
 
@@ -90,9 +93,9 @@ class Cache:
         key = tuple(arguments.key)
         signature = self.signatures.get(key) or self._add(key, arguments.objects)
         signature.last_used = next(_clock)
-        for known in signature.replays:
-            if known.era is replay.era or known.settings_hold():
-                return known.run(arguments)
+        for settings, program, results in signature.replays:
+            if settings.era is replay.era or settings.hold():
+                return results.make(arguments.tensors, program.run(arguments.buffers))
 
         # Storing once is how a table is built on first use. Storing every time needs the Python code to run.
         if signature.stores >= 2:
@@ -103,16 +106,16 @@ class Cache:
         result, new = first_call(function, args, kwargs, arguments)
         signature.stores = 0 if new else signature.stores + 1
         if new:
-            signature.replays = [new, *signature.replays[: MODES - 1]]
+            if len(signature.replays) >= VARIANTS:
+                self._count_drop()
+            signature.replays = [new, *signature.replays[: VARIANTS - 1]]
         return result
 
     def _add(self, key: Hashable, objects: list[object]) -> _Signature:
         signatures, signature = self.signatures, _Signature()
         for old, _ in sorted(signatures.copy().items(), key=lambda item: -item[1].last_used)[SIGNATURES - 1 :]:
             signatures.pop(old, None)
-            self._dropped += 1
-            if self._dropped == SIGNATURES:
-                self._warn("is captured again and again, for new shapes or Python numbers. Pass numbers as tensors.")
+            self._count_drop()
         for known in objects:
             # The key has its `id`, which another object may get once it is gone.
             try:
@@ -122,8 +125,16 @@ class Cache:
         signatures[key] = signature
         return signature
 
+    def _count_drop(self) -> None:
+        self._dropped += 1
+        if self._dropped == SIGNATURES:
+            self._warn(
+                "is captured again and again, for new shapes, Python numbers or attributes of modules. Pass what"
+                " changes as a tensor."
+            )
+
     def _warn(self, problem: str) -> None:
-        warnings.warn(f"tt.compile: {self.name} {problem}", RuntimeWarning, stacklevel=4)
+        warnings.warn(f"tt.compile: {self.name} {problem}", RuntimeWarning, stacklevel=2)
 
 
 class Compiled:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from typedtensor._compile import tapes
 from typedtensor._compile.arguments import Arguments, contents, substituted
@@ -13,12 +12,12 @@ from typedtensor._compile.graph import Node
 from typedtensor._compile.program import Program
 from typedtensor._compile.results import Dismantler, Results, ghost_of_argument, give_views_a_copy
 from typedtensor._errors import CompileError
-from typedtensor._kernels import replay
+from typedtensor._compile.settings import Settings
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import Slot
 from typedtensor._ops._record import WEIGHT
 from typedtensor._tape import Ghost
-from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._tensor import Any, NamedTupleTensor, Tensor
 
 _OUTSIDE_HISTORY = (
     "tt.compile: a backward pass inside a compiled function reaches an argument whose history lies outside it. Compute"
@@ -26,26 +25,12 @@ _OUTSIDE_HISTORY = (
 )
 
 
-class Replay:
-    """Does what a function did, for other arguments of the same signature."""
+class Replay(NamedTuple):
+    """Does what a function did, for other arguments of the same signature, as long as the settings hold."""
 
-    def __init__(self, program: Program, results: Results, capture: Capture) -> None:
-        self.program = program
-        self._results = results
-        self._settings = [(weakref.ref(owner), name, value) for owner, name, value in capture.settings.values()]
-        self.era: object = None  # in which the settings were last seen to hold
-
-    def settings_hold(self) -> bool:
-        """Whether the modules are in the modes, and the parameters as frozen, as when the capture began."""
-        era = replay.era
-        for reference, name, value in self._settings:
-            if (owner := reference()) is not None and getattr(owner, name) is not value:
-                return False
-        self.era = era
-        return True
-
-    def run(self, arguments: Arguments) -> object:
-        return self._results.make(arguments.tensors, self.program.run(arguments.buffers))
+    settings: Settings
+    program: Program
+    results: Results
 
 
 def first_call(
@@ -77,7 +62,7 @@ def first_call(
         for x, ghost in zip(arguments.tensors, ghosts, strict=True):
             if ghost is not None and ghost is not x._ghost:
                 tapes.connect(ghost, ghost_of_argument(x, ghost.watched))
-    return results.make(arguments.tensors, buffers), None if stored else Replay(program, results, capture)
+    return results.make(arguments.tensors, buffers), None if stored else Replay(capture.settings, program, results)
 
 
 def _stand_in_ghosts(tensors: list[AnyTensor]) -> list[Ghost | None]:

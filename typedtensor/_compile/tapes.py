@@ -12,7 +12,7 @@ from typedtensor._compile.capture import Capture
 from typedtensor._compile.fusion import without_dead_work
 from typedtensor._compile.graph import keys_of
 from typedtensor._compile.program import Program
-from typedtensor._errors import CompileError, TapeError
+from typedtensor._errors import TapeError
 from typedtensor._kernels import replay
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Operand
@@ -90,11 +90,7 @@ class BackwardPass:
         return Program(self._nodes, self._inputs, self._grads)
 
     def run(self, saved: Frame, backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer]:
-        if replay.capture.listener is not None:
-            raise CompileError(
-                "tt.compile: this backward pass reaches a result that another compiled function gave earlier. Call that"
-                " function inside this one."
-            )
+        replay.refuse("a backward pass cannot reach the result of another compiled function", "Call that one inside too.")
         return self._program.run([backend.pack(grad), *saved])
 
 

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from typedtensor._errors import CompileError
 from typedtensor._kernels.buffer import Buffer
 
 Numbers = tuple[float, ...]
@@ -30,7 +31,7 @@ class _Capture(threading.local):
 
 
 capture = _Capture()
-# A new object after each `change`. While it stays the same, a compiled function need not look at any setting.
+# A new object after each change of a setting. While it stays the same, a compiled function need not look at any setting.
 era = object()
 
 
@@ -59,7 +60,18 @@ def watch(owner: object, name: str) -> None:
 
 def change(owner: object, name: str, value: object) -> None:
     """Set an attribute, even of a frozen dataclass. A compiled function that watched it captures again."""
-    global era
     watch(owner, name)
     object.__setattr__(owner, name, value)
+    new_era()
+
+
+def new_era() -> None:
+    """Make compiled functions check their settings on their next call."""
+    global era
     era = object()
+
+
+def refuse(what: str, remedy: str) -> None:
+    """Raise in a capture, for something that a replay would get wrong."""
+    if capture.listener is not None:
+        raise CompileError(f"tt.compile: {what} inside a compiled function. {remedy}")

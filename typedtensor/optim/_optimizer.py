@@ -13,7 +13,7 @@ from typedtensor._gradients import Gradients, differentiate
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.replay import Numbers, change, each_call, watch
+from typedtensor._kernels.replay import Numbers, change, each_call, refuse, watch
 from typedtensor._ops import _checks
 from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
@@ -66,6 +66,7 @@ class Optimizer:
         repair_gradients: bool = False,
         repair_weights: bool = False,
     ) -> None:
+        refuse("an optimizer cannot be made", "Make it once, outside.")
         name = type(self).__name__
         members = grouped(name, parameters)
         device = members[0][0].device
@@ -102,15 +103,21 @@ class Optimizer:
     @property
     def lr(self) -> float:
         """The learning rate, before the schedule and a group's scale. It may be set at any time."""
+        _refuse_reading("lr")
         return self._lr
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        self._lr = _settings.non_negative("lr", lr)
+        each_call(partial(self._set_lr, _settings.non_negative("lr", lr)))
+
+    def _set_lr(self, lr: float) -> Numbers:
+        self._lr = lr
+        return ()
 
     @property
     def scheduled_lr(self) -> float:
         """The learning rate of the next step: `lr` times the schedule's factor."""
+        _refuse_reading("scheduled_lr")
         if self._schedule is None:
             return self._lr
         return self._lr * _settings.non_negative("the schedule's factor", self._schedule(self._steps))
@@ -118,6 +125,7 @@ class Optimizer:
     @property
     def steps(self) -> int:
         """How many steps have been asked for, skipped ones included. This is where the schedule stands."""
+        _refuse_reading("steps")
         return self._steps
 
     @property
@@ -263,6 +271,10 @@ class Optimizer:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self._slots)} parameters, lr={self._lr}, at step {self._steps}>"
+
+
+def _refuse_reading(name: str) -> None:
+    refuse(f"optimizer.{name} cannot be read", "It would stay as it is now. Use a schedule, or read it outside.")
 
 
 def _state_is_away(op: str) -> DeviceError:
