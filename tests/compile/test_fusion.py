@@ -74,9 +74,9 @@ def test_a_step_takes_two_native_calls_if_labels_may_be_bad_and_else_one():
     assert (len(plain._stages), len(checked._stages)) == (2, 4)  # with Python before each
 
 
-def test_a_long_chain_and_its_backward_pass(device):
+def test_a_long_chain_and_its_backward_pass():
     def scenario(compile):
-        w = nn.parameter(normal(16, device=device))
+        w = nn.parameter(normal(16))
 
         @compile
         def f(c):
@@ -85,10 +85,8 @@ def test_a_long_chain_and_its_backward_pass(device):
                 v = (v * c + c).tanh() - c
             return v.sum().backward()[w], v.detach()
 
-        return [f(normal(16, device=device)) for _ in range(2)]
+        return [f(normal(16)) for _ in range(2)]
 
-    if isinstance(device, tt.OpenCL):
-        pytest.skip("each of its kernels takes a second to build")
     both_ways(scenario)
 
 

@@ -190,12 +190,16 @@ def test_the_cache_keeps_neither_arguments_nor_results_alive():
 class Scaled(nn.Module):
     def __init__(self, factor):
         self.factor = nn.parameter(tt.tensor(factor))
+        self.identity = self._identity  # which refers to the module
         self.twice = tt.compile(self._twice)
 
     @tt.compile
     def __call__(self, x):
         """Scale x."""
-        return x * self.factor
+        return self.identity(x) * self.factor
+
+    def _identity(self, x):
+        return x
 
     def _twice(self, x):
         return self(self(x))

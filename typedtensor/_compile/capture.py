@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 from typedtensor._compile.diversion import diverted, real_backend
-from typedtensor._compile.settings import Settings
 from typedtensor._compile.graph import ORDER, Host, Key, Node, Transfer, is_real, keys_of
 from typedtensor._compile.recorder import Recorder
+from typedtensor._compile.settings import Settings
 from typedtensor._devices import Device
 from typedtensor._errors import CompileError
 from typedtensor._kernels import replay
@@ -20,7 +20,6 @@ from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import LateFloat, LateInt, Slot
 from typedtensor._ops.mutable import Cell, all_parameters
 from typedtensor._tensor import AnyTensor
-
 
 
 class _Placeholder:

@@ -43,7 +43,7 @@ _capturing: set[int] = set()  # threads
 
 @contextmanager
 def diverted() -> Iterator[None]:
-    """Within the block, a thread that captures finds recorders as the back ends, and what it reads of modules is noted."""
+    """In the block, a thread that captures finds recorders for back ends, and what it reads of modules is noted."""
     try:
         with _switch:
             _capturing.add(threading.get_ident())

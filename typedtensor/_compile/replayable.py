@@ -11,13 +11,13 @@ from typedtensor._compile.capture import Capture
 from typedtensor._compile.graph import Node
 from typedtensor._compile.program import Program
 from typedtensor._compile.results import Dismantler, Results, ghost_of_argument, give_views_a_copy
-from typedtensor._errors import CompileError
 from typedtensor._compile.settings import Settings
+from typedtensor._errors import CompileError
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import Slot
 from typedtensor._ops._record import WEIGHT
 from typedtensor._tape import Ghost
-from typedtensor._tensor import Any, NamedTupleTensor, Tensor
+from typedtensor._tensor import AnyTensor, Tensor
 
 _OUTSIDE_HISTORY = (
     "tt.compile: a backward pass inside a compiled function reaches an argument whose history lies outside it. Compute"

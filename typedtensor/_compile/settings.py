@@ -19,16 +19,27 @@ def _peek(owner: object, name: str) -> object:
         return _GONE
 
 
+class _Weak(weakref.ref[object]):
+    __slots__ = ()
+
+
 class _Setting(NamedTuple):
     owner: weakref.ref[object]
     name: str
-    value: object
+    kept: object  # the value, and only weakly if that can be, since it may refer to its owner
+
+    @property
+    def value(self) -> object:
+        if not isinstance(self.kept, _Weak):
+            return self.kept
+        value = self.kept()
+        return self.kept if value is None else value  # one that is gone is like no other
 
     def holds(self) -> bool:
-        owner = self.owner()
-        if owner is None or (now := _peek(owner, self.name)) is self.value:
+        owner, before = self.owner(), self.value
+        if owner is None or (now := _peek(owner, self.name)) is before:
             return True
-        return type(now) is type(self.value) and type(now) in (int, float, str) and repr(now) == repr(self.value)
+        return type(now) is type(before) and type(now) in (int, float, str) and repr(now) == repr(before)
 
 
 class Settings:
@@ -74,4 +85,5 @@ def _note(settings: dict[tuple[int, str], _Setting], owner: object, name: str, v
     """Keep the first value that was seen. An `id` may pass from an object that is gone to a new one."""
     known = settings.get((id(owner), name))
     if known is None or known.owner() is not owner:
-        settings[id(owner), name] = _Setting(weakref.ref(owner), name, value)
+        kept = _Weak(value) if type(value).__weakrefoffset__ else value
+        settings[id(owner), name] = _Setting(weakref.ref(owner), name, kept)

@@ -90,7 +90,9 @@ class BackwardPass:
         return Program(self._nodes, self._inputs, self._grads)
 
     def run(self, saved: Frame, backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer]:
-        replay.refuse("a backward pass cannot reach the result of another compiled function", "Call that one inside too.")
+        replay.refuse(
+            "a backward pass cannot reach the result of another compiled function", "Call that one inside too."
+        )
         return self._program.run([backend.pack(grad), *saved])
 
 

@@ -31,7 +31,7 @@ class _Capture(threading.local):
 
 
 capture = _Capture()
-# A new object after each change of a setting. While it stays the same, a compiled function need not look at any setting.
+# A new object after each change of a setting. While it stays the same, a compiled function need check none.
 era = object()
 
 
