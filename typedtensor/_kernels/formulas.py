@@ -31,12 +31,16 @@ from typedtensor._kernels.expr import (
 from typedtensor._kernels.records import Binary, Pointwise, Reduction, Unary
 
 
-def _sign(x: Expr) -> Expr:
+def sign(x: Expr) -> Expr:
     return where(x > 0, 1, where(x < 0, -1, 0))
 
 
-def _sigmoid(x: Expr) -> Expr:
+def sigmoid(x: Expr) -> Expr:
     return 1 / (1 + exp(-x))
+
+
+def softplus(x: Expr) -> Expr:
+    return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
 def _normal_cdf(x: Expr) -> Expr:
@@ -49,7 +53,7 @@ def _normal_pdf(x: Expr) -> Expr:
 
 def _tanh_cdf(x: Expr) -> Expr:
     """The tanh approximation of the normal CDF, as a sigmoid: (1 + tanh(u)) / 2 = sigmoid(2u)."""
-    return _sigmoid(math.sqrt(8 / pi) * x * (1 + 0.044715 * x * x))
+    return sigmoid(math.sqrt(8 / pi) * x * (1 + 0.044715 * x * x))
 
 
 def _tanh_pdf(x: Expr) -> Expr:
@@ -93,8 +97,8 @@ WHERE = Binary(
 )
 
 # Functions
-ABS = Unary(value=lambda x: abs(x), derivative=lambda x, y: _sign(x))
-SIGN = Unary(value=lambda x: where(isnan(x), x, _sign(x)), derivative=lambda x, y: 0)
+ABS = Unary(value=lambda x: abs(x), derivative=lambda x, y: sign(x))
+SIGN = Unary(value=lambda x: where(isnan(x), x, sign(x)), derivative=lambda x, y: 0)
 SQUARE = Unary(value=lambda x: x * x, derivative=lambda x, y: 2 * x)
 CUBE = Unary(value=lambda x: x * x * x, derivative=lambda x, y: 3 * x * x)
 SQRT = Unary(value=sqrt, derivative=lambda x, y: 0.5 / y)
@@ -131,9 +135,9 @@ ELU = Unary(
     value=lambda x, alpha: where(x > 0, x, alpha * expm1(x)),
     derivative=lambda x, alpha, y: where(x > 0, 1, alpha * exp(x)),
 )
-SIGMOID = Unary(value=_sigmoid, derivative=lambda x, y: y * (1 - y))
-SOFTPLUS = Unary(value=lambda x: maximum(x, 0) + log1p(exp(-abs(x))), derivative=lambda x, y: _sigmoid(x))
-SILU = Unary(value=lambda x: x * _sigmoid(x), derivative=lambda x, y: _sigmoid(x) * (1 + x * (1 - _sigmoid(x))))
+SIGMOID = Unary(value=sigmoid, derivative=lambda x, y: y * (1 - y))
+SOFTPLUS = Unary(value=softplus, derivative=lambda x, y: sigmoid(x))
+SILU = Unary(value=lambda x: x * sigmoid(x), derivative=lambda x, y: sigmoid(x) * (1 + x * (1 - sigmoid(x))))
 GELU = Unary(value=lambda x: x * _normal_cdf(x), derivative=lambda x, y: _normal_cdf(x) + x * _normal_pdf(x))
 GELU_TANH = Unary(value=lambda x: x * _tanh_cdf(x), derivative=lambda x, y: _tanh_cdf(x) + x * _tanh_pdf(x))
 

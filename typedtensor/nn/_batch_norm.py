@@ -28,7 +28,13 @@ C = TypeVar("C", bound=int)
 H = TypeVar("H", bound=int)
 W = TypeVar("W", bound=int)
 
-_MOVING_AVERAGE = Formula(lambda old, new, keep, take: keep * old + take * new)
+# One kernel moves both, so that an interrupt cannot come between them.
+_MOVING_AVERAGES = Formula(
+    lambda old_mean, old_variance, mean, variance, momentum, unbiased: (
+        (1 - momentum) * old_mean + momentum * mean,
+        (1 - momentum) * old_variance + momentum * unbiased * variance,
+    )
+)
 _INCREMENT = Formula(lambda count: count + 1)
 _INVERSE_DEVIATION = Formula(lambda variance, eps: 1 / sqrt(variance + eps))
 _WITH_FIXED_STATISTICS = Pointwise(
@@ -83,16 +89,17 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
                 f"{count}. Use a larger batch, drop a short last one, or pin the mode with .eval()."
             )
         y, mean, variance = fused.norm(name, x, weight, bias, axes, self.eps, center=True)
-        self._update(self.running_mean, mean, 1.0)
-        self._update(self.running_var, variance, count / (count - 1))  # unbiased, as in PyTorch
-        batches = writable(self.num_batches_tracked)
-        backend.elementwise.write(_INCREMENT, (batches,), (batches,))
+        self._track(mean, variance, count)
         return y
 
-    def _update(self, running: AnyTensor, seen: Buffer, correction: float) -> None:
-        backend, average = running._device._backend, writable(running)
-        operands = (average, backend.reshape(seen, average.shape), 1 - self.momentum, self.momentum * correction)
-        backend.elementwise.write(_MOVING_AVERAGE, operands, (average,))
+    def _track(self, mean: Buffer, variance: Buffer, count: int) -> None:
+        backend = self.running_mean._device._backend
+        seen = [backend.reshape(each, (self.num_features,)) for each in (mean, variance)]
+        averages = writable(self.running_mean), writable(self.running_var)
+        batches = writable(self.num_batches_tracked)
+        unbiased = count / (count - 1)  # as in PyTorch, the running variance is the sample's
+        backend.elementwise.write(_MOVING_AVERAGES, (*averages, *seen, self.momentum, unbiased), averages)
+        backend.elementwise.write(_INCREMENT, (batches,), (batches,))
 
     def _settings(self) -> str:
         return settings(

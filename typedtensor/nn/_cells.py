@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from typedtensor import _shapes
-from typedtensor._kernels.expr import Expr, exp, tanh
+from typedtensor._kernels.expr import Expr, tanh
+from typedtensor._kernels.formulas import sigmoid
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._pointwise import apply
@@ -25,12 +26,8 @@ Hidden = TypeVar("Hidden", bound=int)
 State: TypeAlias = Sequence[AnyTensor]  # (h,) for a GRU, and (h, c) for an LSTM
 
 
-def _gate(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
-
-
-def _gate_slope(x: Expr) -> Expr:
-    return _gate(x) * (1 - _gate(x))
+def _sigmoid_slope(x: Expr) -> Expr:
+    return sigmoid(x) * (1 - sigmoid(x))
 
 
 def _tanh_slope(x: Expr) -> Expr:
@@ -39,28 +36,28 @@ def _tanh_slope(x: Expr) -> Expr:
 
 # Each is a value, and then its derivative by each operand.
 _GRU_CANDIDATE = Pointwise(
-    lambda reset, x, h: tanh(x + _gate(reset) * h),
-    lambda reset, x, h, y: (1 - y * y) * _gate_slope(reset) * h,
+    lambda reset, x, h: tanh(x + sigmoid(reset) * h),
+    lambda reset, x, h, y: (1 - y * y) * _sigmoid_slope(reset) * h,
     lambda reset, x, h, y: 1 - y * y,
-    lambda reset, x, h, y: (1 - y * y) * _gate(reset),
+    lambda reset, x, h, y: (1 - y * y) * sigmoid(reset),
 )
 _GRU_BLEND = Pointwise(
-    lambda keep, new, h: (1 - _gate(keep)) * new + _gate(keep) * h,
-    lambda keep, new, h, y: _gate_slope(keep) * (h - new),
-    lambda keep, new, h, y: 1 - _gate(keep),
-    lambda keep, new, h, y: _gate(keep),
+    lambda keep, new, h: (1 - sigmoid(keep)) * new + sigmoid(keep) * h,
+    lambda keep, new, h, y: _sigmoid_slope(keep) * (h - new),
+    lambda keep, new, h, y: 1 - sigmoid(keep),
+    lambda keep, new, h, y: sigmoid(keep),
 )
 _LSTM_MEMORY = Pointwise(
-    lambda write, keep, new, c: _gate(keep) * c + _gate(write) * tanh(new),
-    lambda write, keep, new, c, y: _gate_slope(write) * tanh(new),
-    lambda write, keep, new, c, y: _gate_slope(keep) * c,
-    lambda write, keep, new, c, y: _gate(write) * _tanh_slope(new),
-    lambda write, keep, new, c, y: _gate(keep),
+    lambda write, keep, new, c: sigmoid(keep) * c + sigmoid(write) * tanh(new),
+    lambda write, keep, new, c, y: _sigmoid_slope(write) * tanh(new),
+    lambda write, keep, new, c, y: _sigmoid_slope(keep) * c,
+    lambda write, keep, new, c, y: sigmoid(write) * _tanh_slope(new),
+    lambda write, keep, new, c, y: sigmoid(keep),
 )
 _LSTM_OUTPUT = Pointwise(
-    lambda read, c: _gate(read) * tanh(c),
-    lambda read, c, y: _gate_slope(read) * tanh(c),
-    lambda read, c, y: _gate(read) * _tanh_slope(c),
+    lambda read, c: sigmoid(read) * tanh(c),
+    lambda read, c, y: _sigmoid_slope(read) * tanh(c),
+    lambda read, c, y: sigmoid(read) * _tanh_slope(c),
 )
 
 

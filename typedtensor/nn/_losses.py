@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeAlias
 
 from typedtensor import _shapes
 from typedtensor._dtypes import DType, computed_as
-from typedtensor._kernels.expr import Expr, equal, exp, log, log1p, maximum, minimum, where
+from typedtensor._kernels.expr import Expr, equal, log, log1p, maximum, minimum, where
+from typedtensor._kernels.formulas import sigmoid, sign, softplus
 from typedtensor._kernels.records import Binary, Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import apply
@@ -21,16 +22,8 @@ from typedtensor.nn._arguments import real, shape_of
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
 
-def _sign(x: Expr) -> Expr:
-    return where(x > 0, 1, where(x < 0, -1, 0))
-
-
 def _clip(x: Expr, limit: Expr) -> Expr:
     return minimum(maximum(x, -limit), limit)
-
-
-def _softplus(x: Expr) -> Expr:
-    return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
 def _times(weight: Expr, x: Expr) -> Expr:
@@ -42,7 +35,7 @@ _SQUARED_ERROR = Binary(
     value=lambda a, b: (a - b) * (a - b), left=lambda a, b, y: 2 * (a - b), right=lambda a, b, y: 2 * (b - a)
 )
 _ABSOLUTE_ERROR = Binary(
-    value=lambda a, b: abs(a - b), left=lambda a, b, y: _sign(a - b), right=lambda a, b, y: _sign(b - a)
+    value=lambda a, b: abs(a - b), left=lambda a, b, y: sign(a - b), right=lambda a, b, y: sign(b - a)
 )
 _HUBER = Binary(
     value=lambda a, b, delta, scale: scale * _clip(a - b, delta) * (a - b - 0.5 * _clip(a - b, delta)),
@@ -57,10 +50,10 @@ _BINARY_CROSS_ENTROPY = Binary(
 )
 # -log(sigmoid(x)) is softplus(-x), and -log(1 - sigmoid(x)) is softplus(x). `w` weighs the positive examples.
 _LOGISTIC = Pointwise(
-    lambda x, t, w: _times(w * t, _softplus(-x)) + _times(1 - t, _softplus(x)),
-    lambda x, t, w, y: (1 - t) / (1 + exp(-x)) - w * t / (1 + exp(x)),
-    lambda x, t, w, y: w * _softplus(-x) - _softplus(x),
-    lambda x, t, w, y: t * _softplus(-x),
+    lambda x, t, w: _times(w * t, softplus(-x)) + _times(1 - t, softplus(x)),
+    lambda x, t, w, y: (1 - t) * sigmoid(x) - w * t * sigmoid(-x),
+    lambda x, t, w, y: w * softplus(-x) - softplus(x),
+    lambda x, t, w, y: t * softplus(-x),
 )
 _KL = Binary(
     value=lambda log_q, p: _times(p, log(p) - log_q),

@@ -35,6 +35,11 @@ def _trailing_sizes(name: str, normalized_shape: int | tuple[int, ...]) -> tuple
     return sizes
 
 
+def _described(sizes: tuple[int, ...], **optional: tuple[object, object]) -> str:
+    """As `settings`, which would shorten the two axes (4, 4) to the one axis 4."""
+    return ", ".join(filter(None, [str(sizes if len(sizes) > 1 else sizes[0]), settings(**optional)]))
+
+
 def _trailing_axes(name: str, x: AnyTensor, sizes: tuple[int, ...]) -> tuple[int, ...]:
     shape = _checks.tensor(name, x)._data.shape
     if shape[-len(sizes) :] != sizes:
@@ -74,9 +79,9 @@ class LayerNorm(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev
 
     def _settings(self) -> str:
         scaled, shifted = self.weight is not None, self.bias is not None
-        sizes = self.normalized_shape if len(self.normalized_shape) > 1 else self.normalized_shape[0]
-        others = settings(eps=(self.eps, 1e-5), elementwise_affine=(scaled, True), bias=(shifted, scaled))
-        return f"{sizes}, {others}" if others else str(sizes)
+        return _described(
+            self.normalized_shape, eps=(self.eps, 1e-5), elementwise_affine=(scaled, True), bias=(shifted, scaled)
+        )
 
 
 class RMSNorm(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
@@ -110,9 +115,9 @@ class RMSNorm(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev])
         return fused.norm("RMSNorm", x, self.weight, None, axes, eps, center=False)[0]
 
     def _settings(self) -> str:
-        sizes = self.normalized_shape if len(self.normalized_shape) > 1 else self.normalized_shape[0]
-        others = settings(eps=(self.eps, None), elementwise_affine=(self.weight is not None, True))
-        return f"{sizes}, {others}" if others else str(sizes)
+        return _described(
+            self.normalized_shape, eps=(self.eps, None), elementwise_affine=(self.weight is not None, True)
+        )
 
 
 class GroupNorm(Module[FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
