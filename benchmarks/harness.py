@@ -56,7 +56,10 @@ class Worker:
             environment |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 32), "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
         command, pipe = [sys.executable, "-m", "benchmarks.worker"], subprocess.PIPE
         self._process = subprocess.Popen(command, cwd=ROOT, env=environment, stdin=pipe, stdout=pipe, text=True)
-        self._send(contender=contender, workload=asdict(workload), threads=threads, device=settings.device)
+        # torch.compile needs as long for its first step as all the others together, so it takes it on another core.
+        self.starts_aside = threads == 1 and contender == "torch-compile" and (os.cpu_count() or 1) > 1
+        job = {"contender": contender, "workload": asdict(workload), "threads": threads, "device": settings.device}
+        self._send(**job, starts_aside=self.starts_aside)
 
     def _send(self, **message: Any) -> None:
         print(json.dumps(message), file=self._process.stdin, flush=True)
@@ -84,19 +87,22 @@ class Worker:
 
 
 def race(entries: Sequence[tuple[str, Workload]], threads: int, settings: Settings) -> list[Timing]:
-    """Time each (contender, workload) in turns. First steps are timed on an idle machine only with one thread."""
+    """Time each (contender, workload) in turns. Only with one thread does each have a core for its first step."""
     with ExitStack() as stack:
-        workers = []
-        for contender, workload in entries:
-            workers.append(stack.enter_context(closing(Worker(contender, workload, threads, settings))))
-            if threads == 1:
-                workers[-1].wait_until_ready()
-        for worker in workers if threads > 1 else ():
+        workers: dict[int, Worker] = {}
+        starting = []
+        for place in sorted(range(len(entries)), key=lambda place: entries[place][0] != "torch-compile"):
+            worker = workers[place] = stack.enter_context(closing(Worker(*entries[place], threads, settings)))
+            if threads > 1 or worker.starts_aside:
+                starting.append(worker)
+            else:
+                worker.wait_until_ready()
+        for worker in starting:
             worker.wait_until_ready()
         for _ in range(settings.turns):
-            for worker in workers:
+            for worker in workers.values():
                 worker.take_turn(settings.seconds)
-        return [worker.timing for worker in workers]
+        return [workers[place].timing for place in range(len(entries))]
 
 
 def check_agreement(timings: dict[str, Timing]) -> None:

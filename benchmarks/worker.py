@@ -18,6 +18,11 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
+def pin(cores: list[int]) -> None:
+    if cores:
+        os.sched_setaffinity(0, cores)
+
+
 def first_steps(step: Step, start: float) -> dict[str, Any]:
     first = step()
     seconds = time.perf_counter() - start
@@ -44,8 +49,9 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints must not pass for an answer
     job = json.loads(input())
-    if hasattr(os, "sched_setaffinity"):  # before any library is imported and starts threads
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-job["threads"] :])
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    own = cores[-job["threads"] :]
+    pin(cores[: job["threads"]] if job["starts_aside"] else own)  # before any library is imported and starts threads
 
     from benchmarks.workloads import Problem, Workload
 
@@ -57,6 +63,7 @@ def main() -> None:
     step = module.prepare(workload, problem, job["device"], job["threads"], contender.compiled)
     del problem
     print(json.dumps(first_steps(step, start)), file=answers, flush=True)
+    pin(own)
     for line in sys.stdin:
         print(json.dumps(turn(step, **json.loads(line))), file=answers, flush=True)
 
