@@ -19,7 +19,7 @@ from typedtensor._ops._record import (
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.mutable import is_frozen
 from typedtensor._tape import Ghost
-from typedtensor._types import NoTape, Traced
+from typedtensor._types import NoTape, Traced, Weight
 
 if TYPE_CHECKING:
     from typedtensor._gradients import Gradients
@@ -76,7 +76,9 @@ def on_tape_of(x: Tensor[S, DT, Dev, Any], other: Tensor[Any, Any, Any, Tp]) -> 
     return _alias(x, max(x._state, joins), x._ghost if x._state >= WEIGHT else None)
 
 
-def backward(x: Tensor[Any, Any, Any, Any], retain: bool = False) -> Gradients:
+def backward(
+    x: Tensor[tuple[()], Any, Any, Traced] | Tensor[tuple[()], Any, Any, Weight], retain: bool = False
+) -> Gradients:
     """The gradients of this scalar by the parameters and traced tensors that it comes from.
 
     The steps that ran are freed, unless `retain` keeps them for another pass.

@@ -28,6 +28,8 @@ from typedtensor.mypy_plugin.tensors import SLOTS, is_omitted, omitted
 
 _ARITIES = {TYPES + "Dim": 1, TYPES + "Add": 2, TYPES + "Sub": 2, TYPES + "Mul": 2, TYPES + "Div": 2}
 
+_TRACING = "typedtensor._ops.tracing"
+
 # The names for which mypy is to do its usual analysis, just once. A hook has no other way to ask for it.
 _declined: set[str] = set()
 
@@ -129,6 +131,9 @@ def analyze(fullname: str, context: AnalyzeTypeContext) -> Type:
         is_renaming = analyzer.defining_alias and not args and analyzer.nesting_level == 0
         if isinstance(node, nodes.TypeInfo) and not is_renaming:
             args = _padded(node, args, is_base=isinstance(semantics.statement, nodes.ClassDef))
+        if semantics.cur_mod_id == _TRACING and getattr(semantics.statement, "name", None) == "backward":
+            # Its annotation is for other checkers. mypy would answer it with "Invalid self argument".
+            args[:] = [anything()] * len(args)
         typ = _usual(analyzer, fullname, written, args)
         if not analyzer.defining_alias and not has_placeholder(typ):
             typ = _settled(typ, semantics)

@@ -50,9 +50,9 @@ class Call:
     def argument(self, name: str) -> Argument | None:
         return next((each for each in self.arguments if each.name == name), None)
 
-    def complain(self, code: ErrorCode, message: str, where: nodes.Context | None = None) -> None:
+    def complain(self, code: ErrorCode, message: str) -> None:
         if not any(problem.code is code for problem in self.problems):
-            self.problems.append(Problem(code, message, where))
+            self.problems.append(Problem(code, message))
 
     @property
     def has_failed(self) -> bool:

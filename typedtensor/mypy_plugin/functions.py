@@ -10,13 +10,22 @@ from mypy.types import Instance, Type, get_proper_type
 from typedtensor._shapes import dims, show
 from typedtensor.mypy_plugin import assumptions, tapes
 from typedtensor.mypy_plugin.calls import Call
-from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Rest, read_dim
+from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, read_dim
 from typedtensor.mypy_plugin.matching import Matcher
 from typedtensor.mypy_plugin.names import TENSOR, anything, in_library, is_a, is_ours, mentions_ours, parts, transform
 from typedtensor.mypy_plugin.signatures import role_of
 from typedtensor.mypy_plugin.site import SHAPE
 from typedtensor.mypy_plugin.strict import check_kept
-from typedtensor.mypy_plugin.tensors import TensorType, is_any, is_tape, kind_of, merge_tapes, read_tensor, untainted
+from typedtensor.mypy_plugin.tensors import (
+    TensorType,
+    is_any,
+    is_tape,
+    kind_of,
+    merge_tapes,
+    read_tensor,
+    tainted,
+    untainted,
+)
 
 
 def matched(call: Call) -> Matcher:
@@ -54,11 +63,10 @@ def class_sizes(owner: Instance, info: nodes.TypeInfo) -> dict[str, dims.Size]:
 def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False) -> Type:
     """The type that a call gives. `owner` is the object whose method it is, if it is one."""
     matcher = matched(call)
-    info = owner.type.get_containing_type_info(call.key.rpartition(".")[2]) if isinstance(owner, Instance) else None
+    method = call.key.rpartition(".")[2]
+    info = owner.type.get_containing_type_info(method) if isinstance(owner, Instance) else None
     if isinstance(owner, Instance) and info is not None:
-        check_sizes(
-            call, assumptions.of_method(info, call.key.rpartition(".")[2]), class_sizes(owner, info) | matcher.sizes()
-        )
+        check_sizes(call, assumptions.of_method(info, method), class_sizes(owner, info) | matcher.sizes())
     else:
         check_sizes(call, assumptions.of_function(call.site, call.key), matcher.sizes())
 
@@ -70,16 +78,14 @@ def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False)
         # The library's layers neither start nor cut a tape, whatever their annotations can say.
         merged = tapes.meet(call, [tensor.tape for tensor in matcher.tensors], is_trainable)
         result = map_tensors(result, lambda each: replace(each, tape=merged))
-    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape"):
-        inferred = tapes.meet(call, [untainted(each) for each in omitted], is_trainable)
-        result = map_tensors(
-            result, lambda each: replace(each, tape=inferred) if _is_plain_float(each) and _omits_tape(call) else each
-        )
+    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape") and _omits_tape(call):
+        result = map_tensors(result, _inferred)
     return finished(call, matcher.tensors, result)
 
 
-def _is_plain_float(tensor: TensorType) -> bool:
-    return is_tape(tensor.tape, "NoTape") and kind_of(tensor.dtype) not in ("int", "bool")
+def _inferred(tensor: TensorType) -> TensorType:
+    is_float = kind_of(tensor.dtype) not in ("int", "bool")
+    return replace(tensor, tape=tainted("inferred")) if is_float and is_tape(tensor.tape, "NoTape") else tensor
 
 
 def _omits_tape(call: Call) -> bool:
@@ -88,12 +94,12 @@ def _omits_tape(call: Call) -> bool:
 
 
 def finished(call: Call, inputs: list[TensorType], result: Type) -> Type:
-    """The result, once its shapes have been looked over. After a mistake they are unknown, so that it is told once."""
+    """The result, once its shapes have been looked over."""
     shapes = [
         tensor.shape for part in parts(get_proper_type(result)) if is_a(part, TENSOR) and (tensor := read_tensor(part))
     ]
     for shape in shapes:
-        if any(not isinstance(size, Rest) and type(size) is int and size < 0 for size in shape):
+        if any(type(size) is int and size < 0 for size in shape):
             call.complain(SHAPE, f"{call.label}: the input is too small, and would give the shape {show(shape)}")
             return map_tensors(result, lambda each: replace(each, shape=UNKNOWN_SHAPE))
     if read_tensor(result):

@@ -1,23 +1,15 @@
 """Matches what is given against what is declared: the arguments of any annotated callable, or a returned value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from mypy import nodes
 from mypy.expandtype import expand_type
-from mypy.maptype import map_instance_to_supertype
 from mypy.types import (
-    Instance,
-    TupleType,
     Type,
     TypeVarId,
     TypeVarLikeType,
     TypeVarTupleType,
     TypeVarType,
-    UnionType,
-    UnpackType,
-    get_proper_type,
 )
 
 from typedtensor import _shapes
@@ -35,15 +27,14 @@ from typedtensor.mypy_plugin.encoding import (
     shape_type,
     simplified,
 )
-from typedtensor.mypy_plugin.names import DIM, TENSOR, anything, is_a, members, transform
-from typedtensor.mypy_plugin.operands import class_given, dtype_given
+from typedtensor.mypy_plugin.names import anything, members, transform
+from typedtensor.mypy_plugin.pairs import Pair, Pairing
 from typedtensor.mypy_plugin.signatures import role_of, unsolved
 from typedtensor.mypy_plugin.site import DEVICE, DTYPE, SHAPE, TAPE
 from typedtensor.mypy_plugin.strict import check_trusted
 from typedtensor.mypy_plugin.tensors import (
     SLOTS,
     Slot,
-    TensorType,
     clearest,
     devices_differ,
     dtypes_differ,
@@ -53,138 +44,21 @@ from typedtensor.mypy_plugin.tensors import (
     kind_of,
     merge_tapes,
     name_of,
-    read_tensor,
-    unknown_tensor,
     untainted,
 )
-from typedtensor.mypy_plugin.values import is_int, item_type
 
 
-@dataclass(frozen=True)
-class Pair:
-    """One thing to match. `role` is "dim", "shape" or a slot, and `found` is a dim, a shape or a type to suit."""
-
-    role: str
-    label: str
-    declared: Type
-    found: Any
-    where: nodes.Context | None = None
-
-
-class Matcher:
+class Matcher(Pairing):
     """Solves `variables` from pairs of declared and given types, then checks each pair.
 
     What a signature omits is solved too, as if it were one more variable for each slot.
     """
 
     def __init__(self, call: Call, variables: Sequence[TypeVarLikeType] = ()) -> None:
-        self.call = call
-        self.variables = {variable.id: variable for variable in variables}
+        super().__init__(call, variables)
         self.solution: dict[TypeVarId, Type] = {}
-        self.pairs: list[Pair] = []
         self.omitted: dict[Slot, list[Type]] = {slot: [] for slot in SLOTS}
-        self.tensors: list[TensorType] = []
         self._fixed_by: dict[TypeVarId, Pair] = {}
-        self._label = call.label
-        self._where: nodes.Context | None = None
-
-    def add(
-        self, label: str, declared: Type, given: Type, expr: nodes.Expression | None, where: nodes.Context | None = None
-    ) -> None:
-        self._label, self._where = label, where
-        self._walk(declared, given, expr)
-
-    def _note(self, role: str, declared: Type, found: Any) -> None:
-        self.pairs.append(Pair(role, self._label, get_proper_type(declared), found, self._where))
-
-    def _walk(self, declared: Type, given: Type, expr: nodes.Expression | None = None) -> None:
-        declared, given = get_proper_type(declared), get_proper_type(given)
-        role = role_of(declared) if isinstance(declared, TypeVarType) and declared.id in self.variables else None
-        if isinstance(declared, UnionType):
-            self._walk_union(declared, given, expr)
-        elif is_a(declared, TENSOR):
-            self._walk_tensor(declared, given)
-        elif is_a(declared, DIM) or role == "dim":
-            self._note("dim", declared, self.call.values.size(expr, given))
-        elif role == "device":
-            self._note("device", declared, given)
-        elif (item := class_given(declared)) and isinstance(item, TypeVarType) and role_of(item) == "dtype":
-            self._note("dtype", item, dtype_given(given, expr))
-        elif len(members(given)) > 1:
-            for member in members(given):
-                self._walk(declared, member)
-        elif isinstance(declared, TupleType):
-            self._walk_tuple(declared, given, expr)
-        elif isinstance(declared, Instance):
-            self._walk_instance(declared, given, expr)
-
-    def _walk_union(self, declared: UnionType, given: Type, expr: nodes.Expression | None) -> None:
-        tensors = [each for each in members(declared) if is_a(each, TENSOR)]
-        merged = read_tensor(UnionType(tensors)) if tensors else None
-        if merged is not None and not is_any(given):
-            self._walk_tensor(merged.write(), given)
-        others = [
-            each
-            for each in members(declared)
-            if each not in tensors and isinstance(each, (Instance, TupleType, TypeVarType))
-        ]
-        rest = [
-            each
-            for each in members(given)
-            if (not read_tensor(each) and isinstance(each, (Instance, TupleType, TypeVarType))) or is_int(each)
-        ]
-        if len(others) > 1:
-            others = [each for each in others if is_a(each, DIM) and is_int(given)]
-        if len(others) == 1 and rest:
-            self._walk(others[0], UnionType.make_union(rest), expr)
-
-    def _walk_tensor(self, declared: Instance, given: Type) -> None:
-        options = [each for each in members(given) if read_tensor(each)]
-        tensor = unknown_tensor() if is_any(given) else read_tensor(UnionType(options))
-        if tensor is not None and len(declared.args) == 4:
-            self.tensors.append(tensor)
-            self._note("shape", declared.args[0], tensor.shape)
-            for slot, wanted in zip(SLOTS, declared.args[1:], strict=True):
-                self._note(slot, wanted, getattr(tensor, slot))
-
-    def _walk_tuple(self, declared: TupleType, given: Type, expr: nodes.Expression | None) -> None:
-        if isinstance(given, TupleType) and len(given.items) == len(declared.items):
-            spelled = isinstance(expr, nodes.TupleExpr) and len(expr.items) == len(given.items)
-            for index, (wanted, item) in enumerate(zip(declared.items, given.items, strict=True)):
-                if not isinstance(wanted, UnpackType) and not isinstance(item, UnpackType):
-                    self._walk(
-                        wanted, item, expr.items[index] if isinstance(expr, nodes.TupleExpr) and spelled else None
-                    )
-
-    def _walk_instance(self, declared: Instance, given: Type, expr: nodes.Expression | None) -> None:
-        wanted = item_type(declared) if declared.type.fullname.startswith(("builtins.", "typing.")) else None
-        if wanted is not None and isinstance(expr, nodes.DictExpr):
-            for key, value in expr.items:
-                if key is not None and len(declared.args) == 2:
-                    self._walk(
-                        declared.args[1], self.call.site.adopt(self.call.site.type_of(value) or anything()), value
-                    )
-        elif wanted is not None and isinstance(expr, (nodes.ListExpr, nodes.TupleExpr)):
-            for item in expr.items:
-                if not isinstance(item, nodes.StarExpr):
-                    self._walk(wanted, self.call.site.adopt(self.call.site.type_of(item) or anything()), item)
-        elif wanted is not None and isinstance(expr, nodes.ListComprehension):
-            self._walk(wanted, self.call.site.adopt(self.call.site.type_of(expr.generator.left_expr) or anything()))
-        elif wanted is not None and isinstance(given, TupleType):
-            for member in given.items:
-                self._walk(wanted, member)
-        elif is_a(given, declared.type.fullname) and not declared.type.has_type_var_tuple_type:
-            found = map_instance_to_supertype(given, declared.type).args
-            for variable, parameter, argument in zip(declared.type.defn.type_vars, declared.args, found, strict=False):
-                role = role_of(variable)
-                if role == "dim":
-                    self._note(role, parameter, read_dim(argument))
-                elif role == "shape":
-                    self._note(role, parameter, read_shape(argument))
-                elif role in SLOTS:
-                    self._note(role, parameter, argument)
-                elif role is None:
-                    self._walk(parameter, argument)
 
     # Solving
 
@@ -212,23 +86,24 @@ class Matcher:
                 self.solution[variable.id] = dim_type(value)
 
     def _bind_rest(self, rest: Rest, found: Shape) -> None:
-        if rest.origin is not None and self._is_open(rest.origin):
-            held = read_shape(self.solution[rest.origin.id]) if rest.origin.id in self.solution else (ANY_DIMS,)
-            if rest.origin.id not in self.solution or (
-                (ANY_DIMS in held or UNKNOWN in held) and ANY_DIMS not in found and not ranks.clash(held, found)
-            ):
-                whole = shape_type(found)
-                is_bare = isinstance(rest.origin, TypeVarTupleType) and isinstance(whole, TypeVarType)
-                self.solution[rest.origin.id] = unsolved(rest.origin) if is_bare else whole
+        variable = rest.origin
+        if variable is None or not self._is_open(variable):
+            return
+        if variable.id in self.solution:
+            held = read_shape(self.solution[variable.id])
+            says_more = (ANY_DIMS in held or UNKNOWN in held) and ANY_DIMS not in found
+            if not says_more or ranks.clash(held, found):
+                return
+        whole = shape_type(found)
+        is_bare = isinstance(variable, TypeVarTupleType) and isinstance(whole, TypeVarType)
+        self.solution[variable.id] = unsolved(variable) if is_bare else whole
 
     def _bind_slot(self, slot: Slot, declared: Type, found: Type) -> None:
         if is_omitted(declared, slot):
             self.omitted[slot].append(found)
         elif isinstance(declared, TypeVarType) and self._is_open(declared):
-            held = [self.solution[declared.id]] if declared.id in self.solution else []
-            self.solution[declared.id] = (
-                untainted(merge_tapes([*held, found])) if slot == "tape" else clearest([*held, found])
-            )
+            given = [self.solution.get(declared.id, found), found]
+            self.solution[declared.id] = untainted(merge_tapes(given)) if slot == "tape" else clearest(given)
 
     def solve(self) -> None:
         equations: list[tuple[Any, Any]] = []
@@ -280,7 +155,7 @@ class Matcher:
             elif pair.role == "dim":
                 wanted = read_dim(self.filled(pair.declared))
                 if dims.differ(wanted, pair.found):
-                    self.call.complain(SHAPE, f"{pair.label}: expected the size {wanted}, got {pair.found}", pair.where)
+                    self.call.complain(SHAPE, f"{pair.label}: expected the size {wanted}, got {pair.found}")
             elif pair.role == "tape":
                 self._check_tape(pair)
             else:
@@ -302,7 +177,7 @@ class Matcher:
                 for size in read_shape(expand_type(pair.declared, solved))
             ]
             message = f"{pair.label}: expected shape {show(shown)}, got {show(pair.found)}: {reason}"
-            self.call.complain(SHAPE, message, pair.where)
+            self.call.complain(SHAPE, message)
         else:
             check_trusted(
                 self.call, pair.label, spelled if ANY_DIMS not in spelled else read_shape(pair.declared), pair.found
@@ -313,17 +188,17 @@ class Matcher:
         wanted = clearest(given) if given else self.filled(pair.declared)
         names = name_of(wanted), name_of(pair.found)
         if slot == "device" and devices_differ(wanted, pair.found):
-            self.call.complain(DEVICE, _shapes.device_mismatch(pair.label, *names), pair.where)
+            self.call.complain(DEVICE, _shapes.device_mismatch(pair.label, *names))
         elif slot == "dtype" and is_omitted(pair.declared, slot) and kind_of(pair.found) in ("int", "bool"):
             message = (
                 f"{pair.label}: an omitted dtype is a float, not {names[1]}. "
                 f"Spell it, as in Tensor[Shape[B], tt.{names[1]}], or use .astype(tt.float32)."
             )
-            self.call.complain(DTYPE, message, pair.where)
+            self.call.complain(DTYPE, message)
         elif slot == "dtype" and kind_of(wanted) == "bool" and dtypes_differ(wanted, pair.found):
-            self.call.complain(DTYPE, _shapes.wrong_dtype(pair.label, names[1], "bool"), pair.where)
+            self.call.complain(DTYPE, _shapes.wrong_dtype(pair.label, names[1], "bool"))
         elif slot == "dtype" and all(dtypes_differ(each, pair.found) for each in members(wanted)):
-            self.call.complain(DTYPE, _shapes.dtype_mismatch(pair.label, *names), pair.where)
+            self.call.complain(DTYPE, _shapes.dtype_mismatch(pair.label, *names))
 
     def _check_tape(self, pair: Pair) -> None:
         declared, found = pair.declared, pair.found
@@ -343,7 +218,7 @@ class Matcher:
                 else ""
             )
             message = f"{pair.label}: expected the tape {name_of(declared)}, got {name_of(found)}. {remedy}"
-            self.call.complain(TAPE, message.strip(), pair.where)
+            self.call.complain(TAPE, message.strip())
 
 
 def _indivisible(spelled: Shape, wanted: Shape, found: Sequence[Any]) -> str | None:

@@ -104,19 +104,21 @@ def construct(call: Call) -> Type:
     result = get_proper_type(matcher.filled(declared))
     if isinstance(result, Instance):
         if is_a(result, RESIDUAL) and in_library(result.type.fullname):
-            trial = replace(call, problems=[])
-            # The layer keeps its input's shape, so it must take its own output.
-            output = _through(trial, result.args[0], unknown_tensor(), call.label)
-            _through(trial, result.args[0], output, call.label)
-            if any(problem.code is SHAPE for problem in trial.problems):
-                call.complain(
-                    SHAPE,
-                    f"Residual: the layer must keep its input's shape, but cannot take its own output {_shapes.show(output.shape)}",
-                )
+            _check_residual(call, result.args[0])
         for info in result.type.mro:
             kept = [each for name in ("__init__", "__call__", "forward") for each in assumptions.of_method(info, name)]
             functions.check_sizes(call, kept, functions.class_sizes(result, info) if kept else {})
     return result
+
+
+def _check_residual(call: Call, layer: Type) -> None:
+    """A layer that keeps its input's shape must take its own output."""
+    trial = replace(call, problems=[])
+    output = _through(trial, layer, unknown_tensor(), call.label)
+    _through(trial, layer, output, call.label)
+    if any(problem.code is SHAPE for problem in trial.problems):
+        shape = _shapes.show(output.shape)
+        call.complain(SHAPE, f"Residual: the layer must keep its input's shape, but cannot take its own output {shape}")
 
 
 def _construct_sequential(call: Call, declared: Instance) -> Type:

@@ -82,11 +82,10 @@ def runs_of(
                 yield tensor, count * times
     elif isinstance(typ, TupleType):
         for member in typ.items:
-            many = isinstance(member, UnpackType)
-            yield (
-                read_tensor(item_type(member.type) if isinstance(member, UnpackType) else member) or unknown_tensor(),
-                UNKNOWN if many else 1,
-            )
+            if isinstance(member, UnpackType):
+                yield from runs_of(values, None, member.type)
+            else:
+                yield read_tensor(member) or unknown_tensor(), 1
     else:
         yield read_tensor(item_type(typ)) or unknown_tensor(), UNKNOWN
 

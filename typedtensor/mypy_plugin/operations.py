@@ -284,18 +284,20 @@ class Operation:
                 message = _shapes.device_mismatch(self.call.label, name_of(devices[0]), name_of(other))
                 self.call.complain(DEVICE, message)
                 return anything()
-        return (
-            clearest(devices) if devices else instance(CPU) if "device" in self.call.signature.arg_names else anything()
-        )
+        if devices:
+            return clearest(devices)
+        return instance(CPU) if self._creates else anything()
+
+    @property
+    def _creates(self) -> bool:
+        return "device" in self.call.signature.arg_names
 
     def _tape(self, dtype: Type) -> Type:
         call, found = self.call, [tensor.tape for _, tensor in self.tensors]
-        if self.op.tape or not found:
-            return (
-                tape_named(self.op.tape or "NoTape")
-                if self.op.tape or "device" in call.signature.arg_names
-                else anything()
-            )
+        if self.op.tape:
+            return tape_named(self.op.tape)
+        if not found:
+            return tape_named("NoTape") if self._creates else anything()
         if self.name.startswith("backward"):
             tapes.check_backward(call, found[0])
         if self.name == "assign":

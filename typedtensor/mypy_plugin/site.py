@@ -37,6 +37,15 @@ def placement_of(info: nodes.TypeInfo) -> tuple[Type, ...] | None:
     return map_instance_to_supertype(own, class_named(MODULE)).args if isinstance(own, Instance) else None
 
 
+def _is_fresh(expr: nodes.Expression) -> bool:
+    """Whether a layer is built on the spot, and at most moved."""
+    if not isinstance(expr, nodes.CallExpr) or not isinstance(expr.callee, nodes.RefExpr):
+        return False
+    if isinstance(expr.callee, nodes.MemberExpr) and expr.callee.name in ("to", "astype"):
+        return _is_fresh(expr.callee.expr)
+    return isinstance(expr.callee.node, nodes.TypeInfo)
+
+
 class Site:
     def __init__(self, checker: TypeChecker, context: nodes.Context, sources: dict[str, Source]) -> None:
         self.checker = checker
@@ -140,8 +149,8 @@ class Site:
         if expr is None:
             return bool(source.frozen)
         path = path_of(expr)
-        if isinstance(expr, nodes.CallExpr) and isinstance(getattr(expr.callee, "node", None), nodes.TypeInfo):
-            return False  # built on the spot
+        if _is_fresh(expr):
+            return False
         if path[:1] == ["self"] and len(path) > 1:
             built = [isinstance(each.value, nodes.CallExpr) for each in source.bindings.get(path[1], ())]
             if built and all(built):

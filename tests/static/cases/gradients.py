@@ -101,3 +101,4 @@ nn.parameter(tt.arange(3))  # E: [dtype] parameter: needs a float tensor, not in
 sequence = tt.zeros((8, 5, 4))
 nn.TransformerDecoderLayer(4, 2)(sequence.trace(), nn.TransformerEncoderLayer(4, 2)(sequence))  # E: [tape] a result that a parameter gave
 assert_type(layer(x), Tensor[Shape[Literal[2], Literal[3]], tt.float32, tt.Cpu, tt.NoTape])
+nn.Linear(3, 3).to(tt.Cpu())(x) + x.trace()  # E: [tape] a result that a parameter gave
