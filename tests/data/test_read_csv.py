@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import random
+import re
 
 import numpy as np
 import pytest
@@ -90,6 +91,7 @@ def test_an_ordinary_file_reads_as_a_clean_one(read, content):
         ("1,5;2,5;dog\n3,5;4;cat\n", {"label": 2}, [[1.5, 2.5], [3.5, 4]], [1, 0]),
         ("1;2,5\n0;3,5\n", {}, [[2.5], [3.5]], [1, 0]),
         ('"a;b",1\n"c,\nd",2\n', {}, [[1], [2]], [0, 1]),
+        ('y,note,x\n1,a,2\n0,"b,3\n1,c",4\n', {"ignore": ["note"]}, [[2], [4]], [1, 0]),
         ("a,Kind,label\n1,2,3\n", {"label": "kind"}, [[1, 3]], [2]),
         ("label,0,1\n5,6,7\n", {}, [[6, 7]], [5]),
         ("0,1,class\n5,6,cat\n", {}, [[5, 6]], [0]),
@@ -193,9 +195,9 @@ def test_a_long_table_takes_the_quick_way_and_agrees_with_the_thorough_one(read,
     text = "".join(",".join(f"{value:g}" for value in row) + "\n" for row in numbers)
     with pytest.raises(tt.FormatError, match="line 1025, column 5: expected 4 cells"):
         read("".join(line + (",1\n" if at >= 1024 else "\n") for at, line in enumerate(text.splitlines())))
-    thorough = read(text + ",,,\n")
+    thorough = read(text + '"","","",""\n')
     monkeypatch.delattr(values, "read_any")
-    for table in (thorough, read(text)):
+    for table in (thorough, read(text), read(re.sub(r"(?m)^(\d+),", r'"\1",', text) + ",,,\n")):
         np.testing.assert_array_equal(table.features.numpy(), numbers[:, 1:].astype(np.float32))
         assert table.labels.tolist() == numbers[:, 0].tolist()
 

@@ -90,8 +90,7 @@ def read_csv(
     ignore = [ignore] if isinstance(ignore, str) else ignore
     _check_options([*ignore, *([] if label is None or label is ... else [label])], classes, header, delimiter, decimal)
     layout = find_layout(open_sheet(Path(path).expanduser(), delimiter, encoding), header, label, ignore)
-    mark = decimal or values.decimal_mark(layout)
-    cells = (values.read_plain(layout) if mark == "." else None) or values.read_any(layout, mark)
+    cells, mark = values.read_cells(layout, decimal)
 
     names = tuple(map(layout.name, layout.features)) if layout.header else None
     if layout.label is None:

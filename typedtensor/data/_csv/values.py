@@ -25,6 +25,15 @@ class Cells(NamedTuple):
     lines: list[int]
 
 
+def read_cells(layout: Layout, decimal: str | None) -> tuple[Cells, str]:
+    """The cells, and the decimal mark that they were read with."""
+    plain = read_plain(layout) if decimal != "," else None
+    if decimal is None:
+        # Between commas, a decimal comma would have needed quotes.
+        decimal = "." if plain and layout.sheet.delimiter == "," else decimal_mark(layout)
+    return plain if plain and decimal == "." else read_any(layout, decimal), decimal
+
+
 def decimal_mark(layout: Layout) -> str:
     """The mark that the first telling number uses. 1,5 and 0.125 are telling, and 1,234 is not."""
     sheet = layout.sheet
@@ -51,14 +60,18 @@ def decimal_mark(layout: Layout) -> str:
 
 def read_plain(layout: Layout) -> Cells | None:
     """The quick way, with NumPy's parser. It gives None for anything but plain, finite numbers in even rows."""
-    numbered = {at: line for at, line in enumerate(layout.sheet.lines, 1) if line and at >= layout.first_line}
+    delimiter, columns = layout.sheet.delimiter, layout.features
+    body = enumerate(layout.sheet.lines[layout.first_line - 1 :], layout.first_line)
+    numbered = {at: line for at, line in body if line.lstrip(f"{delimiter} ")}
     lines = list(numbered.values())
-    if any('"' in line for line in lines):
-        return None
     labels: list[str] = []
 
     def keep_label(text: str) -> int:
-        labels.append(text.strip())
+        labels.append(_unquoted(text))
+        return 0
+
+    def skip(text: str) -> int:
+        _unquoted(text)
         return 0
 
     def expect_nothing(text: str) -> int:
@@ -66,12 +79,11 @@ def read_plain(layout: Layout) -> Cells | None:
             raise ValueError(text)
         return 0
 
-    delimiter, columns = layout.sheet.delimiter, layout.features
     width = lines[0].count(delimiter) + 1
     if width < layout.width:
         return None
     converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(set(range(width)) - set(columns), expect_nothing)
-    converters.update(dict.fromkeys(layout.ignored, lambda text: 0))
+    converters.update(dict.fromkeys(layout.ignored, skip))
     if layout.label is not None:
         converters[layout.label] = keep_label
 
@@ -88,6 +100,15 @@ def read_plain(layout: Layout) -> Cells | None:
             return None
         features[start : start + _BLOCK] = block
     return Cells(features, labels, list(numbered))
+
+
+def _unquoted(text: str) -> str:
+    """A ValueError unless any quotes just enclose the cell, since others may hide a delimiter or a line's end."""
+    if '"' not in text:
+        return text.strip()
+    if text.count('"') == 2 and text[0] == text[-1] == '"':
+        return text[1:-1].strip()
+    raise ValueError(text)
 
 
 def _load(
