@@ -25,10 +25,17 @@ def loss_on(model: Gpt[Alphabet, Literal[96], Literal[4]], text: Tensor[Shape[N]
     return nn.cross_entropy(model(text.take(places)), text.take(places + 1))
 
 
+def language_reference() -> str:
+    """The prose that `help("topics")` offers, one paragraph a line, without its code, grammar and tables."""
+    paragraphs = (" ".join(part.split()) for topic in topics.values() for part in topic.split("\n\n"))
+    prose = [part for part in paragraphs if part[:1].isupper() and part.endswith(".")]
+    return "\n".join(dict.fromkeys(prose))  # some topics repeat others, which would leak into the held-out text
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", nargs="?", type=Path, help="a UTF-8 file (default: Python's own language reference)")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--prompt", help="what to write on from (default: the start of the text)")
     parser.add_argument("--length", type=int, default=400, help="how many characters to write")
     parser.add_argument("--device", default="cpu", help="cpu (the default), cuda:N or opencl:N")
@@ -36,7 +43,7 @@ def main() -> None:
     args = parser.parse_args()
 
     try:
-        text: str = args.text.read_text("utf-8-sig") if args.text else "\n".join(topics.values())
+        text: str = args.text.read_text("utf-8-sig") if args.text else language_reference()
     except (OSError, UnicodeError) as error:
         parser.error(f"cannot read {args.text}: {error}")
     if len(text) < 10 * (CONTEXT + 1):
