@@ -73,8 +73,8 @@ class Cnn(Classifier[DT, Dev]):
     batch_size = 64
 
     def __init__(self) -> None:
-        self.conv1 = nn.Conv2d(1, 16, 5)
-        self.conv2 = nn.Conv2d(16, 32, 5)
+        self.conv1: nn.Conv2d[Literal[1], Literal[16]] = nn.Conv2d(1, 16, 5)
+        self.conv2: nn.Conv2d[Literal[16], Literal[32]] = nn.Conv2d(16, 32, 5)
         self.head: nn.Linear[Literal[512], Digits] = nn.Linear(512, 10)
 
     def __call__(self, images: Tensor[Shape[B, Side, Side]]) -> Tensor[Shape[B, Digits]]:

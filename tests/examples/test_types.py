@@ -12,6 +12,8 @@ CHANGES = [
     ("Linear(784, 256)", "Linear(784, 128)", "expected the size 256, got 128"),
     ("Linear(256, 10)", "Linear(255, 10)", "expected the size 256, got 255"),
     ("Linear(256, 10)", "Linear(256, 11)", "expected the size 10, got 11"),
+    ("Conv2d(1, 16, 5)", "Conv2d(1, 8, 5)", "expected the size 16, got 8"),
+    ("Conv2d(16, 32, 5)", "Conv2d(16, 64, 5)", "expected the size 32, got 64"),
     ("Linear(512, 10)", "Linear(500, 10)", "expected the size 512, got 500"),
     ("batches(train_images, train_labels", "batches(train_images, test_labels", "TrainSize and TestSize differ"),
     ("test_images), test_labels).item", "test_images), train_labels).item", "(TestSize,), not (TrainSize,)"),
