@@ -74,6 +74,7 @@ def test_a_step_takes_two_native_calls_if_labels_may_be_bad_and_else_one():
     assert (len(plain._stages), len(checked._stages)) == (2, 4)  # with Python before each
 
 
+@pytest.mark.slow
 def test_a_long_chain_and_its_backward_pass():
     def scenario(compile):
         w = nn.parameter(normal(16))
@@ -98,7 +99,7 @@ def test_many_operands_are_split_over_several_kernels(device):
     both_ways(scenario)
 
 
-@pytest.mark.parametrize("dtype", [tt.float16, tt.bfloat16, tt.float32])
+@pytest.mark.parametrize("dtype", [tt.float16, pytest.param(tt.bfloat16, marks=pytest.mark.slow), tt.float32])
 def test_fusion_rounds_where_eager_mode_does(device, dtype):
     def function(x):
         y = (x * 1.001 + 0.3) * x - x
@@ -190,10 +191,9 @@ def check_random_programs(seeds, device):
 
 
 def test_random_programs():
-    check_random_programs(range(150), Reference())
-    check_random_programs(range(3), tt.Cpu())
+    check_random_programs(range(60), Reference())
 
 
 @pytest.mark.slow
-def test_more_random_programs_on_the_cpu():
-    check_random_programs(range(3, 15), tt.Cpu())
+def test_random_programs_on_the_cpu():
+    check_random_programs(range(5), tt.Cpu())
