@@ -22,7 +22,11 @@ def run(*command, cwd=None, expect=0):
 def find_python(version):
     """That version's interpreter, from PATH or from pyenv. The test skips if there is none."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for candidate in [sys.executable, shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]:
+    for candidate in [
+        sys.executable,
+        shutil.which(f"python{version}"),
+        *pyenv.glob(f"versions/{version}.*/bin/python"),
+    ]:
         done = candidate and subprocess.run([candidate, "--version"], capture_output=True, text=True)
         if done and done.stdout.startswith(f"Python {version}."):
             return candidate
