@@ -8,8 +8,9 @@ import pytest
 from typedtensor._backends import threads
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._kernels.formulas import TANH
+from typedtensor._kernels.fused import Window
 
-from .buffers import NATIVE, sample, values_of
+from .buffers import NATIVE, Sample, sample, values_of
 
 
 @pytest.fixture(autouse=True)
@@ -71,3 +72,23 @@ def test_the_default_follows_affinity_quota_and_environment(monkeypatch, tmp_pat
 def test_a_bad_count_is_refused(count, error):
     with pytest.raises(error, match="set_num_threads: the count must be"):
         set_num_threads(count)
+
+
+@pytest.mark.parametrize("count", [4, 7])
+def test_every_way_to_multiply_and_convolve_can_be_shared_out(count):
+    rng = np.random.default_rng(0)
+    shapes = [(9, 900, 1000), (1000, 900, 9), (1, 2000, 1003), (130, 500, 190)]
+    products = [(sample(rng, (m, k), layout="packed"), sample(rng, (k, n), layout="packed")) for m, k, n in shapes]
+    products += [(a, Sample(np.asfortranarray(b.array), b.dtype)) for a, b in products]
+    x, weight = sample(rng, (9, 32, 21, 21), layout="packed"), sample(rng, (32, 32, 3, 3), layout="packed")
+    x, weight, window = x.on(NATIVE), weight.on(NATIVE), Window((21, 21), (21, 21), (3, 3), (1, 1), (1, 1))
+
+    def results():
+        found = [NATIVE.matmul.forward(a.on(NATIVE), b.on(NATIVE)) for a, b in products]
+        found += [NATIVE.conv.forward(x, weight, None, window, 1), *NATIVE.conv.backward(x, x, weight, True, window, 1)]
+        return [values_of(NATIVE, each).tobytes() for each in found]
+
+    set_num_threads(1)
+    alone = results()
+    set_num_threads(count)
+    assert results() == alone

@@ -51,11 +51,14 @@ FN Status backward_images(const Pass pass, const Depthwise *job, i64 begin, i64 
 }
 
 static Status x_images(const void *job, i64 begin, i64 end) { return backward_images(TO_X, job, begin, end); }
-static Status filter_images(const void *job, i64 begin, i64 end) { return backward_images(TO_FILTERS, job, begin, end); }
+static Status filter_images(const void *job, i64 begin, i64 end) {
+  return backward_images(TO_FILTERS, job, begin, end);
+}
 
 static i64 cost_of(const Depthwise *job) {
   const Window *window = &job->window;
-  return job->batch * window->output[0] * window->output[1] * window->size[0] * window->size[1] * (job->channels / 4 + 8);
+  const i64 windows = job->batch * window->output[0] * window->output[1];
+  return windows * window->size[0] * window->size[1] * (job->channels / 4 + 8);
 }
 
 EXPORT Status forward(const Depthwise *job) {
@@ -63,4 +66,6 @@ EXPORT Status forward(const Depthwise *job) {
 }
 
 EXPORT Status input_gradient(const Depthwise *job) { return tt_parallel(x_images, job, job->batch, cost_of(job)); }
-EXPORT Status weight_gradient(const Depthwise *job) { return tt_parallel(filter_images, job, job->batch, cost_of(job)); }
+EXPORT Status weight_gradient(const Depthwise *job) {
+  return tt_parallel(filter_images, job, job->batch, cost_of(job));
+}

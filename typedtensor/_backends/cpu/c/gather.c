@@ -27,7 +27,8 @@ FN Status move_rows(const Gather *job, i64 begin, i64 end, const int scatter) {
       if (run > 1 && table_step == 1 && list_step == 1) {
         for (i64 i = 0; i < run; i++) scatter ? (there[i] += here[i]) : (here[i] = there[i]);
       } else {
-        for (i64 i = 0; i < run; i++, there += table_step, here += list_step) scatter ? (*there += *here) : (*here = *there);
+        for (i64 i = 0; i < run; i++, there += table_step, here += list_step)
+          scatter ? (*there += *here) : (*here = *there);
       }
     }
   }

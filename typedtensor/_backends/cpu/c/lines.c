@@ -54,7 +54,8 @@ typedef struct {
   i64 place;
 } Item;
 
-enum { KEY_BYTES = sizeof(VALUE), IS_FLOAT = _Generic((VALUE)0, f32: 1, f64: 1, default: 0), IS_SIGNED = KEY_BYTES > 1 };
+enum { KEY_BYTES = sizeof(VALUE), IS_SIGNED = KEY_BYTES > 1 };
+enum { IS_FLOAT = _Generic((VALUE)0, f32: 1, f64: 1, default: 0) };
 
 /* A number whose low KEY_BYTES order as the values do, with NaN last and the two zeros equal. */
 FN u64 key_of(VALUE value) {

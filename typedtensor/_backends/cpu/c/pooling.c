@@ -91,9 +91,12 @@ static Status spread_images(const void *block, i64 begin, i64 end) {
 
 static i64 cost_of(const Pool *job) {
   const Window *window = &job->window;
-  return job->batch * window->output[0] * window->output[1] * window->size[0] * window->size[1] * (job->channels / 2 + 8);
+  const i64 windows = job->batch * window->output[0] * window->output[1];
+  return windows * window->size[0] * window->size[1] * (job->channels / 2 + 8);
 }
 
-EXPORT Status pool(const Pool *job) { return tt_parallel(pool_rows, job, job->batch * job->window.output[0], cost_of(job)); }
+EXPORT Status pool(const Pool *job) {
+  return tt_parallel(pool_rows, job, job->batch * job->window.output[0], cost_of(job));
+}
 
 EXPORT Status pool_backward(const Pool *job) { return tt_parallel(spread_images, job, job->batch, cost_of(job)); }

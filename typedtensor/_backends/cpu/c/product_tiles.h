@@ -59,7 +59,8 @@ static void pack_b(const T *b, const i64 *depths, i64 depth, const i64 *columns,
       const T *row = b + depths[k] + columns[0], *later = b + depths[least(k + 4, depth - 1)] + columns[0];
       for (i64 j = 0; j < done; j += PANEL) {
         __builtin_prefetch(later + j);
-        UNROLL for (int v = 0; v < PANEL; v += LANES) VECTOR_AT(panels + j * depth + k * PANEL + v) = VECTOR_AT(row + j + v);
+        UNROLL for (int v = 0; v < PANEL; v += LANES)
+          VECTOR_AT(panels + j * depth + k * PANEL + v) = VECTOR_AT(row + j + v);
       }
     }
   }

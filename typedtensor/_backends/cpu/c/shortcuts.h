@@ -38,7 +38,8 @@ static void add_argument(Call *call, Object *argument, int is_operand) {
     add_to_key(call, is_float(argument));
   } else if (type == &PyLong_Type || type == &PyFloat_Type) {
     add_to_key(call, (i64)type);
-    add_to_key(call, type == &PyLong_Type ? PyLong_AsLongLong(argument) : (word){.real = PyFloat_AsDouble(argument)}.integer);
+    if (type == &PyLong_Type) add_to_key(call, PyLong_AsLongLong(argument));
+    else add_to_key(call, (word){.real = PyFloat_AsDouble(argument)}.integer);
   } else {
     add_to_key(call, -(i64)argument); /* the recording keeps it alive, so no other object takes its address */
   }

@@ -60,7 +60,9 @@ static Status softmax_rows(const void *block, i64 begin, i64 end) {
   return OK;
 }
 
-EXPORT Status softmax(const Softmax *job) { return tt_parallel(softmax_rows, job, job->rows, 4 * job->rows * job->width); }
+EXPORT Status softmax(const Softmax *job) {
+  return tt_parallel(softmax_rows, job, job->rows, 4 * job->rows * job->width);
+}
 
 typedef struct {
   const T *grad, *y;

@@ -45,7 +45,8 @@ static void stage_transposed(Tile tile, f32 *restrict to) {
   for (i64 column = 0; column < tile.columns; column += 4) {
     const f32 *from = (const f32 *)tile.start + column * right;
     for (i64 row = 0; row < tile.rows; row += 4, from += 4)
-      transpose_quads(from, from + right, from + 2 * right, from + 3 * right, to + row * tile.columns + column, tile.columns);
+      transpose_quads(from, from + right, from + 2 * right, from + 3 * right,
+                      to + row * tile.columns + column, tile.columns);
   }
 }
 

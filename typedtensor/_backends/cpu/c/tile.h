@@ -49,6 +49,7 @@ typedef void TileFunction(const Tile *tile, const T *b, const T *bias, i64 colum
     multiply_tile(ROWS, TILE_VECTORS, tile, b, bias, column);                               \
   }
 TILE_FUNCTIONS(1) TILE_FUNCTIONS(2) TILE_FUNCTIONS(3) TILE_FUNCTIONS(4) TILE_FUNCTIONS(5) TILE_FUNCTIONS(6)
-static TileFunction *const half_tiles[] = {half_tile_1, half_tile_2, half_tile_3, half_tile_4, half_tile_5, half_tile_6};
+static TileFunction *const half_tiles[] = {half_tile_1, half_tile_2, half_tile_3,
+                                           half_tile_4, half_tile_5, half_tile_6};
 static TileFunction *const whole_tiles[] = {whole_tile_1, whole_tile_2, whole_tile_3,
                                             whole_tile_4, whole_tile_5, whole_tile_6};

@@ -41,7 +41,9 @@ typedef struct {
   i64 image, row, column; /* of a patch's first pixel in the output */
 } Place;
 
-FN i64 count_patches(const Winograd *job) { return job->batch * ceil_div(job->output[0], 2) * ceil_div(job->output[1], 2); }
+FN i64 count_patches(const Winograd *job) {
+  return job->batch * ceil_div(job->output[0], 2) * ceil_div(job->output[1], 2);
+}
 
 FN Place place_of(const Winograd *job, i64 patch) {
   const i64 down = ceil_div(job->output[0], 2), across = ceil_div(job->output[1], 2);
@@ -161,7 +163,8 @@ static Status convolve_patches(const void *block, i64 begin, i64 end) {
     const Place at = place_of(job, begin);
     transform_inputs(job, &space, at, count);
     const i64 panels = POINTS * ceil_div(outputs, PANEL);
-    Ahead x = pixels_ahead(job->x, job->image, inputs, place_of(job, begin + count), 3 - job->padding[0], count, panels);
+    const Place next = place_of(job, begin + count);
+    Ahead x = pixels_ahead(job->x, job->image, inputs, next, 3 - job->padding[0], count, panels);
     Ahead y = pixels_ahead(job->y, job->output, outputs, at, 0, count, panels);
     for (i64 point = 0; point < POINTS; point++) {
       for (i64 output = 0; output < outputs; output += PANEL) {
@@ -181,7 +184,9 @@ static Status convolve_patches(const void *block, i64 begin, i64 end) {
 
 FN i64 cost_of(const Winograd *job) { return count_patches(job) * job->inputs * job->outputs; }
 
-EXPORT Status convolve(const Winograd *job) { return tt_parallel(convolve_patches, job, count_patches(job), cost_of(job)); }
+EXPORT Status convolve(const Winograd *job) {
+  return tt_parallel(convolve_patches, job, count_patches(job), cost_of(job));
+}
 
 /* Here y is the output's gradient, and the patches are the depth of the products. No part may be empty. */
 static Status sum_parts(const void *block, i64 begin, i64 end) {
