@@ -154,6 +154,7 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
     if name == "__call__" and definer and definer.fullname.startswith("typedtensor.custom."):
         return lambda each: _formula(each, owner)
     if name == "__call__" and is_a(owner, MODULE):
+        modules.check_loop(call)
         return lambda each: modules.call_module(each, owner, may_train=not site.may_be_frozen(expr))
     return lambda each: functions.result_of(each, owner)
 

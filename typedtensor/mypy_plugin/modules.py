@@ -43,7 +43,7 @@ from typedtensor.mypy_plugin.names import (
     tuple_of,
 )
 from typedtensor.mypy_plugin.signatures import own_variables, role_of
-from typedtensor.mypy_plugin.site import SHAPE, placement_of
+from typedtensor.mypy_plugin.site import SHAPE, Problem, placement_of
 from typedtensor.mypy_plugin.source import called_names
 from typedtensor.mypy_plugin.tensors import Slot, TensorType, dtype_named, is_tape, read_tensor, unknown_tensor
 from typedtensor.mypy_plugin.values import from_type, is_int, item_type, to_type
@@ -130,15 +130,31 @@ def _construct_sequential(call: Call, declared: Instance) -> Type:
     unknown = declared.copy_modified(args=[UnpackType(instance(TUPLE, anything()))])
     if sum(isinstance(step, UnpackType) for step, _ in steps) > 1:
         return unknown
-    # Each layer is tried on whatever the ones before it can give, so a clash shows before there is any input.
-    trial, x = replace(call, problems=[]), unknown_tensor()
+    problems = _clashes(call, steps, "Sequential layer")
+    call.problems += problems
+    return unknown if problems else declared.copy_modified(args=[step for step, _ in steps])
+
+
+def _clashes(call: Call, steps: list[tuple[Type, nodes.Expression | None]], label: str) -> list[Problem]:
+    """Try each layer on whatever the ones before it can give, so that a clash shows before there is any input."""
+    x = unknown_tensor()
     for place, (step, expr) in enumerate(steps):
-        x = _through(trial, step, x, f"Sequential layer {place}")
+        trial = replace(call, problems=[])
+        x = _through(trial, step, x, f"{label} {place}")
         if trial.has_failed:
-            call.problems += [replace(problem, where=expr) for problem in trial.problems]
-            return unknown
-        trial.problems.clear()
-    return declared.copy_modified(args=[step for step, _ in steps])
+            return [replace(problem, where=expr) for problem in trial.problems if problem.code.default_enabled]
+    return []
+
+
+def check_loop(call: Call) -> None:
+    """`for layer in layers: x = layer(x)` chains a list that is written out, just as `Sequential` would."""
+    context = call.site.context
+    layers = call.site.source.chains.get(context) if isinstance(context, nodes.CallExpr) else None
+    defined = call.values.definition(layers)
+    if isinstance(defined, (nodes.ListExpr, nodes.TupleExpr)):
+        steps = [(call.site.type_of(item) or anything(), item) for item in defined.items]
+        for problem in _clashes(call, list(steps), "layer"):
+            call.site.report(problem)
 
 
 def _spread(call: Call, expr: nodes.Expression | None, typ: Type) -> list[tuple[Type, nodes.Expression | None]]:
@@ -207,9 +223,11 @@ def _holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
         if is_a(part, TENSOR) and is_tape(part.args[-1], "Weight"):
             return True
         if is_a(part, MODULE):
-            # Only this file's classes can be read, and one that detaches may be cutting its parameters off.
+            # Only this file's classes can be read, and one that detaches or freezes may want no gradient.
             is_here = part.type.module_name == call.site.checker.tree.fullname
-            if not in_library(part.type.fullname) and (not is_here or "detach" in called_names(part.type.defn)):
+            if not in_library(part.type.fullname) and (
+                not is_here or {"detach", "freeze"} & called_names(part.type.defn)
+            ):
                 return False
             symbols = [symbol.node for info in part.type.mro[:-2] for symbol in info.names.values()]
             held = [symbol.type for symbol in symbols if isinstance(symbol, nodes.Var)]

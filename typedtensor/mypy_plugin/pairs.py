@@ -17,6 +17,8 @@ from mypy.types import (
     get_proper_type,
 )
 
+from typedtensor._shapes.dims import UNKNOWN
+from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import (
     read_dim,
@@ -79,12 +81,29 @@ class Pairing:
         elif (item := class_given(declared)) and isinstance(item, TypeVarType) and role_of(item) == "dtype":
             self._note("dtype", item, dtype_given(given, expr))
         elif len(members(given)) > 1:
-            for member in members(given):
-                self._walk(declared, member)
+            self._walk_alternatives(declared, members(given))
         elif isinstance(declared, TupleType):
             self._walk_tuple(declared, given, expr)
         elif isinstance(declared, Instance):
             self._walk_instance(declared, given, expr)
+
+    def _walk_alternatives(self, declared: Type, options: list[Type]) -> None:
+        """Note what the members of a union share. A cache that has grown in a loop is such a union."""
+        found = []
+        for option in options:
+            alone = Pairing(self.call, list(self.variables.values()))
+            alone.add(self._label, declared, option, None)
+            found += [alone.pairs] if alone.pairs else []
+        if len({tuple(pair.role for pair in pairs) for pairs in found}) != 1:
+            return
+        for column in zip(*found, strict=True):
+            first, values = column[0], [pair.found for pair in column]
+            if first.role == "shape":
+                self._note(first.role, first.declared, ranks.common(values))
+            elif all(value == first.found for value in values):
+                self._note(first.role, first.declared, first.found)
+            else:
+                self._note(first.role, first.declared, UNKNOWN if first.role == "dim" else anything())
 
     def _walk_union(self, declared: UnionType, given: Type, expr: nodes.Expression | None) -> None:
         tensors = [each for each in members(declared) if is_a(each, TENSOR)]

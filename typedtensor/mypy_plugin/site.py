@@ -10,7 +10,8 @@ from mypy.maptype import map_instance_to_supertype
 from mypy.types import Instance, PartialType, Type, get_proper_type
 from mypy.typevars import fill_typevars
 
-from typedtensor.mypy_plugin.names import CPU, DTYPES, MODULE, class_named, in_library, is_a, transform
+from typedtensor.mypy_plugin import names
+from typedtensor.mypy_plugin.names import DTYPES, MODULE, class_named, in_library, is_a, transform
 from typedtensor.mypy_plugin.source import Source, called_names, path_of
 
 SHAPE = ErrorCode("shape", "Check that the shapes of tensors fit", "typedtensor")
@@ -135,12 +136,12 @@ class Site:
         return self.context in self.source.restated
 
     def adopt(self, typ: Type) -> Type:
-        """While a module is being built, float32 and Cpu are its own dtype and device."""
+        """While a module is being built, float32 is its own dtype, and any device its own device."""
         if self.placement is None or not self.is_building:
             return typ
         dtype, device = self.placement
         return transform(
-            typ, lambda part: dtype if is_a(part, DTYPES + "float32") else device if is_a(part, CPU) else None
+            typ, lambda part: dtype if is_a(part, DTYPES + "float32") else device if is_a(part, names.DEVICE) else None
         )
 
     def may_be_frozen(self, expr: nodes.Expression | None) -> bool:
@@ -152,8 +153,8 @@ class Site:
         if _is_fresh(expr):
             return False
         if path[:1] == ["self"] and len(path) > 1:
-            built = [isinstance(each.value, nodes.CallExpr) for each in source.bindings.get(path[1], ())]
-            if built and all(built):
+            values = [each.value for each in source.bindings.get(path[1], ())]
+            if values and all(value and (_is_fresh(value) or path_of(value)[-1:] == ["parameter"]) for value in values):
                 return not source.frozen.isdisjoint(path[1:])
         if source.frozen or not path:
             return True

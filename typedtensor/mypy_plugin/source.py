@@ -8,6 +8,7 @@ from mypy import nodes
 from mypy.nodes import Expression, MemberExpr, NameExpr, Statement
 from mypy.server.subexpr import get_subexpressions
 
+_ACTIVATIONS = frozenset({"relu", "leaky_relu", "gelu", "silu", "elu", "tanh", "sigmoid", "dropout"})
 _MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
 
 
@@ -56,6 +57,20 @@ def called_names(root: nodes.Node) -> set[str]:
     return {call.callee.name for call in calls if isinstance(call.callee, (NameExpr, MemberExpr))}
 
 
+def _chained_call(loop: nodes.ForStmt) -> Expression | None:
+    """The call in a loop whose whole body is `x = layer(x)`, perhaps with an activation after it."""
+    step = loop.body.body[0]
+    if len(loop.body.body) != 1 or not isinstance(step, nodes.AssignmentStmt) or not isinstance(loop.index, NameExpr):
+        return None
+    call = step.rvalue
+    while isinstance(call, nodes.CallExpr) and isinstance(call.callee, MemberExpr) and call.callee.name in _ACTIVATIONS:
+        call = call.callee.expr
+    if not isinstance(call, nodes.CallExpr) or len(call.args) != 1:
+        return None
+    names = [each.name if isinstance(each, NameExpr) else None for each in (call.callee, call.args[0], step.lvalues[0])]
+    return call if names[0] == loop.index.name and names[1] and names[1] == names[2] else None
+
+
 @dataclass(frozen=True)
 class Binding:
     """One assignment. The target gets `value[part]`, and `value` is None where that cannot be followed."""
@@ -76,6 +91,7 @@ class Source:
         self.called: set[str] = set()
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
+        self.chains: dict[Expression, Expression] = {}  # the call in a loop that chains layers, and the layers
         self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
         self._conditional: list[range] = []
         for top in tree.defs:
@@ -93,6 +109,8 @@ class Source:
             self._bind(statement.lvalue, None)
         elif isinstance(statement, nodes.ForStmt):
             self._bind(statement.index, None)
+            if (call := _chained_call(statement)) is not None:
+                self.chains[call] = statement.expr
         elif isinstance(statement, nodes.WithStmt):
             for each in filter(None, statement.target):
                 self._bind(each, None)
@@ -141,8 +159,9 @@ class Source:
         """The assignment that gives a variable its value, if there is just one."""
         if not isinstance(variable, nodes.Var) or variable.is_argument:
             return None
-        if variable.info:  # an attribute, which any `x.name = ...` may be setting
+        if variable.info:  # an attribute, which any `x.name = ...` may be setting unless it defines another class's
             found = [each for each in self.bindings.get(name, ()) if isinstance(each.target, MemberExpr)]
+            found = [each for each in found if each.target.node in (None, variable)]
         else:
             found = [each for each in self.bindings.get(name, ()) if each.target.node is variable]
         return found[0] if len(found) == 1 and found[0].target.node is variable else None

@@ -139,8 +139,11 @@ class Values:
         if not isinstance(variable, nodes.Var):
             return None
         found = self.site.source.only_binding(variable.name, variable)
+        if found is None or found.value is None:
+            return None
+        is_empty = isinstance(found.value, nodes.ListExpr) and not found.value.items  # so something else will fill it
         changes = variable.name in self.site.source.mutated and is_a(get_proper_type(variable.type), "builtins.list")
-        return None if changes or not found or not found.value else found
+        return None if is_empty or changes else found
 
     def definition(self, expr: Expression | None) -> Expression | None:
         """The expression that a name stands for, or `expr` itself."""

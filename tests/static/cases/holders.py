@@ -6,7 +6,7 @@ from typing import Generic, Literal, NamedTuple, reveal_type
 
 import typedtensor as tt
 from tests.static.cases.prelude import B, D, H, T, V, W
-from typedtensor import DT, Dev, Dim, Div, Shape, Tensor, nn
+from typedtensor import DT, Add, Dev, Dim, Div, Shape, Tensor, nn
 
 
 class Cached(nn.Module[DT, Dev], Generic[B, D, H, DT, Dev]):
@@ -101,3 +101,50 @@ class Annotated(nn.Module[DT, Dev]):
 
 
 reveal_type(Annotated().conv(tt.zeros((2, 1, 8, 8))).shape)  # T: tuple[Dim[2], Dim[4], Dim[4], Dim[4]]
+
+
+class Listed(nn.Module):
+    def __init__(self) -> None:
+        self.layers = [
+            nn.Linear(3, 4),
+            nn.Linear(5, 2),  # E: [shape] layer 1 (Linear): expected shape (..., 5), got (..., 4)
+        ]
+
+    def __call__(self, x: Tensor[Shape[B, Literal[3]]]) -> Tensor[Shape[B, Literal[2]]]:
+        for layer in self.layers:
+            x = layer(x).relu()
+        return x
+
+
+@dataclasses.dataclass
+class Past(Generic[T]):
+    keys: Tensor[Shape[T, Literal[4]]]
+
+
+def extend(
+    pair: tuple[Tensor[Shape[T]], Tensor[Shape[T]]], past: Past[T], each: list[Tensor[Shape[T]]]
+) -> tuple[tuple[Tensor[Shape[Add[T, Literal[1]]]], Tensor[Shape[Add[T, Literal[1]]]]], Past[Add[T, Literal[1]]], list[Tensor[Shape[Add[T, Literal[1]]]]]]:
+    return (pair[0].pad((0, 1)), pair[1].pad((0, 1))), Past(past.keys.pad(((0, 1), (0, 0)))), [one.pad((0, 1)) for one in each]
+
+
+def decode(steps: int) -> None:
+    pair, past, each = (tt.zeros(2), tt.zeros(2)), Past(tt.zeros((2, 4))), [tt.zeros(2)]
+    for _ in range(steps):
+        pair, past, each = extend(pair, past, each)
+
+
+class Placed(nn.Module[DT, Dev]):
+    def __init__(self, device: tt.Device) -> None:
+        self.layer = nn.Linear(3, 3).to(device)
+        self.shift = tt.zeros(3, device=device)
+
+    def __call__(self, x: Tensor[Shape[B, Literal[3]]]) -> Tensor[Shape[B, Literal[3]]]:
+        return self.layer(x) + self.shift
+
+
+def filled_elsewhere() -> None:
+    rows: list[Tensor[Shape[Literal[3]]]] = []
+    print(rows)
+    more = []
+    more += [tt.zeros(3)]
+    tt.stack(rows) + tt.stack(more)
