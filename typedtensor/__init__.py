@@ -2,6 +2,7 @@
 
 from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._checked import checked
 from typedtensor._checkpoints import load, read_tensors, save
 from typedtensor._compile import compile
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
@@ -50,6 +51,7 @@ __all__ = [
     "arange",
     "bfloat16",
     "bool_",
+    "checked",
     "compile",
     "concat",
     "cuda_if_available",

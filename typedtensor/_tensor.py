@@ -36,7 +36,7 @@ from typedtensor._ops import gather as gathering
 from typedtensor._ops import reshape as reshaping
 from typedtensor._ops import softmax as softmaxes
 from typedtensor._ops._record import PLAIN, TRACED, WEIGHT
-from typedtensor._types import NoTape, Tape, Traced, Weight
+from typedtensor._types import NoTape, Omitted, Tape, Traced, Weight
 
 if TYPE_CHECKING:
     from typedtensor._kernels.buffer import Buffer
@@ -282,6 +282,10 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
 
         def __setitem__(self, index, value):
             raise TypeError("tensors are immutable. Make a new one with tt.where, masked_fill or scatter_add.")
+
+        def __class_getitem__(cls, given):
+            given = given if isinstance(given, tuple) else (given,)
+            return super().__class_getitem__(given + (Omitted,) * (4 - len(given)))
 
 
 # What the package's own code passes around, once an op's checks have taken over from the checker's.

@@ -47,6 +47,10 @@ if TYPE_CHECKING:
             """A dtype that is chosen at run time, and so cannot be taken for any one of the eight."""
 
 
+class Omitted:
+    """Stands at run time for what a tensor's annotation leaves out, which means more than Any does."""
+
+
 _Dims = TypeVarTuple("_Dims")
 _A = TypeVar("_A")
 _B = TypeVar("_B")
