@@ -234,6 +234,20 @@ def test_only_the_parameter_itself_changes(device, change):
     assert all((np.asarray(each) == 1).all() for each in views + arrays)
 
 
+@pytest.mark.parametrize("make", [nn.parameter, nn.buffer])
+def test_a_traced_parameter_from_before_a_change_gives_no_gradient_from_its_old_values(make):
+    w = make(tt.tensor([1.0]))
+    old = w.trace()
+    grads = (old * old).sum().backward()
+    w.assign(tt.tensor([3.0]))
+    assert grads[old].tolist() == grads[w].tolist() == [2]
+    for stale in (old, old.trace(), old[:]):
+        with pytest.raises(tt.TapeError, match="has changed"):
+            (stale * stale).sum().backward()
+    assert (w.trace() ** 2).sum().backward()[w].tolist() == [6]
+    assert old.tolist() == [1]
+
+
 def test_assign_takes_a_view_of_the_same_parameter(device):
     w = nn.parameter(tt.arange(4.0, device=device).reshape(2, 2))
     w.assign(w.T)

@@ -35,7 +35,7 @@ Backward = Callable[[Backend, Buffer, Sequence[bool]], Sequence[Buffer | Part | 
 class Versioned(Protocol):
     """Something that can change after a step has read it."""
 
-    version: int
+    version: float
 
 
 _clock = count()
@@ -53,7 +53,7 @@ class Ghost:
         device: Device,
         inputs: Sequence[Ghost | None] = (),
         backward: Backward | None = None,
-        reads: Sequence[tuple[Versioned, int]] = (),
+        reads: Sequence[tuple[Versioned, float]] = (),
     ) -> None:
         self.shape = shape
         self.dtype = dtype

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _shapes, _tensor
@@ -34,15 +36,17 @@ class Cell:
 
     __slots__ = ("_views", "ghost", "owner", "version")
 
-    def __init__(self, owner: AnyTensor, ghost: Ghost | None) -> None:
-        self.owner = weakref.ref(owner)
+    def __init__(self, owner: AnyTensor | None, ghost: Ghost | None) -> None:
+        self.owner: Callable[[], AnyTensor | None] = (lambda: None) if owner is None else weakref.ref(owner)
         self.ghost = ghost  # None for a buffer. A frozen parameter keeps its ghost here
-        self.version = 0
+        self.version: float = 0
         self._views: weakref.WeakValueDictionary[int, AnyTensor] | None = None
 
     def lend(self, view: AnyTensor) -> None:
         if self._views is None:
-            self._views = weakref.WeakValueDictionary()
+            views: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
+            if self._views is None:  # or another thread has been quicker, and its view would be forgotten
+                self._views = views
         self._views[id(view)] = view
         view._cell = self
 
@@ -51,10 +55,20 @@ class Cell:
 
     def prepare_for_write(self) -> None:
         if self._views is not None:
+            owner = self.owner()
+            ghost = self.ghost or (None if owner is None else owner._ghost)
             for view in self.views():
-                view._data, view._cell = view._device._backend.copy(view._data), None
+                view._data = view._device._backend.copy(view._data)
+                view._cell = _outdated() if ghost is not None and view._ghost is ghost else None
             self._views = None
         self.version += 1
+
+
+def _outdated() -> Cell:
+    """The cell of a `w.trace()` from before a write. Its gradient would go to w, yet come from w's old values."""
+    cell = Cell(None, None)
+    cell.version = nan  # which equals no version, so that every step that reads it is refused as stale
+    return cell
 
 
 def is_mutable(x: AnyTensor) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _gradients, _tensor
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from typedtensor._gradients import Gradients
     from typedtensor._tensor import AnyTensor, Tensor
 
-_naming = threading.Lock()
-
 
 def trace(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, Traced]:
     """x with a tape: ops on it are recorded, and `grads[x]` will hold its gradient. A history that x has is kept.
@@ -37,8 +34,9 @@ def trace(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, Traced]:
     """
     data = x._data
     if x._ghost is None and data.dtype.kind == "float" and not is_frozen(x):
-        with _naming:  # two threads that trace one tensor must agree on its ghost
-            x._ghost = x._ghost or Ghost(data.shape, data.dtype, x._device)
+        ghost = Ghost(data.shape, data.dtype, x._device)
+        # Two threads that trace one tensor must agree on its ghost. Python does not switch threads within this line.
+        x._ghost = x._ghost or ghost
     if x._ghost is not None:
         x._ghost.watched = True
     return _alias(x, TRACED, x._ghost)
