@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -50,6 +51,12 @@ class Device:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._ordinal})"
+
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for a device that another thread is opening, since the child could never finish that.
+    _release = Device._opening.release
+    os.register_at_fork(before=Device._opening.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 class Cpu(Device):

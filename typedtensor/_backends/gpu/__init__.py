@@ -5,6 +5,7 @@ layouts into a `Kernel`, which names a source file in kernels/ and declares its 
 build that once, and from then on only launches it.
 """
 
+from typedtensor._backends.gpu import forks
 from typedtensor._backends.gpu.blas import BlasMatmul
 from typedtensor._backends.gpu.elementwise import GpuElementwise
 from typedtensor._backends.gpu.gather import GpuGather
@@ -52,7 +53,7 @@ def open_cuda(ordinal: int) -> GpuBackend:
     except ImportError as error:
         advice = "`pip install 'cupy-cuda13x[ctk]'`, or cupy-cuda12x[ctk] if nvidia-smi shows CUDA 12"
         raise _missing(f"cuda:{ordinal}", "cupy", advice, error) from error
-    return GpuBackend(CudaRuntime(ordinal))
+    return GpuBackend(forks.start("cuda", CudaRuntime, ordinal))
 
 
 def open_opencl(ordinal: int) -> GpuBackend:
@@ -61,7 +62,7 @@ def open_opencl(ordinal: int) -> GpuBackend:
     except ImportError as error:
         advice = "`pip install pyopencl`, or 'pyopencl[pocl]' to get a driver for the CPU as well"
         raise _missing(f"opencl:{ordinal}", "pyopencl", advice, error) from error
-    return GpuBackend(OpenCLRuntime(ordinal))
+    return GpuBackend(forks.start("opencl", OpenCLRuntime, ordinal))
 
 
 def _missing(device: str, package: str, advice: str, error: ImportError) -> DeviceError:

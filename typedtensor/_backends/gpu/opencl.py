@@ -74,7 +74,7 @@ class OpenCLRuntime:
         # The queue is in order, so memory can be handed out again while work on it is still waiting.
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
         # A driver's threads must not still be running kernels when the process takes their memory away.
-        atexit.register(self._queue.finish)
+        atexit.register(self.synchronize)
 
     def allocate(self, size: int) -> Allocation:
         if size > self._largest:
