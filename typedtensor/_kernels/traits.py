@@ -65,6 +65,10 @@ class Elementwise(Family, Protocol):
     def write(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         """Store each result in its output. An output may be an operand too, but may overlap none otherwise."""
 
+    def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        """Build the kernel of such a `write` and run nothing, so that a failure comes before any change."""
+        return
+
     def map(self, formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> Buffer:
         """A formula's one result, in new memory."""
         out = self.backend.memory.empty(shape, dtype)

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from typedtensor import _shapes
 from typedtensor._dtypes import computed_as, int64
 from typedtensor._errors import ShapeError
+from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula, sqrt
 from typedtensor._kernels.records import Pointwise
@@ -89,7 +90,8 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
                 f"{count}. Use a larger batch, drop a short last one, or pin the mode with .eval()."
             )
         y, mean, variance = fused.norm(name, x, weight, bias, axes, self.eps, center=True)
-        self._track(mean, variance, count)
+        with uninterrupted():
+            self._track(mean, variance, count)
         return y
 
     def _track(self, mean: Buffer, variance: Buffer, count: int) -> None:

@@ -16,6 +16,7 @@ from typedtensor._ops.mutable import buffer
 from typedtensor._tape import Ghost
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.optim import _settings
+from typedtensor.optim._update import Write
 
 # Without bounds, a long run of overflows would end at 0 and a run without any at infinity, never to recover.
 _LOWEST, _HIGHEST = 2.0**-14, 2.0**32
@@ -98,9 +99,8 @@ class Scaler:
             found = backend.map(_OR_NOT_FINITE, backend.reshape(total, ()), found, dtype=bool_)
         return found
 
-    def record(self, overflow: Buffer) -> None:
+    def record(self, overflow: Buffer, write: Write) -> None:
         """Note how a step went."""
-        write = self.scale._device._backend.elementwise.write
         write(_COUNT, (self.skipped._data, overflow), (self.skipped._data,))
         if self.dynamic:
             state = (self.scale._data, self.streak._data)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypedDict
 
 from typedtensor import _shapes
@@ -13,7 +14,7 @@ from typedtensor._gradients import Gradients, differentiate
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.replay import Numbers, change, each_call, refuse, watch
+from typedtensor._kernels.replay import Numbers, capture, change, each_call, refuse, watch
 from typedtensor._ops import _checks
 from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
@@ -25,7 +26,10 @@ from typedtensor.optim._rules import Rule
 from typedtensor.optim._schedules import Schedule
 from typedtensor.optim._slot import Slot
 from typedtensor.optim._state import State
-from typedtensor.optim._update import Update
+from typedtensor.optim._update import Update, Write
+
+_WRITE = attrgetter("_device._backend.elementwise.write")
+_PREPARE = attrgetter("_device._backend.elementwise.prepare")
 
 
 class Options(TypedDict, total=False):
@@ -194,32 +198,48 @@ class Optimizer:
         if self._misplaced:
             raise _state_is_away(op)
         slots, grads, found = [], [], gradients._buffers
+        needs_kernels = False
         for slot in self._slots:
             ghost = slot.parameter._ghost  # None while it is frozen
             if ghost in found:
+                grad = found[ghost]
                 slots.append(slot)
-                grads.append(found[ghost])
+                grads.append(grad)
+                needs_kernels = needs_kernels or slot.built_for != (grad.dtype, grad.strides, grad.offset)
         if not slots:
             raise TapeError(_shapes.no_gradients_at_all(op))
 
-        # Whatever needs memory comes first, so that running out of it leaves the model as it was.
+        # Whatever needs memory or a new kernel comes first, so that a failure leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
-        width = 1 if self._may_skip else 1 + self._factor_count
+        count = len(slots) * (1 if self._may_skip else 1 + self._factor_count)
+        if needs_kernels and capture.listener is None:  # a capture builds all of its kernels before it runs one
+            self._write(slots, grads, (0.0,) * count, skip, repairs, _PREPARE)
+            for slot, grad in zip(slots, grads, strict=True):
+                slot.built_for = (grad.dtype, grad.strides, grad.offset)
         watch(self, "_moves")
         with uninterrupted():
-            weights = [writable(slot.parameter) for slot in slots]
-            numbers = each_call(partial(self._advance, slots), (float,) * (width * len(slots)))
-            for place, slot in enumerate(slots):
-                own = numbers[place * width : (place + 1) * width]
-                if skip is None:
-                    slot.write(grads[place], weights[place], own)
-                else:
-                    slot.write(grads[place], weights[place], (*own, *slot.count_on_device(skip), skip))
-            if self._scaler and skip is not None:
-                self._scaler.record(skip)
-            for counter, total in repairs:
-                counter._device._backend.elementwise.write(COPY, (total,), (counter._data,))
+            for slot in slots:
+                writable(slot.parameter)
+            numbers = each_call(partial(self._advance, slots), (float,) * count)
+            self._write(slots, grads, numbers, skip, repairs, _WRITE)
+
+    def _write(
+        self,
+        slots: Sequence[Slot],
+        grads: Sequence[Buffer],
+        numbers: Numbers,
+        skip: Buffer | None,
+        repairs: Sequence[tuple[AnyTensor, Buffer]],
+        writer_of: Callable[[AnyTensor], Write],
+    ) -> None:
+        width = len(numbers) // len(slots)
+        for place, slot in enumerate(slots):
+            slot.write(grads[place], numbers[place * width : (place + 1) * width], skip, writer_of(slot.parameter))
+        if self._scaler and skip is not None:
+            self._scaler.record(skip, writer_of(self._scaler.scale))
+        for counter, total in repairs:
+            writer_of(counter)(COPY, (total,), (counter._data,))
 
     def _count_repairs(self, slots: Sequence[Slot], grads: Sequence[Buffer]) -> list[tuple[AnyTensor, Buffer]]:
         checked = {"repaired_gradients": grads, "repaired_weights": [slot.parameter._data for slot in slots]}

@@ -7,7 +7,7 @@ from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._ops.creation import zeros
 from typedtensor._ops.mutable import buffer
 from typedtensor._tensor import AnyTensor
-from typedtensor.optim._update import Update, count_formula, update_formula
+from typedtensor.optim._update import Update, Write, count_formula, update_formula
 
 
 class Slot:
@@ -23,21 +23,25 @@ class Slot:
         self.state: list[AnyTensor] = [
             buffer(parameter.detach().astype(dtype) if name == "master" else zero) for name in update.state
         ]
+        self.built_for: object = None  # the layout of the last gradient, whose kernel exists
         # Only the device knows whether a step was skipped, so then it does the counting.
         self.steps = 0
         self.device_steps: AnyTensor | None = buffer(zeros((), dtype=int64, device=device)) if update.may_skip else None
 
-    def write(self, grad: Buffer, weight: Buffer, numbers: Sequence[Operand]) -> None:
-        outputs = [weight]
+    def write(self, grad: Buffer, numbers: Sequence[Operand], skip: Buffer | None, write: Write) -> None:
+        """Update the parameter and its state. `numbers` are the learning rate and the factors that the host knows."""
+        outputs = [self.parameter._data]
         for x in self.state:
             outputs.append(x._data)
-        self.parameter._device._backend.elementwise.write(self.formula, (grad, *outputs, *numbers), outputs)
+        if skip is not None:
+            numbers = (*numbers, *self._count_on_device(skip, write), skip)
+        write(self.formula, (grad, *outputs, *numbers), outputs)
 
-    def count_on_device(self, skip: Buffer) -> list[Buffer]:
+    def _count_on_device(self, skip: Buffer, write: Write) -> list[Buffer]:
         """Count a step unless it is skipped, and give the rule's factors for it."""
         assert self.device_steps is not None
         backend, dtype = self.parameter._device._backend, computed_as(self.parameter.dtype)
         formula, steps = count_formula(self.update.rule, dtype), self.device_steps._data
         factors = [backend.memory.empty((), dtype) for _ in formula.results[1:]]
-        backend.elementwise.write(formula, (steps, skip), (steps, *factors))
+        write(formula, (steps, skip), (steps, *factors))
         return factors

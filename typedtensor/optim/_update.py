@@ -1,11 +1,16 @@
 """One parameter's whole update as one formula, so that it is one kernel on every device."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from typedtensor._dtypes import DType, computed_as, float32
+from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import POSITION, Expr, Formula, cast, equal, isfinite, maximum, minimum, where
 from typedtensor.optim._rules import Rule
+
+# A back end's `elementwise.write`, or its `prepare`.
+Write = Callable[[Formula, Sequence[Operand], Sequence[Buffer]], None]
 
 _SMALLEST_NORMAL = 2.0**-126
 # Not Adam's squares: they take a hundred times as many steps to get that small, and each flush costs time.

@@ -134,6 +134,10 @@ class CpuElementwise(CpuFamily, Elementwise):
             slots = (*operands, *outputs)
             self.backend.launch(runtime().map, _plan(formula, _layouts(slots)), slots)
 
+    def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        if 0 not in outputs[0].shape:
+            _plan(formula, _layouts((*operands, *outputs)))
+
     def map(self, formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> Buffer:
         out = self.backend.memory.empty(shape, dtype)
         if 0 not in shape:

@@ -24,6 +24,11 @@ class GpuElementwise(GpuFamily, Elementwise):
             buffers += outputs
             self.run(_plan, buffers, (formula, pattern), numbers)
 
+    def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        if 0 not in outputs[0].shape:
+            buffers, _, pattern = split(operands)
+            self.gpu.queue.command(_plan, [*buffers, *outputs], (formula, pattern))
+
 
 def _vector_width(buffers: Sequence[Buffer], walk: Walk) -> int:
     """How many neighbours one aligned access can reach in every buffer, or 1."""
