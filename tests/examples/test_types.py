@@ -4,7 +4,7 @@ import re
 
 from tests.static.harness import ROOT, run_mypy
 
-# The text to change, what it becomes, and the one error that its line must then get.
+# The text to change, what it becomes, and the error that its line must then get.
 CHANGES = [
     ("zeros((784, 10))", "zeros((783, 10))", "expected shape (784, 10), got (783, 10)"),
     ("zeros((10,))", "zeros((9,))", "expected shape (10,), got (9,)"),
@@ -18,6 +18,8 @@ CHANGES = [
     ("batches(train_images, train_labels", "batches(train_images, test_labels", "TrainSize and TestSize differ"),
     ("test_images), test_labels).item", "test_images), train_labels).item", "(TestSize,), not (TrainSize,)"),
 ]
+# mypy reads a convolution's result from its arguments, so the layer after it is reported too.
+ALSO = {"Conv2d(1, 8, 5)": ["has 8 channels"], "Conv2d(16, 64, 5)": ["the dims 512 and 1024 differ"]}
 
 
 def test_a_changed_size_fails_at_its_line_with_both_sizes(examples, tmp_path):
@@ -29,11 +31,12 @@ def test_a_changed_size_fails_at_its_line_with_both_sizes(examples, tmp_path):
         path.write_text(source.replace(old, new) + "# mypy: disable-error-code=import-not-found\n")
     # With the options of `make lint`, its cache saves reading NumPy again.
     reports = run_mypy(paths, ROOT / ".mypy_cache", "--follow-imports=normal")
-    for path, (old, _, words) in zip(paths, CHANGES, strict=True):
+    for path, (old, new, words) in zip(paths, CHANGES, strict=True):
         line = source[: source.index(old)].count("\n") + 1
-        [(found_line, _, message, code)] = reports[path.name]
-        assert (found_line, code) == (line, "shape"), message
-        assert words in message
+        assert reports[path.name][0][0] == line
+        for (_, _, message, code), expected in zip(reports[path.name], [words, *ALSO.get(new, [])], strict=True):
+            assert code == "shape"
+            assert expected in message
 
 
 def test_no_example_steps_around_the_checker(examples):
