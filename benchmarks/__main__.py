@@ -4,6 +4,7 @@ import argparse
 import importlib.metadata
 import importlib.util
 import json
+import os
 import platform
 import sys
 import tempfile
@@ -102,6 +103,7 @@ def write(results: Results, folder: Path) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # installed packages have their bytecode, and a clone should too
     arguments.output.mkdir(parents=True, exist_ok=True)
     results = Results(describe_machine(arguments.device, arguments.packages))
     with tempfile.TemporaryDirectory(prefix="benchmarks-") as empty:
