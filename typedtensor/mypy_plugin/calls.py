@@ -86,11 +86,12 @@ def _alternatives(typ: Type) -> list[Type]:
     return list(dict.fromkeys(found))
 
 
-def _blurred(typ: Type) -> Type:
+def _blurred(typ: Type, kept: set[object]) -> Type:
     tensor = read_tensor(typ)
     if tensor is None:
         return typ
-    return replace(tensor, shape=tuple(UNKNOWN if isinstance(size, Poly) else size for size in tensor.shape)).write()
+    shape = tuple(UNKNOWN if isinstance(size, Poly) and size not in kept else size for size in tensor.shape)
+    return replace(tensor, shape=shape).write()
 
 
 def _join(results: Sequence[Type], inputs: Sequence[Sequence[Type]]) -> Type:
@@ -108,8 +109,8 @@ def check(call: Call, run: Callable[[Call], Type], callee_varies: bool = False) 
     """Run a check on the call and report what it finds.
 
     Branches and loops make unions, and nothing says which members go together. So a member is blamed only if it fails
-    beside every member of the other arguments, whatever its symbols are: the two branches of a residual block differ
-    just when its sizes do.
+    beside every member of the other arguments, whatever the sizes that a branch may depend on: the two branches of a
+    residual block differ just when its channels do.
     """
 
     def attempt(types: Sequence[Type]) -> tuple[Type, Call]:
@@ -131,11 +132,13 @@ def check(call: Call, run: Callable[[Call], Type], callee_varies: bool = False) 
     outcomes = {types: attempt(types) for types in combinations}
     passed = [types for types, (_, trial) in outcomes.items() if not trial.has_failed]
     problems = outcomes[combinations[0]][1].problems if all(each.problems for _, each in outcomes.values()) else []
-    for index, choices in enumerate(options if passed else ()):
+    for index, choices in enumerate(options if passed and not call.site.compares_shapes else ()):
         for choice in choices:
             having = [types for types in combinations if types[index] == choice]
             if not problems and set(having).isdisjoint(passed):
-                retries = [attempt(list(map(_blurred, types)))[1] for types in having]
+                retries = [
+                    attempt([_blurred(each, call.site.independent_dims) for each in types])[1] for types in having
+                ]
                 if all(
                     any(problem.code is not TAPE for problem in each.problems) and each.has_failed for each in retries
                 ):

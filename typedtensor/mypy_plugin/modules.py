@@ -5,6 +5,7 @@ from typing import Any
 
 from mypy import nodes
 from mypy.checkmember import analyze_member_access
+from mypy.errorcodes import OPERATOR
 from mypy.maptype import map_instance_to_supertype
 from mypy.typeops import make_simplified_union
 from mypy.types import (
@@ -241,6 +242,9 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     definer = module.type.get_containing_type_info("__call__")
     x = operations.tensor_in(call.arguments[0]) if call.arguments else None
     if definer and definer.fullname == MODULE:  # some layer or other, from a list of several kinds
+        if module.type.has_readable_member("forward"):
+            advice = "but a call runs __call__. Rename forward to __call__."
+            call.complain(OPERATOR, f"{module.type.name} defines forward, {advice}")
         given = read_tensor(call.arguments[0].type) if call.arguments else None
         return functions.finished(call, [given], unknown_tensor().write()) if given else anything()
     if x and definer and definer.fullname in (SEQUENTIAL, RESIDUAL):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from mypy.nodes import FloatExpr
 from mypy.types import Instance, NoneType, TupleType, Type, get_proper_type
 
 from typedtensor import _shapes
@@ -158,6 +159,8 @@ class Operation:
             shape = self.tensors[0][1].shape if keeps else self.op.otherwise or UNKNOWN_SHAPE
         dtype = self._dtype()
         result = TensorType(UNKNOWN_SHAPE, dtype, self._device(), self._tape(dtype))
+        if self.name == "item" and kind_of(dtype) in ("int", "bool"):
+            return instance(f"builtins.{kind_of(dtype)}")
         if self.name in NO_TENSOR_RESULT:
             return self.call.signature.ret_type
         shapes = shape if isinstance(shape, list) else [shape]
@@ -260,7 +263,7 @@ class Operation:
         require(self.call, dtype, op.takes)
         scalars = [each for each in call.arguments if each.name in op.scalars and not read_tensor(each.type)]
         numbers = {operands.number_dtype(each.type) for each in scalars if not isinstance(each.type, NoneType)}
-        if "float32" in numbers and kind_of(dtype) in ("int", "bool") and self.name != "full_like":
+        if "float32" in numbers and kind_of(dtype) in ("int", "bool") and not self._fills_whole():
             call.complain(DTYPE, _shapes.scalar_mismatch(call.label, name_of(dtype)))
         if any(problem.code is DTYPE for problem in call.problems):
             return anything() if op.gives != "bool_" else dtype_named("bool_")
@@ -274,6 +277,11 @@ class Operation:
             name = operands.widest(numbers)
             return dtype if dtypes or name is None else dtype_named(name)
         return dtype_named(op.gives) if op.gives else dtype
+
+    def _fills_whole(self) -> bool:
+        """`full_like` takes 1.0 for an integer, so only a literal fraction is sure to be refused."""
+        value = self.call.argument("value") if self.name == "full_like" else None
+        return value is not None and not (isinstance(value.expr, FloatExpr) and not value.expr.value.is_integer())
 
     def _device(self) -> Type:
         if (asked := self.call.argument("device")) is not None:

@@ -7,11 +7,13 @@ from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.maptype import map_instance_to_supertype
-from mypy.types import Instance, PartialType, Type, get_proper_type
+from mypy.server.subexpr import get_subexpressions
+from mypy.types import CallableType, Instance, PartialType, Type, TypeVarType, get_proper_type
 from mypy.typevars import fill_typevars
 
 from typedtensor.mypy_plugin import names
-from typedtensor.mypy_plugin.names import DTYPES, MODULE, class_named, in_library, is_a, transform
+from typedtensor.mypy_plugin.encoding import read_dim
+from typedtensor.mypy_plugin.names import DIM, DTYPES, MODULE, class_named, in_library, is_a, members, parts, transform
 from typedtensor.mypy_plugin.source import Source, called_names, path_of
 
 SHAPE = ErrorCode("shape", "Check that the shapes of tensors fit", "typedtensor")
@@ -129,6 +131,24 @@ class Site:
     def is_forward(self) -> bool:
         """Whether this is a module's forward pass, whose caller will sooner or later bring a tape."""
         return self.placement is not None and self._serves(_FORWARDS)
+
+    @cached_property
+    def independent_dims(self) -> set[object]:
+        """The function's own dims that every caller chooses freely, unlike a module's or an optional argument's."""
+        signature = self.function.type if self.function else None
+        if not isinstance(signature, CallableType):
+            return set()
+        required = [each for each in signature.arg_types if len(members(each)) == 1]
+        found = [part for each in required for part in parts(each) if isinstance(part, TypeVarType)]
+        return {read_dim(each) for each in found if each.id.raw_id < 0}
+
+    @cached_property
+    def compares_shapes(self) -> bool:
+        """Whether the code here tests shapes, so that a branch may be taken just when they fit."""
+        scope = self.function or self.checker.tree
+        tests = [each for each in get_subexpressions(scope) if isinstance(each, nodes.ComparisonExpr)]
+        sides = [side for test in tests if self.source.is_conditional(test.line) for side in test.operands]
+        return any(is_a(self.type_of(side), DIM) or {"shape", "ndim"} & set(path_of(side)) for side in sides)
 
     @property
     def is_restated(self) -> bool:

@@ -141,3 +141,36 @@ square = tt.custom.Unary(lambda x: x * x, lambda x, y: 2 * x)
 product = tt.custom.Binary(lambda a, b: a * b, lambda a, b, y: b, lambda a, b, y: a)
 reveal_type(product(square(tt.zeros((2, 1))), tt.zeros(3).trace()))  # T: Tensor[tuple[2, 3], float32, Cpu, Traced]
 product(tt.zeros(2), tt.zeros(3))  # E: [shape] Binary: (2,) and (3,) do not broadcast
+
+
+def eat(token: Tensor[Shape[B], tt.int64], state: Tensor[Shape[B, Literal[8]]]) -> None:
+    print("abc"[token[0].item()], (state > 0).any().item() is True)
+
+
+def decodes(target: Tensor[Shape[B, T], tt.int64], state: Tensor[Shape[B, Literal[8]]]) -> None:
+    token = target[:, 0]
+    for t in range(1, target.shape[1]):
+        eat(token, state)  # E: [shape] eat, argument "state": expected shape (T, 8), got (B, 8)
+        token = target[t]
+
+
+def crosses(x: Tensor[Shape[B, T]], memory: Tensor[Shape[B, S]] | None, mask: Tensor[Shape[B, S], tt.bool_] | None) -> None:
+    source = x if memory is None else memory
+    if mask is not None:
+        source.masked_fill(mask, 0.0)
+
+
+def resizes(x: Tensor[Shape[B, T]], skip: Tensor[Shape[B, S]]) -> Tensor[Shape[B, S]]:
+    if x.shape != skip.shape:
+        x = x.mean(1, keepdims=True).broadcast_to(skip.shape)
+    return x + skip
+
+
+class Ported(nn.Module):
+    def forward(self, x: Row[B]) -> Row[B]:
+        return x
+
+
+Ported()(tt.zeros((2, 4)))  # E: [operator] Ported defines forward, but a call runs __call__
+tt.full_like(tt.arange(3), 1.0)
+tt.full_like(tt.arange(3), 0.5)  # E: [dtype] full_like: a Python float cannot meet a tensor of int64
