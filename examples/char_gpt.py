@@ -18,7 +18,9 @@ BATCH: Final = 16
 CONTEXT: Final = 64
 
 
-def loss_on(model: Gpt[Alphabet, Literal[96], Literal[4]], text: Tensor[Shape[N], tt.int64]) -> Tensor[Shape[()]]:
+def loss_on(
+    model: Gpt[Alphabet, Literal[96], Literal[4], tt.float32, tt.Device], text: Tensor[Shape[N], tt.int64]
+) -> Tensor[Shape[()]]:
     """The loss on a batch of passages from random places. There is a tape exactly if `text` is traced."""
     starts = tt.randint(0, len(text) - CONTEXT, (BATCH, 1), device=text.device)
     places = starts + tt.arange(CONTEXT, device=text.device)

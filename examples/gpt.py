@@ -62,7 +62,7 @@ class Gpt(nn.Module[DT, Dev], Generic[V, D, H, DT, Dev]):
         features, _ = self.read(tokens, self.empty_cache(tokens.shape[0]))
         return features @ self.tokens.weight.T
 
-    def empty_cache(self, batch: Dim[B]) -> list[Tensor[Shape[B, Literal[0], Mul[Two, D]], DT, Dev, tt.NoTape]]:
+    def empty_cache(self, batch: Dim[B]) -> list[Tensor[Shape[B, Literal[0], Mul[Two, D]]]]:
         like = self.tokens.weight
         return [tt.zeros((batch, 0, 2 * self.width), dtype=like.dtype, device=like.device) for _ in self.blocks]
 
@@ -83,7 +83,7 @@ class Gpt(nn.Module[DT, Dev], Generic[V, D, H, DT, Dev]):
         table, text = self.tokens.weight, list(prompt)
         unread = text[-self.context :]
         while True:
-            cache: Sequence[Tensor[Shape[Literal[1], int, Mul[Two, D]], DT, Dev, tt.NoTape]] = self.empty_cache(1)
+            cache = self.empty_cache(1)
             while cache[0].shape[1] + len(unread) <= self.context:
                 tokens = tt.tensor([unread], device=table.device).expect_shape(1, len(unread))
                 features, cache = self.read(tokens, cache)
