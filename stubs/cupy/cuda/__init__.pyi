@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any, Never
 
 from cupy.cuda import runtime as runtime
+from cupy_backends.cuda.api import driver as driver
 from cupy_backends.cuda.libs import cublas as cublas
 from cupy_backends.cuda.libs import nvrtc as nvrtc
 from numpy.typing import NDArray
@@ -17,6 +18,11 @@ class MemoryPointer:
     def __add__(self, offset: int, /) -> MemoryPointer: ...
 
 def alloc(size: int) -> MemoryPointer: ...
+
+@disjoint_base
+class MemoryPool:
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
+    def free_all_blocks(self, stream: Stream | None = None) -> None: ...
 
 class Stream:
     ptr: int

@@ -1,5 +1,7 @@
 """The CUDA runtime's own logic, on the stand-in for CuPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from tests.backends.gpu.shim import CudaShim, cuda_module, stand_in
 from typedtensor._backends.gpu import GpuBackend
 from typedtensor._dtypes import bfloat16, float16, float32, float64
 from typedtensor._errors import DeviceError
+from typedtensor._kernels.formulas import MULTIPLY
 
 pytestmark = pytest.mark.usefixtures("shim_state")
 cublas = stand_in.cublas
@@ -18,8 +21,16 @@ def open_shim(ordinal=0):
 
 
 def test_a_second_device_is_used_without_becoming_current():
+    open_shim(0)
     check(open_shim(1), "linear")  # the stand-in refuses memory, kernels and handles of another device
     assert stand_in.runtime.getDevice() == 0
+
+
+def test_work_on_a_second_device_alone_starts_no_context_on_the_first(shim_state):
+    shim_state.contexts = frozenset()
+    with ThreadPoolExecutor(1) as new_thread:
+        new_thread.submit(lambda: check(open_shim(1), "linear")).result()
+    assert shim_state.contexts == {1}
 
 
 def test_an_ordinal_that_is_not_there():
@@ -72,6 +83,21 @@ def test_a_full_pool_is_a_memory_error_until_something_is_freed(shim_state):
         backend.memory.empty(held.shape, float32)
     del held
     assert backend.memory.empty((15 << 20,), float32).size == 15 << 20
+
+
+@pytest.mark.parametrize("purpose", ["the kernel tt_elementwise", "the workspace of a matrix product"])
+def test_what_the_pool_holds_is_given_to_the_driver_and_to_cublas(shim_state, purpose):
+    backend = open_shim(1)
+    x = Maker(backend).of([[2.0]])
+
+    def square():
+        return backend.map(MULTIPLY.value, x, x) if "kernel" in purpose else backend.matmul.forward(x, x)
+
+    shim_state.spare_memory = "nobody"
+    with pytest.raises(MemoryError, match=f"cuda:1 is out of memory: there is no room for {purpose}"):
+        square()
+    shim_state.spare_memory = "pool"
+    assert values_of(backend, square()).item() == 4
 
 
 @pytest.mark.parametrize("flip_a", [False, True])

@@ -1,11 +1,16 @@
 """What the real CuPy and NVRTC can check without a GPU."""
 
+import ctypes
 import inspect
+import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from tests.backends.gpu import cases
@@ -14,6 +19,7 @@ from tests.backends.gpu.shim import stand_in
 from tests.backends.gpu.targets import FAULTS, runtime_of
 from typedtensor._backends.gpu import GpuBackend, kernel
 from typedtensor._devices import Cpu, Cuda, cuda_if_available
+from typedtensor._dtypes import float32
 from typedtensor._errors import DeviceError
 
 pytestmark = pytest.mark.slow
@@ -75,32 +81,46 @@ def _parameters(function):
     return [parameter.split()[-1] for parameter in declared.split(",") if parameter]
 
 
-def _has_cublas():
+@pytest.fixture(scope="session")
+def library_path(tmp_path_factory):
+    """LD_LIBRARY_PATH with which CuPy's bindings to cuBLAS can be imported, as they now can in this process too.
+
+    cuBLAS is half a gigabyte. Where it is missing, the loader gets a library with nothing but the functions' names.
+    """
+    need("nvrtc")
     import cupy
 
-    try:
-        return bool(cupy.cuda.cublas)
-    except ImportError:
-        return False
+    usual = os.environ.get("LD_LIBRARY_PATH", "")
+    with suppress(ImportError):
+        if cupy.cuda.cublas:
+            return usual
+    need("cuda-shim")
+    folder = tmp_path_factory.mktemp("cublas")
+    binding = next(Path(cupy.cuda.nvrtc.__file__).parent.glob("cublas.*.so")).read_bytes().decode("latin-1")
+    version = re.search(r"libcublas\.so\.(\d+)", binding)[1]
+    source = "".join(f"void {name}(void) {{}}" for name in set(re.findall(r"(?<=\0)cublas[A-Z]\w+(?=\0)", binding)))
+    for name in (f"libcublasLt.so.{version}", f"libcublas.so.{version}"):
+        command = ["g++", "-shared", "-xc", "-", f"-Wl,-soname,{name},--default-symver", "-o", folder / name]
+        subprocess.run(command, input=source, text=True, check=True)
+        ctypes.CDLL(folder / name)
+    return os.pathsep.join(filter(None, [str(folder), usual]))
 
 
-def test_the_stubs_match_cupy():
-    need("nvrtc")
+def test_the_stubs_match_cupy(library_path):
     pytest.importorskip("mypy")
-    modules = ["cupy", "cupy_backends.cuda.libs.nvrtc"] + ["cupy_backends.cuda.libs.cublas"] * _has_cublas()
+    modules = ["cupy", *(f"cupy_backends.cuda.{name}" for name in ("api.driver", "libs.nvrtc", "libs.cublas"))]
     code = "import os, sys, mypy.stubtest as s; os.environ['MYPYPATH'] = 'stubs'; sys.exit(s.main())"
     command = [sys.executable, "-c", code, "--ignore-missing-stub", "--ignore-positional-only", *modules]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    environment = os.environ | {"LD_LIBRARY_PATH": library_path}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("module", ["runtime", "nvrtc", "cublas"])
+@pytest.mark.parametrize("module", ["driver", "runtime", "nvrtc", "cublas"])
+@pytest.mark.usefixtures("library_path")
 def test_the_stand_in_matches_cupy(module):
-    need("nvrtc")
     import cupy
 
-    if module == "cublas" and not _has_cublas():
-        pytest.skip("no cuBLAS: `pip install nvidia-cublas`, which is half a gigabyte")
     real = getattr(cupy.cuda, module)
     for name, ours in inspect.getmembers(getattr(stand_in, module)):
         if name.startswith("_"):
@@ -112,6 +132,36 @@ def test_the_stand_in_matches_cupy(module):
             assert ours.__bases__ == theirs.__bases__, name
         else:
             assert list(inspect.signature(ours).parameters) == _parameters(theirs), name
+
+
+@pytest.mark.usefixtures("library_path")
+def test_cublas_has_the_status_that_is_taken_for_a_lack_of_memory():
+    import cupy
+
+    from typedtensor._backends.gpu import cuda
+
+    assert "ALLOC_FAILED" in str(cupy.cuda.cublas.CUBLASError(cuda._CUBLAS_OUT_OF_MEMORY))
+    assert [cuda._lacks_memory(cupy.cuda.cublas.CUBLASError(status)) for status in (3, 7)] == [True, False]
+
+
+def test_cupy_takes_the_arguments_of_a_launch(monkeypatch):
+    """CuPy packs them before it looks for a driver, so the kind of error tells whether it took them."""
+    need("nvrtc")
+    if not why_missing("cuda"):
+        pytest.skip("this machine has a GPU, on which the launch would go ahead")
+    import cupy
+
+    launches, runtime = [], runtime_of("cuda-shim")
+    monkeypatch.setattr(stand_in.Function, "__call__", lambda self, *launch: launches.append(launch))
+    GpuBackend(runtime).full((3,), 1, float32)
+    [(grid, block, (_, struct))] = launches
+
+    pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, 12, None, 0), 0)
+    function, stream = cupy.cuda.Function.__new__(cupy.cuda.Function), SimpleNamespace(ptr=0)
+    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+        function(grid, block, (pointer, struct), stream=stream)
+    with pytest.raises(TypeError):
+        function(grid, block, (pointer, struct.view(np.uint8)), stream=stream)
 
 
 def test_cupy_without_a_driver_falls_back_to_the_cpu():

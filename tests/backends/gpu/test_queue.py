@@ -3,6 +3,7 @@
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -46,6 +47,46 @@ def test_the_device_works_after_running_out_of_memory(backend):
     assert values_of(backend, backend.full((2,), 3, float32)).tolist() == [3, 3]
 
 
+@pytest.mark.parametrize("step", ["allocation", "copy", "launch"])
+def test_opencl_gives_up_its_pool_when_the_driver_finds_no_memory(monkeypatch, step):
+    """PoCL has the host's memory, so the refusal of a GPU's driver is played here."""
+    need("opencl")
+    import pyopencl as cl
+
+    runtime = runtime_of("opencl")
+    backend, refusal = GpuBackend(runtime), SimpleNamespace(always=False, count=0)
+
+    def refusing(function):
+        def call(*arguments, **options):
+            if refusal.always or runtime._pool.held_blocks:
+                refusal.count += 1
+                raise cl.MemoryError("MEM_OBJECT_ALLOCATION_FAILURE")
+            return function(*arguments, **options)
+
+        return call
+
+    def refusing_kernel(*arguments, make=cl.Kernel):
+        kernel = make(*arguments)
+        launch = refusing(kernel)
+        launch.num_args, launch.set_scalar_arg_dtypes = kernel.num_args, kernel.set_scalar_arg_dtypes
+        return launch
+
+    if step == "allocation":
+        runtime._largest = 20  # which makes the result too large for the pool
+        runtime._allocator = refusing(runtime._allocator)
+    elif step == "copy":
+        monkeypatch.setattr(cl, "enqueue_copy", refusing(cl.enqueue_copy))
+    else:
+        monkeypatch.setattr(cl, "Kernel", refusing_kernel)
+
+    runtime._pool.allocate(1 << 16)  # and dropped, so that the pool holds it
+    assert values_of(backend, backend.full((4,), 3, float32)).tolist() == [3] * 4
+    assert refusal.count == 1
+    refusal.always = True
+    with pytest.raises(MemoryError, match="opencl:0 is out of memory"):
+        values_of(backend, backend.full((4,), 3, float32))
+
+
 def test_new_small_shapes_and_layouts_build_no_kernel(backend, monkeypatch):
     make = Maker(backend)
     backend.map(ADD.value, make.normal(2), make.normal(2))
@@ -62,7 +103,7 @@ def test_a_plan_keeps_no_memory_alive(shim_state):
     try:
         x = Maker(backend).normal(3, 3)
         y = backend.matmul.forward(backend.map(ADD.value, x, x), x)
-        references = [weakref.ref(x.memory), weakref.ref(y.memory)]
+        references = [weakref.ref(x.memory.mem), weakref.ref(y.memory.mem)]
         del x, y
         assert [reference() for reference in references] == [None, None]
     finally:

@@ -12,7 +12,7 @@ from typing import ParamSpec, TypeVar
 
 import cupy
 import numpy as np
-from cupy.cuda import nvrtc, runtime
+from cupy.cuda import driver, nvrtc, runtime
 
 from typedtensor._backends.gpu.cache import cached
 from typedtensor._backends.gpu.kernel import source_file
@@ -28,6 +28,8 @@ R = TypeVar("R")
 _GET_LIBRARIES = "`pip install 'cupy-cuda13x[ctk]'` brings it, or cupy-cuda12x[ctk] for a CUDA 12 driver"
 _OLDEST = 60  # the first compute capability with an atomic sum of doubles
 _NO_DEVICE = 100  # cudaErrorNoDevice
+_DRIVER_OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
+_CUBLAS_OUT_OF_MEMORY = 3  # CUBLAS_STATUS_ALLOC_FAILED
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16  # a cublasMath_t that CuPy does not name
 
 
@@ -70,7 +72,11 @@ def _run_nvrtc(name: str, source: str, options: list[str], native: bool) -> byte
 
 
 def on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
-    """CUDA acts on the calling thread's current device, which other libraries rely on too, so it is put back."""
+    """CUDA acts on the calling thread's current device, which other libraries rely on too, so it is put back.
+
+    A thread that has not used CUDA yet is left on `ordinal`. Choosing a device starts a context there, of hundreds of
+    megabytes, and so every process of a job would otherwise start one on device 0.
+    """
     if runtime.getDeviceCount() == 1:
         return function
 
@@ -78,13 +84,47 @@ def on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
         current = runtime.getDevice()
         if current == ordinal:
             return function(*args, **kwargs)
+        had_context = driver.ctxGetCurrent() != 0
         runtime.setDevice(ordinal)
         try:
             return function(*args, **kwargs)
         finally:
-            runtime.setDevice(current)
+            if had_context:
+                runtime.setDevice(current)
 
     return call
+
+
+def _lacks_memory(error: RuntimeError) -> bool:
+    if isinstance(error, driver.CUDADriverError):
+        return error.status == _DRIVER_OUT_OF_MEMORY
+    return isinstance(error, cupy.cuda.cublas.CUBLASError) and error.status == _CUBLAS_OUT_OF_MEMORY
+
+
+def _making_room(purpose: str, function: Callable[P, R]) -> Callable[P, R]:
+    """The driver and cuBLAS allocate outside CuPy's pool, which may be sitting on all the memory that is free."""
+
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError as error:
+            if not _lacks_memory(error):
+                raise
+        cupy.get_default_memory_pool().free_all_blocks()
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError as error:
+            if not _lacks_memory(error):
+                raise
+            raise MemoryError(f"cuda:{runtime.getDevice()} is out of memory: there is no room for {purpose}") from error
+
+    return call
+
+
+def _load(name: str, code: bytes) -> cupy.cuda.Function:
+    module = cupy.cuda.Module()
+    module.load(code)
+    return module.get_function(name)  # which keeps the module alive
 
 
 class Cublas:
@@ -131,7 +171,7 @@ class Cublas:
                     gemm.batch, fast if self.allow_tf32 else exact, cublas.CUBLAS_GEMM_DEFAULT,
                 )  # fmt: skip
 
-        return on_device(self._ordinal, multiply)
+        return on_device(self._ordinal, _making_room("the workspace of a matrix product", multiply))
 
 
 def _copy(destination: int, source: int, size: int, direction: int) -> None:
@@ -190,9 +230,8 @@ class CudaRuntime:
         self._wait()
 
     def build(self, name: str, source: str, threads: int) -> Start:
-        module = cupy.cuda.Module()
-        on_device(self._ordinal, module.load)(compile_kernel(name, source, self._capability))
-        function = on_device(self._ordinal, module.get_function)(name)
+        load = on_device(self._ordinal, _making_room(f"the kernel {name}", _load))
+        function = load(name, compile_kernel(name, source, self._capability))
         block = (threads, 1, 1)
 
         def start(blocks: int, memories: Sequence[Allocation], arguments: bytes) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyopencl as cl
@@ -72,7 +72,8 @@ class OpenCLRuntime:
         except cl.Error as error:
             raise DeviceError(f"the driver of {self.name} ({self.description}) does not start: {error}") from error
         # The queue is in order, so memory can be handed out again while work on it is still waiting.
-        self._pool = MemoryPool(ImmediateAllocator(self._queue))
+        self._allocator = ImmediateAllocator(self._queue)
+        self._pool = MemoryPool(self._allocator)
         # A driver's threads must not still be running kernels when the process takes their memory away.
         atexit.register(self.synchronize)
 
@@ -80,17 +81,38 @@ class OpenCLRuntime:
         if size > self._largest:
             raise MemoryError(f"The most that its driver gives in one piece is {self._largest:,} bytes.")
         try:
-            if size > self._largest // 2:  # the pool rounds a size up, which could pass the limit
-                return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-            return self._pool.allocate(size)
+            if size <= self._largest // 2:
+                return self._pool.allocate(size)  # which gives up its spare memory before it fails
+            # The pool rounds a size up, which could pass the limit.
+            try:
+                return self._allocator(size)
+            except cl.Error:
+                self._make_room()
+                return self._allocator(size)
         except cl.Error as error:
-            raise MemoryError(f"Tensors already hold {self._pool.active_bytes:,} bytes ({error}).") from error
+            raise MemoryError(f"Tensors already hold at least {self._pool.active_bytes:,} bytes ({error}).") from error
+
+    def _make_room(self) -> None:
+        self._pool.free_held()
+        self._queue.finish()  # a driver keeps memory until the work that uses it is done
+
+    def _enqueue(self, command: Callable[[], object]) -> None:
+        """A driver may put off an allocation until a command uses the memory, and then refuses that command."""
+        try:
+            command()
+        except cl.MemoryError:
+            self._make_room()
+            try:
+                command()
+            except cl.MemoryError as error:
+                held = f"tensors hold at least {self._pool.active_bytes:,} bytes"
+                raise MemoryError(f"{self.name} is out of memory: {held} ({error})") from error
 
     def write(self, memory: Allocation, array: HostArray) -> None:
-        cl.enqueue_copy(self._queue, memory, array.reshape(-1).view(np.uint8))
+        self._enqueue(lambda: cl.enqueue_copy(self._queue, memory, array.reshape(-1).view(np.uint8)))
 
     def read(self, memory: Allocation, start: int, array: HostArray) -> None:
-        cl.enqueue_copy(self._queue, array, memory, src_offset=start)
+        self._enqueue(lambda: cl.enqueue_copy(self._queue, array, memory, src_offset=start))
 
     def synchronize(self) -> None:
         self._queue.finish()
@@ -104,7 +126,7 @@ class OpenCLRuntime:
 
         def start(blocks: int, memories: Sequence[Allocation], arguments: bytes) -> None:
             with in_use:
-                kernel(queue, (blocks * threads,), block, *memories, arguments)
+                self._enqueue(lambda: kernel(queue, (blocks * threads,), block, *memories, arguments))
 
         return start
 

@@ -5,6 +5,10 @@ CUBLAS_GEMM_DEFAULT: int
 CUBLAS_OP_N: int
 CUBLAS_OP_T: int
 
+class CUBLASError(RuntimeError):
+    status: int
+    def __init__(self, status: int) -> None: ...
+
 def create() -> int: ...
 def gemmStridedBatchedEx(
     handle: int,

@@ -24,12 +24,31 @@ _live = weakref.WeakValueDictionary()
 
 # What tests may change or look at.
 state = SimpleNamespace(devices=2, capability=(9, 0), total=1 << 32, backwards=False, last_gemm=None, copies=0)
+state.contexts = frozenset()  # the devices that have one
+state.spare_memory = "driver"  # who has it: the "driver", the "pool" or "nobody"
+
+
+def _start_context():
+    """Choosing a device does this, as does any use of it."""
+    _current.context = 1 + runtime.getDevice()
+    state.contexts |= {runtime.getDevice()}
 
 
 class CUDARuntimeError(RuntimeError):
     def __init__(self, status):
         super().__init__(f"CUDA error {status}")
         self.status = status
+
+
+class driver:
+    class CUDADriverError(RuntimeError):
+        def __init__(self, status):
+            super().__init__(f"CUDA driver error {status}")
+            self.status = status
+
+    @staticmethod
+    def ctxGetCurrent():
+        return getattr(_current, "context", 0)
 
 
 class OutOfMemoryError(MemoryError):
@@ -39,6 +58,7 @@ class OutOfMemoryError(MemoryError):
 class Memory:
     def __init__(self, size):
         self.ptr = 0
+        _start_context()
         if size > 1 << 20 and size + sum(memory.size for memory in list(_live.values())) > state.total:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
         address = ctypes.c_void_p()
@@ -52,6 +72,8 @@ class Memory:
 
 
 class MemoryPointer:
+    __slots__ = ("device_id", "mem", "ptr")  # the real one takes no attributes and no weak references
+
     def __init__(self, mem, offset):
         self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
 
@@ -61,6 +83,12 @@ class MemoryPointer:
 
 def alloc(size):
     return MemoryPointer(Memory(size), 0)
+
+
+class MemoryPool:
+    def free_all_blocks(self, stream=None):
+        if state.spare_memory == "pool":
+            state.spare_memory = "driver"
 
 
 def _check_range(start, size):
@@ -89,6 +117,7 @@ class runtime:
     def setDevice(device):
         assert 0 <= device < state.devices
         _current.device = device
+        _start_context()
 
     @staticmethod
     def getDeviceProperties(device):
@@ -161,6 +190,8 @@ class nvrtc:
 
 class Module:
     def load(self, cubin):
+        if state.spare_memory != "driver":
+            raise driver.CUDADriverError(2)
         build.scheduler()
         self.library, self.device = ctypes.PyDLL(cubin.decode()), runtime.getDevice()
 
@@ -205,7 +236,16 @@ def _matrices(address, code, rows, columns, leading, between, batch):
     return np.ndarray((batch, rows, columns), stored, (ctypes.c_char * size).from_address(address), 0, strides)
 
 
+def _to_tf32(x):
+    return (x.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
 class cublas:
+    class CUBLASError(RuntimeError):
+        def __init__(self, status):
+            super().__init__(f"cuBLAS error {status}")
+            self.status = status
+
     CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
     CUBLAS_GEMM_DEFAULT = -1
     CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32 = 68, 70, 77
@@ -229,12 +269,16 @@ class cublas:
         assert computeType in {0: (68, 77), 1: (70,), 2: (68,), 14: (68,)}[Atype], "CUBLAS_STATUS_NOT_SUPPORTED"
         assert Atype != runtime.CUDA_R_16BF or state.capability >= (8, 0), "CUBLAS_STATUS_ARCH_MISMATCH"
         assert batchCount == 1 or strideC >= ldc * n, "the results overlap"
+        if state.spare_memory != "driver":
+            raise cublas.CUBLASError(3)
         state.last_gemm = SimpleNamespace(A=A, B=B, batch=batchCount, compute=computeType, mode=handle.mode)
 
         dtype = _DTYPES[Atype]
         a = decode(_matrices(A, Atype, *((k, m) if transa else (m, k)), lda, strideA, batchCount), dtype)
         b = decode(_matrices(B, Btype, *((n, k) if transb else (k, n)), ldb, strideB, batchCount), dtype)
         c = _matrices(C, Ctype, m, n, ldc, strideC, batchCount)
+        if computeType == cublas.CUBLAS_COMPUTE_32F_FAST_TF32:
+            a, b = _to_tf32(a), _to_tf32(b)
         factor = ctypes.c_double if computeType == cublas.CUBLAS_COMPUTE_64F else ctypes.c_float
         with np.errstate(all="ignore"):
             result = factor.from_address(alpha).value * ((a.mT if transa else a) @ (b.mT if transb else b))
@@ -270,8 +314,7 @@ def from_dlpack(array):
     return ndarray(host.shape, host.dtype, MemoryPointer(memory, 0), host.strides)
 
 
-cuda = SimpleNamespace(
-    alloc=alloc, get_current_stream=get_current_stream, Module=Module, runtime=runtime, nvrtc=nvrtc, cublas=cublas
-)
-cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack)
+_libraries = {"driver": driver, "runtime": runtime, "nvrtc": nvrtc, "cublas": cublas}
+cuda = SimpleNamespace(alloc=alloc, get_current_stream=get_current_stream, Module=Module, **_libraries)
+cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack, get_default_memory_pool=MemoryPool)
 MODULES = {"cupy": cupy, "cupy.cuda": cuda}
