@@ -1,5 +1,7 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
 
+import typing as _typing
+
 from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._checked import checked
@@ -9,6 +11,7 @@ from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, d
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
 from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
+from typedtensor._ops import _pytorch_names
 from typedtensor._ops.choose import maximum, minimum, where
 from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
 from typedtensor._ops.dlpack import from_dlpack
@@ -95,3 +98,6 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
+    __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.PACKAGE, Tensor)

@@ -10,6 +10,7 @@ from typedtensor import _shapes
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._ops import (
+    _pytorch_names,
     activations,
     arithmetic,
     choose,
@@ -201,6 +202,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
     logsumexp = reduce.logsumexp
     argmax = reduce.argmax
     argmin = reduce.argmin
+    norm = reduce.norm
     normalize = reduce.normalize
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
@@ -287,6 +289,8 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
             given = given if isinstance(given, tuple) else (given,)
             return super().__class_getitem__(given + (Omitted,) * (4 - len(given)))
 
+
+_pytorch_names.advise(Tensor, _pytorch_names.TENSOR)
 
 # What the package's own code passes around, once an op's checks have taken over from the checker's.
 AnyTensor: TypeAlias = Tensor[Any, Any, Any, Any]

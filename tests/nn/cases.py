@@ -91,6 +91,7 @@ def case(name, *args, on, call=call_plainly, variant="", training=True, **option
 
 ROWS, SEQUENCES, IMAGES = normal(3, 4), normal(2, 4, 5), normal(2, 4, 5, 4)
 TOKENS, MEMORY = normal(2, 3, 4), normal(2, 5, 4)
+UNPADDED = fixed([[True, False, False], [True, True, True]])
 LABELS = fixed([1, 3, 0])
 
 LAYERS = [
@@ -98,6 +99,7 @@ LAYERS = [
     case("Linear", 4, 3, bias=False, on=TOKENS),
     case("Linear", 4, 1, on=normal(4)),
     *[case(name, on=ROWS) for name in ("ReLU", "GELU", "SiLU", "Sigmoid", "Tanh", "Softplus", "Identity")],
+    *[case(name, on=fixed([-7.0, -2.5, -0.5, 0.5, 2.5, 4, 7])) for name in ("ReLU6", "Hardsigmoid", "Hardswish")],
     case("GELU", "tanh", on=ROWS),
     case("LeakyReLU", 0.2, on=ROWS),
     case("ELU", 0.7, on=ROWS),
@@ -183,6 +185,12 @@ LAYERS = [
     case("GRU", 4, 2, on=TOKENS),
     case("GRU", 4, 2, 2, False, bidirectional=True, on=[TOKENS, normal(4, 2, 2)]),
     case("LSTM", 4, 2, bidirectional=True, on=TOKENS),
+    *[
+        case(
+            name, 4, 2, 2, bidirectional=True, on=[TOKENS, UNPADDED], call=lambda f, x, m: f(x, mask=m), variant="mask"
+        )
+        for name in ("GRU", "LSTM")
+    ],
     case("LSTM", 4, 2, 2, on=[TOKENS, normal(2, 2, 2), normal(2, 2, 2)], call=lambda f, x, h, c: f(x, (h, c))),
 ]
 

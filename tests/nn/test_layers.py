@@ -54,6 +54,18 @@ def test_a_sequence_in_two_parts_is_the_whole_sequence(kind):
     assert_close(tt.concat([first, layer(x[:, 2:], state)[0]], 1), layer(x)[0])
 
 
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+def test_masked_steps_are_as_if_they_were_not_there(kind, device):
+    layer, x = kind(3, 4, 2, bidirectional=True).to(device), tt.randn((1, 5, 3), device=device)
+    mask, kept = tt.tensor([[False, True, False, True, False]], device=device), slice(1, None, 2)
+    output, state = layer(x.masked_fill(~mask.unsqueeze(2), float("nan")).trace(), mask=mask)
+    short, short_state = layer(x[:, kept].trace())
+    assert_close(output[:, kept], short)
+    assert_close(state[0], short_state[0])
+    assert (output[:, ::2] == 0).all()
+    assert_close(output.sum().backward()[layer.weight_ih_l0], short.sum().backward()[layer.weight_ih_l0])
+
+
 def test_a_state_from_an_untraced_pass_must_be_detached():
     layer, x = nn.GRU(3, 4), tt.randn((2, 6, 3))
     _, state = layer(x)
@@ -216,6 +228,9 @@ X = (2, 3, 4)
         (lambda: nn.LSTM(4, 2, 0), SHAPE, "LSTM: num_layers must be at least 1"),
         (lambda: nn.LSTM(4, 2)(ones(*X), ones(2, 1, 2, 2)), TypeError, "a pair of tensors (h, c), not Tensor"),
         (lambda: nn.GRU(4, 5)(ones(*X), ones(2, 5)), SHAPE, "GRU: the state must be (1, 2, 5), not (2, 5)"),
+        (lambda: nn.GRU(4, 5)(ones(*X), mask=ones(3, 2) > 0), SHAPE, "GRU: the mask must be (2, 3), not (3, 2)"),
+        (lambda: nn.LSTM(4, 5)(ones(*X), mask=ones(2, 3)), tt.DTypeError, "LSTM: needs a bool"),
+        (lambda: nn.Linear(5, 2)(nn.GRU(4, 5)(ones(*X))), TypeError, "got a tuple of tensors. Unpack it"),
         (lambda: nn.GRU(4, 5)(ones(2, 0, 4)), SHAPE, "have no steps"),
         (lambda: nn.GRUCell(4, 5)(ones(*X)), SHAPE, "GRUCell: expected shape (B, 4), got (2, 3, 4)"),
         (lambda: nn.Residual(nn.Linear(4, 1))(ones(*X)), SHAPE, "takes (2, 3, 4) to (2, 3, 1)"),

@@ -307,3 +307,11 @@ def test_a_dataclass_keeps_a_repr_of_its_own():
             return self.name
 
     assert repr(Named("mine")) == "mine"
+
+
+def test_buffers_are_the_live_tensors_each_once():
+    norm = nn.BatchNorm1d(2)
+    model = nn.Sequential(norm, nn.Linear(2, 2), norm).freeze()
+    assert [name for name, _ in model.named_buffers()] == ["0.running_mean", "0.running_var", "0.num_batches_tracked"]
+    model.buffers()[0].assign(tt.ones((2,)))
+    assert norm.running_mean.tolist() == [1, 1]

@@ -148,6 +148,8 @@ for name in ["argmax", "argmin"]:
     row(name, lambda x, name=name: (getattr(x, name)(1), getattr(x, name)(0, True), getattr(x, name)()), None, CUBE)
 for p in [1, 2, 3, INF]:
     row(f"normalize-{p}", method("normalize", 0, p), functional("normalize", p, 0), distinct(3, 1) if p == INF else X)
+    row(f"norm-{p}", method("norm", 1, p=p), lambda torch, x, p=p: x.norm(p, 1), fixed([[1.5, -2, 0.25], [3, 1, -0.5]]))
+row("norm-axes", lambda x: (x.norm(), x.norm((0, 2), True)), lambda torch, x: (x.norm(), x.norm(2, (0, 2), True)), CUBE)
 for name in ["softmax", "log_softmax"]:
     row(name, method(name, -1), None, normal(3, 4, 5))
     row(f"{name}-inner", method(name, 1), None, normal(3, 4, 5))

@@ -129,6 +129,9 @@ def test_a_branch_that_is_not_taken_passes_no_nan_back(t):
     assert gradients(lambda x: x.relu().sqrt(), t([-1.0, 4])) == [[0, 0.25]]
     assert gradients(lambda x: x.std(), t([2.0, 2])) == [[0, 0]]
     assert np.isfinite(gradients(lambda x: x.normalize(), t([0.0, 0]))).all()
+    for p in (1, 2, 3, INF):
+        assert not np.any(gradients(lambda x, p=p: x.norm(p=p), t([0.0, 0])))
+        assert t([[], []]).norm(1, p=p).tolist() == [0, 0]
 
 
 def test_nan_is_passed_on(t):

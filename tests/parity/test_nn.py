@@ -34,7 +34,16 @@ class Implicit(torch.nn.Module):
         return x + tiled[..., None] if self.name == "ImplicitAdd" else x * tiled[..., None]
 
 
+class Hardsigmoid(torch.nn.Module):
+    """PyTorch's own layer rounds its slope of 1/6 to float32, even in float64."""
+
+    def forward(self, x):
+        return torch.nn.functional.relu6(x + 3) / 6
+
+
 def twin_of(name, args, options):
+    if name == "Hardsigmoid":
+        return Hardsigmoid()
     if name.startswith("Implicit"):
         return Implicit(name, *args)
     if name.startswith("Global"):
@@ -72,7 +81,15 @@ def with_our_arguments(twin):
         own = hidden(mask, causal, x, twin.self_attn.num_heads)
         return twin(x, memory, own, inverse(memory_mask), None, inverse(memory_key_mask))
 
+    def recurrent(x, state=None, mask=None):
+        if mask is None:
+            return twin(x, state)
+        packed = torch.nn.utils.rnn.pack_padded_sequence(x, mask.sum(1), batch_first=True, enforce_sorted=False)
+        output, state = twin(packed, state)
+        return torch.nn.utils.rnn.pad_packed_sequence(output, batch_first=True)[0], state
+
     adapters = {"MultiheadAttention": attention, "TransformerEncoderLayer": encoder, "TransformerDecoderLayer": decoder}
+    adapters |= {"GRU": recurrent, "LSTM": recurrent}
     return adapters.get(type(twin).__name__, twin)
 
 

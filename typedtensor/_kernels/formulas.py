@@ -43,6 +43,10 @@ def softplus(x: Expr) -> Expr:
     return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
+def _hard_sigmoid(x: Expr) -> Expr:
+    return minimum(maximum(x + 3, 0), 6) / 6
+
+
 def _normal_cdf(x: Expr) -> Expr:
     return 0.5 * (1 + erf(x * 0.5**0.5))
 
@@ -138,6 +142,12 @@ ELU = Unary(
 SIGMOID = Unary(value=sigmoid, derivative=lambda x, y: y * (1 - y))
 SOFTPLUS = Unary(value=softplus, derivative=lambda x, y: sigmoid(x))
 SILU = Unary(value=lambda x: x * sigmoid(x), derivative=lambda x, y: sigmoid(x) * (1 + x * (1 - sigmoid(x))))
+RELU6 = Unary(value=lambda x: minimum(maximum(x, 0), 6), derivative=lambda x, y: where((y > 0) & (y < 6), 1, 0))
+HARDSIGMOID = Unary(value=_hard_sigmoid, derivative=lambda x, y: where(abs(x) < 3, 1 / 6, 0))
+HARDSWISH = Unary(
+    value=lambda x: where(x <= -3, 0, x * _hard_sigmoid(x)),
+    derivative=lambda x, y: where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)),
+)
 GELU = Unary(value=lambda x: x * _normal_cdf(x), derivative=lambda x, y: _normal_cdf(x) + x * _normal_pdf(x))
 GELU_TANH = Unary(value=lambda x: x * _tanh_cdf(x), derivative=lambda x, y: _tanh_cdf(x) + x * _tanh_pdf(x))
 

@@ -16,10 +16,16 @@ if TYPE_CHECKING:
     from typedtensor._kernels.backend import Backend
     from typedtensor._tensor import AnyTensor
 
+# PyTorch has the axis first in these.
+_INDEX_THEN_AXIS = ("gather", "scatter_add", "take", "select")
+
 
 def tensor(op: str, x: object) -> AnyTensor:
     if isinstance(x, _tensor.Tensor):
         return x
+    if isinstance(x, list | tuple) and x and isinstance(x[0], _tensor.Tensor):
+        hint = "Unpack it, as in output, state = layer(x)" if isinstance(x, tuple) else "Join them with tt.stack"
+        raise TypeError(f"{op}: expected a tensor, got a {type(x).__name__} of tensors. {hint}.")
     hint = ". Convert it with tt.tensor(...)" if isinstance(x, np.ndarray | list | tuple) else ""
     raise TypeError(f"{op}: expected a tensor, got {type(x).__name__}{hint}")
 
@@ -55,6 +61,8 @@ def floats(op: str, x: AnyTensor, *others: AnyTensor | None) -> Backend:
 
 
 def index(op: str, x: AnyTensor, index: AnyTensor) -> None:
+    if op in _INDEX_THEN_AXIS and isinstance(index, int):
+        raise TypeError(f"{op}: the index tensor comes first and the axis last, as in x.{op}(index, ..., axis={index})")
     same_device(op, x, index)
     if index._data.dtype.kind != "int":
         raise wrong_kind(op, "index", index._data.dtype)
@@ -76,6 +84,11 @@ def number(op: str, value: object) -> float:
         value = value.item()
     if isinstance(value, int | float):
         return value
+    if isinstance(value, _tensor.Tensor):
+        raise TypeError(
+            f"{op}: expected a number, got a tensor. Read it with .item(), or keep it a tensor with an op that takes"
+            " one, such as tt.where or tt.maximum."
+        )
     hint = ". Convert it with tt.tensor(...)" if isinstance(value, np.ndarray | list | tuple) else ""
     raise TypeError(f"{op}: expected a number, got {type(value).__name__}{hint}")
 

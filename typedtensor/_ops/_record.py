@@ -40,7 +40,7 @@ def merge(op: str, inputs: Sequence[AnyTensor]) -> int:
             untraced = state
     if traced:
         if untraced > PLAIN:
-            raise lost_gradient(op, untraced)
+            raise _naming_the_operand(lost_gradient(op, untraced), inputs, untraced)
         return TRACED
     if untraced == PLAIN and trainable:
         return INFERRED
@@ -49,6 +49,12 @@ def merge(op: str, inputs: Sequence[AnyTensor]) -> int:
 
 def lost_gradient(op: str, state: int) -> TapeError:
     return TapeError(_shapes.lost_gradient(op) if state == INFERRED else _shapes.gradient_meets_tape(op))
+
+
+def _naming_the_operand(error: TapeError, inputs: Sequence[AnyTensor], state: int) -> TapeError:
+    """The op that fails may lie far from the layer at fault, and a shape is the best clue to it."""
+    shape = next(x.shape for x in inputs if x._state == state)
+    return TapeError(f"{error} The operand at fault has the shape {_shapes.show(shape)}.")
 
 
 def record(

@@ -209,6 +209,29 @@ def argmin(x: Tensor[Any, DT, Dev, Tp], axis: int | None = None, keepdims: bool 
     return _locate("argmin", formulas.MIN, x, axis, keepdims)
 
 
+def _norm(name: str, x: AnyTensor, axis: Axes, keepdims: bool, p: float) -> AnyTensor:
+    if not _checks.number(name, p) > 0:
+        raise ValueError(f"{name}: p must be above 0, not {p}")
+    if p == 2:
+        return on_floats(name, _ROOT, x.square().sum(axis, keepdims))
+    if p == math.inf:
+        return _reduce(name, formulas.MAX, x.abs(), axis, keepdims, x.dtype) if x.size else x.sum(axis, keepdims)
+    return on_floats(name, _NTH_ROOT, (x.abs() ** p).sum(axis, keepdims), float(p))
+
+
+def norm(
+    x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False, *, p: float = 2
+) -> Tensor[Any, DT, Dev, Tp]:
+    """The p-norm of the elements along the axes, taken as one vector. Where it is 0, so is its gradient.
+
+    >>> tt.tensor([[3.0, -4.0], [0.0, 0.0]]).norm(1).tolist()
+    [5.0, 0.0]
+    """
+    _checks.floats("norm", x)
+    _shape("norm", x, axis, keepdims)
+    return _norm("norm", x.astype(computed_as(x.dtype)), axis, keepdims, p).astype(x.dtype)
+
+
 def normalize(x: Tensor[S, DT, Dev, Tp], axis: int = -1, p: float = 2, eps: float = 1e-12) -> Tensor[S, DT, Dev, Tp]:
     """x over its p-norm along an axis, or over `eps` where the norm is smaller.
 
@@ -217,13 +240,6 @@ def normalize(x: Tensor[S, DT, Dev, Tp], axis: int = -1, p: float = 2, eps: floa
     """
     _checks.floats("normalize", x)
     _shapes.along("normalize", x.shape, axis)
-    if not _checks.number("normalize", p) > 0:
-        raise ValueError(f"normalize: p must be above 0, not {p}")
     wide: AnyTensor = x.astype(computed_as(x.dtype))
-    if p == 2:
-        norm = on_floats("normalize", _ROOT, wide.square().sum(axis, keepdims=True))
-    elif p == math.inf:
-        norm = wide.abs().max(axis, keepdims=True)
-    else:
-        norm = on_floats("normalize", _NTH_ROOT, (wide.abs() ** p).sum(axis, keepdims=True), float(p))
-    return (wide / norm.clip(_checks.number("normalize", eps))).astype(x.dtype)
+    length = _norm("normalize", wide, axis, True, p)
+    return (wide / length.clip(_checks.number("normalize", eps))).astype(x.dtype)

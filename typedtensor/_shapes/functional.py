@@ -217,6 +217,11 @@ def recurrent_state(op: str, state: Dims, wanted: Dims) -> Dims:
     return wanted
 
 
+def recurrent_mask(op: str, x: Dims, mask: Dims | None) -> None:
+    if mask is not None and shapes_differ(mask, x[:2]):
+        raise ShapeError(f"{op}: the mask must be {show(x[:2])}, not {show(mask)}")
+
+
 def recurrent(
     op: str, x: Dims, input_size: int, hidden_size: int, num_layers: int = 1, bidirectional: bool = False
 ) -> tuple[Dims, Dims]:

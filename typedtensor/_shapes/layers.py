@@ -255,10 +255,11 @@ class GRU(_Rule):
     num_layers: int = 1
     bidirectional: bool = False
 
-    def __call__(self, x: Dims, state: Any = None) -> list[Dims]:
+    def __call__(self, x: Dims, state: Any = None, mask: Dims | None = None) -> list[Dims]:
         """The shapes of the output and of each part of the state."""
         sizes = self.input_size, self.hidden_size, self.num_layers, self.bidirectional
         output, wanted = functional.recurrent(self.name, x, *sizes)
+        functional.recurrent_mask(self.name, output, mask)
         for part in () if state is None else state if isinstance(self, LSTM) else [state]:
             functional.recurrent_state(self.name, part, wanted)
         return [output, wanted, wanted]

@@ -1,14 +1,21 @@
 """Layers and losses, with PyTorch's argument order, initialisation, weight layout and parameter names."""
 
+import typing as _typing
+
+from typedtensor import _tensor
+from typedtensor._ops import _pytorch_names
 from typedtensor._ops.mutable import buffer, parameter
 from typedtensor.nn import init
 from typedtensor.nn._activations import (
     ELU,
     GELU,
+    Hardsigmoid,
+    Hardswish,
     LeakyReLU,
     LogSoftmax,
     PReLU,
     ReLU,
+    ReLU6,
     Sigmoid,
     SiLU,
     Softmax,
@@ -72,6 +79,8 @@ __all__ = [
     "GlobalAvgPool2d",
     "GlobalMaxPool2d",
     "GroupNorm",
+    "Hardsigmoid",
+    "Hardswish",
     "Identity",
     "Implicit",
     "ImplicitAdd",
@@ -88,6 +97,7 @@ __all__ = [
     "PReLU",
     "RMSNorm",
     "ReLU",
+    "ReLU6",
     "Residual",
     "Sequential",
     "SiLU",
@@ -114,3 +124,6 @@ __all__ = [
     "scaled_dot_product_attention",
     "smooth_l1_loss",
 ]
+
+if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
+    __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.NN, _tensor.Tensor)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Generic, Literal
 
 from typedtensor import _shapes
+from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
+from typedtensor._ops._pointwise import on_floats
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
@@ -24,6 +26,17 @@ class ReLU(Module):
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
         return _checks.tensor("ReLU", x).relu()
+
+
+class ReLU6(Module):
+    """min(max(x, 0), 6).
+
+    >>> nn.ReLU6()(tt.tensor([-1.0, 2.0, 9.0])).tolist()
+    [0.0, 2.0, 6.0]
+    """
+
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return on_floats("ReLU6", formulas.RELU6, _checks.tensor("ReLU6", x))
 
 
 class LeakyReLU(Module):
@@ -119,6 +132,28 @@ class Sigmoid(Module):
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
         return _checks.tensor("Sigmoid", x).sigmoid()
+
+
+class Hardsigmoid(Module):
+    """x / 6 + 1 / 2, limited to [0, 1].
+
+    >>> nn.Hardsigmoid()(tt.tensor([-4.0, 0.0, 4.0])).tolist()
+    [0.0, 0.5, 1.0]
+    """
+
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return on_floats("Hardsigmoid", formulas.HARDSIGMOID, _checks.tensor("Hardsigmoid", x))
+
+
+class Hardswish(Module):
+    """x times its hard sigmoid.
+
+    >>> nn.Hardswish()(tt.tensor([-4.0, 1.5, 4.0])).tolist()
+    [0.0, 1.125, 4.0]
+    """
+
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return on_floats("Hardswish", formulas.HARDSWISH, _checks.tensor("Hardswish", x))
 
 
 class Tanh(Module):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ForwardRef, Generic, Self
+from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self
 
 from typing_extensions import TypeVar
 
@@ -13,7 +13,7 @@ from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._kernels import replay
-from typedtensor._ops import _checks
+from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._ops._record import TRACED
 from typedtensor._ops.copying import like
 from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
@@ -51,6 +51,8 @@ class Module(Generic[_DType, _Device]):
         for name in ("__repr__", "__eq__", "__hash__", "__getstate__", "__setstate__"):
             if getattr(cls, name) is getattr(Module, name):
                 setattr(cls, name, getattr(Module, name))
+        if hasattr(cls, "forward") and not any("__call__" in vars(base) for base in cls.__mro__):
+            setattr(cls, "__call__", _refuse_forward)  # noqa: B010  # a checker refuses to assign a method
 
     def __getstate__(self) -> dict[str, Any]:
         return dict(attributes(self))
@@ -92,6 +94,18 @@ class Module(Generic[_DType, _Device]):
     def parameters(self) -> list[Tensor[Any, _DType, _Device, Weight]]:
         """Each parameter once, frozen or not."""
         return [x for _, x in self.named_parameters()]
+
+    def named_buffers(self) -> list[tuple[str, Tensor[Any, Any, _Device, NoTape]]]:
+        """Each buffer once, under the first dotted name that reaches it.
+
+        >>> [name for name, _ in nn.BatchNorm1d(3).named_buffers()]
+        ['running_mean', 'running_var', 'num_batches_tracked']
+        """
+        return [(name, x) for name, x in named_tensors(self) if is_mutable(x) and not is_parameter(x)]
+
+    def buffers(self) -> list[Tensor[Any, Any, _Device, NoTape]]:
+        """Each buffer once: the buffer itself, which `assign` changes, and not a snapshot."""
+        return [x for _, x in self.named_buffers()]
 
     def state_dict(self) -> dict[str, Tensor[Any, Any, _Device, NoTape]]:
         """A snapshot of each parameter and buffer, once."""
@@ -181,6 +195,13 @@ class Module(Generic[_DType, _Device]):
 
     def __repr__(self) -> str:
         return _summary.describe(self)
+
+
+_pytorch_names.advise(Module, _pytorch_names.MODULE)
+
+
+def _refuse_forward(self: Module, *inputs: object, **options: object) -> NoReturn:
+    raise TypeError(f"{type(self).__name__} defines forward, but a call runs __call__. Rename forward to __call__.")
 
 
 class PinnedMode:

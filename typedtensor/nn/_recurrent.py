@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _shapes
+from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.choose import where
 from typedtensor._ops.join import concat, stack
+from typedtensor._shapes.functional import recurrent_mask
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Dim, Shape, Weight
 from typedtensor.nn._arguments import check_batch_first, flag, real, settings
@@ -62,26 +65,34 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
     def _directions(self) -> tuple[bool, ...]:
         return (False, True) if self.bidirectional else (False,)
 
-    def _run(self, name: str, step: _Step, x: AnyTensor, given: object, parts: int) -> tuple[AnyTensor, State]:
+    def _run(
+        self, name: str, step: _Step, x: AnyTensor, given: object, parts: int, mask: AnyTensor | None
+    ) -> tuple[AnyTensor, State]:
         _checks.floats(name, x, self.weight_ih_l0)
         _, shape = _shapes.recurrent(
             name, x.shape, self.input_size, self.hidden_size, self.num_layers, self.bidirectional
         )
         x, start = starting_point(name, x, given, parts, shape)
+        if mask is not None:
+            _checks.mask(name, x, mask)
+            recurrent_mask(name, x.shape, mask.shape)
+            # Detached, since a mask that was computed from traced tokens must not decide whether this pass trains.
+            mask = mask.detach().unsqueeze(2)
+            x = where(mask, x, 0)  # or a NaN in the padding would reach the weights' gradients
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer and self.trains_on(x):
                 x = x.dropout(self.dropout)
             outputs = []
             for backwards in self._directions():
-                output, end = self._scan(name, step, x, [part[len(ends)] for part in start], layer, backwards)
+                output, end = self._scan(name, step, x, mask, [part[len(ends)] for part in start], layer, backwards)
                 outputs.append(output)
                 ends.append(end)
             x = concat(outputs, 2) if self.bidirectional else outputs[0]
         return x, [stack(part) for part in zip(*ends, strict=True)]
 
     def _scan(
-        self, name: str, step: _Step, x: AnyTensor, state: State, layer: int, backwards: bool
+        self, name: str, step: _Step, x: AnyTensor, mask: AnyTensor | None, state: State, layer: int, backwards: bool
     ) -> tuple[AnyTensor, State]:
         """One layer in one direction: h at every step, and the last state."""
         weight_ih, weight_hh, bias_ih, bias_hh = (
@@ -91,10 +102,15 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
         # The inputs do not depend on the state, so one product serves every step.
         inputs = list(fused.linear(name, x, weight_ih, bias_ih).transpose(0, 1))
         outputs = []
-        for from_input in reversed(inputs) if backwards else inputs:
-            state = step(from_input, fused.linear(name, state[0], weight_hh, bias_hh), state)
+        times = range(len(inputs))
+        for time in reversed(times) if backwards else times:
+            stepped = step(inputs[time], fused.linear(name, state[0], weight_hh, bias_hh), state)
+            if mask is not None:
+                stepped = [where(mask[:, time], new, old) for new, old in zip(stepped, state, strict=True)]
+            state = stepped
             outputs.append(state[0])
-        return stack(outputs[::-1] if backwards else outputs, 1), state
+        output = stack(outputs[::-1] if backwards else outputs, 1)
+        return output if mask is None else where(mask, output, 0), state
 
     def _settings(self) -> str:
         return settings(
@@ -111,7 +127,8 @@ class GRU(_Recurrent[In, Hidden, Args, FloatDT, NewDev]):
     """Gated recurrent units. It gives the top layer's output at every step, and the last state.
 
     The output is (B, T, directions * hidden). The state is (layers * directions, B, hidden), and zeros by default.
-    `dropout` acts between layers.
+    `dropout` acts between layers. A step where `mask` (B, T) is false is padding: it leaves the state as it is, and its
+    output is 0.
 
     >>> output, h = nn.GRU(3, 8, num_layers=2)(tt.randn((4, 5, 3)))
     >>> output.shape, h.shape
@@ -124,8 +141,10 @@ class GRU(_Recurrent[In, Hidden, Args, FloatDT, NewDev]):
         self,
         x: Tensor[Shape[B, T, In], FloatDT, NewDev, Any],
         state: Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any] | None = None,
+        *,
+        mask: Tensor[Shape[B, T], bool_, NewDev, Any] | None = None,
     ) -> tuple[Tensor[Shape[B, T, Any], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]]:
-        output, (h,) = self._run("GRU", gru_step, x, state, 1)
+        output, (h,) = self._run("GRU", gru_step, x, state, 1, mask)
         return output, h
 
 
@@ -146,9 +165,11 @@ class LSTM(_Recurrent[In, Hidden, Args, FloatDT, NewDev]):
             Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]
         ]
         | None = None,
+        *,
+        mask: Tensor[Shape[B, T], bool_, NewDev, Any] | None = None,
     ) -> tuple[
         Tensor[Shape[B, T, Any], FloatDT, NewDev, Any],
         tuple[Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any], Tensor[Shape[Any, B, Hidden], FloatDT, NewDev, Any]],
     ]:
-        output, (h, c) = self._run("LSTM", lstm_step, x, state, 2)
+        output, (h, c) = self._run("LSTM", lstm_step, x, state, 2, mask)
         return output, (h, c)

@@ -15,7 +15,7 @@ from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.replay import Numbers, capture, change, each_call, refuse, watch
-from typedtensor._ops import _checks
+from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape
@@ -299,3 +299,6 @@ def _refuse_reading(name: str) -> None:
 
 def _state_is_away(op: str) -> DeviceError:
     return DeviceError(f"{op}: the optimizer's state is not on its parameters' device. Call move_state(device) first.")
+
+
+_pytorch_names.advise(Optimizer, _pytorch_names.OPTIMIZER)

@@ -2,7 +2,7 @@
 
 _ELEMENTWISE = """abs sign square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round isnan
     isinf isfinite nan_to_num relu leaky_relu elu sigmoid softplus silu gelu"""
-_ACTIVATIONS = "ReLU LeakyReLU ELU GELU SiLU Sigmoid Tanh Softplus Dropout Identity"
+_ACTIVATIONS = "ReLU ReLU6 Hardsigmoid Hardswish LeakyReLU ELU GELU SiLU Sigmoid Tanh Softplus Dropout Identity"
 
 ANY_RANK = [
     f"x.{{one {_ELEMENTWISE}}}()",
@@ -29,7 +29,7 @@ ANY_RANK = [
     "tt.full({shape}, {one 1 0.5 True}, device=device)",
     "tt.randint(0, 3, {shape}, device=device)",
     "tt.tensor({one 1.5 [1,2] [[1.0],[2.0]] [[True,False]] [[1,2.5,3]]}, device=device)",
-    "x.{one sum mean prod max min any all var std logsumexp}({axes}, keepdims={flag})",
+    "x.{one sum mean prod max min any all var std norm logsumexp}({axes}, keepdims={flag})",
     "x.unsqueeze({one 0 -1 {axis}})",
     "x.broadcast_to(({n}, {sizes}))",
     "x.reshape({regrouped})",

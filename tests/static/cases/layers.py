@@ -13,6 +13,8 @@ ids = tt.zeros((8, 5), dtype=tt.int64)
 def activations() -> None:
     plain = nn.Sequential(nn.ReLU(), nn.LeakyReLU(), nn.ELU(), nn.GELU(), nn.SiLU(), nn.Sigmoid(), nn.Tanh())
     reveal_type(plain(rows))  # T: Tensor[tuple[8, 4], float32, Cpu, NoTape]
+    hard = nn.Sequential(nn.ReLU6(), nn.Hardsigmoid(), nn.Hardswish())
+    reveal_type(hard(rows).norm(1, keepdims=True))  # T: Tensor[tuple[8, 1], float32, Cpu, NoTape]
     more = nn.Sequential(nn.Softplus(), nn.Identity(), nn.Dropout(), nn.PReLU(), nn.Softmax(), nn.LogSoftmax(0))
     reveal_type(more(rows.trace()))  # T: Tensor[tuple[8, 4], float32, Cpu, Traced]
     nn.PReLU(3)(rows)  # E: [shape] PReLU: expected shape (N, 3, ...), got (8, 4)
@@ -129,6 +131,9 @@ def recurrent() -> None:
     lstm(images)  # E: [shape] got (8, 3, 12, 10)
     lstm(sequences, (h, h))  # E: [shape] (6, 8, 6)
     nn.GRU(4, 6)(sequences, h)  # E: [shape] the state must be (1, 8, 6), not (6, 8, 6)
+    reveal_type(lstm(sequences.trace(), mask=sequences[:, :, 0] > 0)[0])  # T: Tensor[tuple[8, 5, 7], float32, Cpu, Traced]
+    lstm(sequences, mask=sequences[0] > 0)  # E: [shape] the mask must be (8, 5), not (5, 4)
+    lstm(sequences, mask=sequences[:, :, 0])  # E: [dtype] bool_
 
     reveal_type(nn.GRUCell(4, 6)(rows.trace()))  # T: Tensor[tuple[8, 6], float32, Cpu, Traced]
     cell = nn.LSTMCell(4, 6)

@@ -1,0 +1,67 @@
+"""A name from PyTorch's habits says what to write instead, and is missing in every other respect."""
+
+from dataclasses import dataclass
+
+import pytest
+
+import typedtensor as tt
+from typedtensor import nn, optim
+from typedtensor._ops import _pytorch_names
+
+LAYER = nn.Linear(2, 2)
+HOLDERS = [
+    (tt.ones((2,)), _pytorch_names.TENSOR),
+    (LAYER, _pytorch_names.MODULE),
+    (optim.Adam(LAYER.parameters()), _pytorch_names.OPTIMIZER),
+    (tt, _pytorch_names.PACKAGE),
+    (nn, _pytorch_names.NN),
+]
+
+
+@pytest.mark.parametrize(("holder", "table"), HOLDERS)
+def test_each_name_is_missing_with_advice(holder, table):
+    for name, advice in table.items():
+        with pytest.raises(AttributeError) as caught:
+            getattr(holder, name)
+        assert str(caught.value).endswith(f"has no attribute {name!r}. {advice}")
+        assert name not in dir(holder)
+
+
+def test_advice_never_replaces_a_real_attribute():
+    with pytest.raises(AssertionError, match="reshape"):
+        _pytorch_names.advise(tt.Tensor, {"reshape": ""})
+
+
+def test_a_function_that_is_a_method_here_says_so():
+    with pytest.raises(AttributeError, match=r"write x\.exp\("):
+        tt.exp(LAYER.weight)
+    with pytest.raises(AttributeError, match=r"has no attribute 'nonsense'$"):
+        nn.nonsense()
+
+
+def test_a_module_may_use_the_names_for_its_own_ends():
+    @dataclass
+    class Model(nn.Module):
+        half: int
+
+        def apply(self):
+            self.training = True
+
+    model = Model(3)
+    model.apply()
+    assert (model.half, model.training) == (3, True)
+    assert {"half", "apply", "training", "parameters"} <= set(dir(model))
+
+
+def test_forward_without_call_is_explained():
+    class Net(nn.Module):
+        def forward(self, x):
+            return x
+
+    class Forwarding(Net):
+        def __call__(self, x):
+            return self.forward(x)
+
+    with pytest.raises(TypeError, match="Net defines forward, but a call runs __call__"):
+        Net()(1)
+    assert Net().forward(1) == Forwarding()(1) == 1

@@ -1,0 +1,111 @@
+"""What to write for a name that PyTorch has and we lack. The name stays missing: only its AttributeError says more."""
+
+from collections.abc import Callable, Mapping
+from typing import NoReturn
+
+
+def _table(advice: Mapping[str, str]) -> dict[str, str]:
+    """Each key is one name or several."""
+    return {name: text.format(name=name) for names, text in advice.items() for name in names.split()}
+
+
+_NO_GRAD = "Nothing is recorded unless the input is traced, so leave it out."
+_NO_ZERO_GRAD = "Gradients are values, so there is nothing to zero. optimizer.backward_step(loss) is a whole step."
+
+TENSOR = _table(
+    {
+        "view view_as": "Write x.reshape(...).",
+        "contiguous clone": "Tensors are immutable and every op takes any layout, so leave it out.",
+        "expand expand_as": "Write x.broadcast_to(shape).",
+        "repeat": "Write x.tile(reps).",
+        "float double half long int bool type type_as": "Write x.astype(dtype), with tt.float32, tt.int64 and so on.",
+        "cpu cuda": "Write x.to(device), with tt.Cpu() or tt.Cuda(0). x.numpy() works on any device.",
+        "clamp": "Write x.clip(low, high).",
+        "numel": "Write x.size.",
+        "dim": "Write x.ndim.",
+        "t": "Write x.T.",
+        "pow": "Write x ** exponent.",
+        "matmul mm bmm": "Write x @ y.",
+        "index_select": "Write x.take(index, axis).",
+        "unbind": "Iterate over the tensor, or use x.chunk(n, axis).",
+        "grad": "Gradients are values: write loss.backward()[x].",
+        "requires_grad requires_grad_": "x.trace() asks for a gradient, and module.freeze() stops a parameter's.",
+        "data copy_ add_ mul_ fill_ zero_": "Only parameters and buffers change in place, with p.assign(value).",
+    }
+)
+MODULE = _table(
+    {
+        "training": "A traced input trains: ask self.trains_on(x).",
+        "register_buffer": "Write self.name = nn.buffer(tensor).",
+        "requires_grad_": "Write module.freeze() or module.unfreeze().",
+        "zero_grad": _NO_ZERO_GRAD,
+        "apply": "Loop over module.modules().",
+        "cpu cuda": "Write model = model.to(device).",
+        "half double": "Write model = model.astype(dtype).",
+    }
+)
+OPTIMIZER = _table({"zero_grad": _NO_ZERO_GRAD, "param_groups": "Set optimizer.lr, and see optim.Group."})
+PACKAGE = _table(
+    {
+        "cat": "Write tt.concat(tensors, axis).",
+        "no_grad inference_mode": _NO_GRAD,
+        "matmul mm bmm": "Write x @ y.",
+        "multinomial": "Write logits.categorical().",
+        "long": "Write tt.int64.",
+        "float": "Write tt.float32.",
+        "bool": "Write tt.bool_.",
+    }
+)
+NN = _table(
+    {
+        "ModuleList ParameterList": "A module finds what a plain list holds.",
+        "ModuleDict ParameterDict": "A module finds what a plain dict holds.",
+        "Parameter": "Write nn.parameter(tensor).",
+        "functional": "Losses are functions in nn, and the other ops are a tensor's methods.",
+        "CrossEntropyLoss": "Losses are functions: write nn.cross_entropy(logits, target).",
+        "NLLLoss MSELoss L1Loss HuberLoss SmoothL1Loss KLDivLoss BCELoss BCEWithLogitsLoss": (
+            "Losses are functions, such as nn.mse_loss(prediction, target)."
+        ),
+        "TransformerEncoder TransformerDecoder": "Loop over a list of nn.{name}Layer.",
+    }
+)
+
+
+class _Missing:
+    """A `__getattr__` on the class would do as well, but would slow down every attribute that is there."""
+
+    def __init__(self, name: str, advice: str) -> None:
+        self.name, self.advice = name, advice
+
+    def __get__(self, instance: object, owner: type) -> NoReturn:
+        # With `name` given, Python adds no guess of its own at a similar name.
+        raise AttributeError(f"{owner.__name__} has no attribute {self.name!r}. {self.advice}", name=self.name)
+
+
+def advise(cls: type, table: Mapping[str, str]) -> None:
+    """A subclass or an instance may still use these names for its own ends."""
+    for name, advice in table.items():
+        assert not hasattr(cls, name), f"{name} exists, and needs no advice"
+        setattr(cls, name, _Missing(name, advice))
+    setattr(cls, "__dir__", _dir)  # noqa: B010  # a checker refuses to assign a method
+
+
+def _dir(self: object) -> list[str]:
+    """So that completion offers only names that work."""
+    found = {name: value for base in reversed(type(self).__mro__) for name, value in vars(base).items()}
+    found |= getattr(self, "__dict__", {})
+    return [name for name, value in found.items() if not isinstance(value, _Missing)]
+
+
+def module_getattr(module: str, table: Mapping[str, str], tensor: type) -> Callable[[str], NoReturn]:
+    """A package's `__getattr__`. It also knows that `torch.exp(x)` and `F.relu(x)` are methods of `tensor`."""
+
+    def missing(name: str) -> NoReturn:
+        message = f"module {module!r} has no attribute {name!r}"
+        if name in table:
+            raise AttributeError(f"{message}. {table[name]}", name=name)
+        if not name.startswith("_") and callable(getattr(tensor, name, None)):
+            raise AttributeError(f"{message}. It is a tensor's method: write x.{name}(...).", name=name)
+        raise AttributeError(message)
+
+    return missing
