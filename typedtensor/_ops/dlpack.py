@@ -18,7 +18,7 @@ from typedtensor._types import NoTape
 if TYPE_CHECKING:
     from typedtensor._tensor import Tensor
 
-_HOST, _CUDA = 1, 2  # DLPack's device types
+_HOST, _CUDA, _PINNED_HOST = 1, 2, 3  # DLPack's device types
 _UINT, _BFLOAT = 1, 4  # its type codes
 
 
@@ -71,7 +71,7 @@ def from_dlpack(source: Exporter) -> Tensor[Any, Any, Any, NoTape]:
     kind, ordinal = source.__dlpack_device__()
     if kind == _CUDA:
         return _from_cuda(_BfloatAsUint(source), Cuda(int(ordinal)))
-    if kind != _HOST:
+    if kind not in (_HOST, _PINNED_HOST):
         raise DeviceError(f"from_dlpack: cannot share the memory of DLPack device type {kind}. Move it to the CPU.")
     readable = _BfloatAsUint(source)
     array = np.from_dlpack(readable)

@@ -83,6 +83,13 @@ def test_the_host_gets_a_copy_on_request(gpu):
         x.__dlpack__(dl_device=(2, 7))
 
 
+def test_page_locked_memory_is_shared_as_the_hosts():
+    array = np.arange(3)
+    x = tt.from_dlpack(SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=lambda: (3, 0)))
+    assert x.device == tt.Cpu()
+    assert np.shares_memory(x.numpy(), array)
+
+
 def test_opencl_exports_a_copy_on_the_host():
     x = tt.tensor([1.0, 2.0], device=open_device("opencl"))
     assert np.from_dlpack(x).tolist() == [1, 2]
