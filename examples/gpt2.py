@@ -1,4 +1,4 @@
-"""Generate text with GPT-2's published weights. Needs: pip install safetensors huggingface_hub tokenizers"""
+"""Generate text with GPT-2's published weights. Needs: pip install ".[examples]" in a clone."""
 
 import argparse
 import json
