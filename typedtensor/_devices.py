@@ -123,7 +123,7 @@ def device(name: str) -> Device:
     >>> tt.device("cpu")
     Cpu()
     """
-    if name == "cpu":
+    if isinstance(name, str) and name == "cpu":
         return Cpu()
     match = re.fullmatch(r"(cuda|opencl)(?::([0-9]{1,9}))?", name) if isinstance(name, str) else None
     if match is None:

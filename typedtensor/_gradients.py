@@ -73,6 +73,9 @@ class Gradients:
         return gradients_from({g: _widened(g, formula, self._buffers[g], *numbers) for g in ghosts})
 
     def _among(self, op: str, parameters: Iterable[AnyTensor]) -> dict[Ghost, AnyTensor]:
+        if isinstance(parameters, _tensor.Tensor) or not isinstance(parameters, Iterable):
+            given = type(parameters).__name__
+            raise TypeError(f"{op}: expected a list of parameters, such as model.parameters(), got {given}")
         tensors = [_checks.tensor(op, x) for x in parameters]
         found: dict[Ghost, AnyTensor] = {
             x._ghost: _tensor.Tensor(self._buffers[x._ghost], x._device, GRADIENT)

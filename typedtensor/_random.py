@@ -2,6 +2,7 @@
 
 import os
 import threading
+from numbers import Integral
 from operator import index
 
 from typedtensor._kernels.replay import Numbers, each_call
@@ -53,6 +54,8 @@ def manual_seed(seed: int) -> None:
     >>> tt.rand((3,)).tolist() == first
     True
     """
+    if not isinstance(seed, Integral):
+        raise TypeError(f"manual_seed: the seed must be an int, not {type(seed).__name__}")
     state = (index(seed) & _MASK, 0)
 
     def reset() -> Numbers:

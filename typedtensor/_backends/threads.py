@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable
+from numbers import Integral
 
 _MOST = 1024
 _QUOTA = "/sys/fs/cgroup/cpu.max"
@@ -47,7 +48,7 @@ def set_num_threads(count: int) -> None:
     >>> tt.set_num_threads(before)
     """
     global _chosen
-    if isinstance(count, bool) or not hasattr(count, "__index__"):
+    if isinstance(count, bool) or not isinstance(count, Integral):
         raise TypeError(f"set_num_threads: the count must be an int, not {count!r}")
     if not 1 <= count <= _MOST:
         raise ValueError(f"set_num_threads: the count must be from 1 to {_MOST}, not {count}")

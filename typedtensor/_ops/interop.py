@@ -140,7 +140,8 @@ def tolist(x: Tensor[Any, Any, Any, Any]) -> Any:  # Any: lists nest as deep as 
     >>> tt.eye(2, dtype=tt.int64).tolist()
     [[1, 0], [0, 1]]
     """
-    return numpy(x).tolist()
+    # The copy refuses at once a broadcast view that is too large, whose lists would fill the memory bit by bit.
+    return numpy(x).copy().tolist()
 
 
 def item(x: Tensor[Any, Any, Any, Any]) -> float:

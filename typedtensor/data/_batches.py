@@ -154,4 +154,5 @@ def batches(
     if () in shapes or len({shape[0] for shape in shapes}) > 1:
         found = ", ".join(_shapes.show(shape) for shape in shapes)
         raise ShapeError(f"batches: the tensors need a first dim of the same size, and their shapes are {found}")
+    shuffle, drop_last = _checks.flag("batches", "shuffle", shuffle), _checks.flag("batches", "drop_last", drop_last)
     return Batches(tensors, _shapes.integer("batches", "size", size, least=1), shuffle, drop_last)

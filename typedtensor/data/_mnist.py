@@ -13,9 +13,11 @@ from typedtensor._backends.cache_folder import default_folder
 from typedtensor._devices import Cpu
 from typedtensor._dtypes import float32, int64
 from typedtensor._errors import FormatError
+from typedtensor._ops import _checks
 from typedtensor._ops.interop import from_numpy
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Shape
+from typedtensor.data._paths import given_path
 
 TrainSize = NewType("TrainSize", int)
 TestSize = NewType("TestSize", int)
@@ -51,9 +53,10 @@ def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False) 
     >>> sample.train_images.shape, sample.train_labels[:3].tolist()
     ((10000, 28, 28), [5, 0, 4])
     """
+    download = _checks.flag("mnist", "download", download)
     if folder is None:
         folder = default_folder() / "mnist" if download else SAMPLE
-    root = Path(folder).expanduser()
+    root = given_path("mnist", folder)
     if root.exists() and not root.is_dir():
         raise NotADirectoryError(f"mnist: {root} is a file. Pass the folder that holds the four IDX files")
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from numbers import Integral
 from types import EllipsisType
-from typing import Any, Generic, Literal, NewType, SupportsIndex, overload
+from typing import Any, Generic, Literal, NewType, overload
 
 from typing_extensions import TypeVar
 
@@ -16,6 +16,7 @@ from typedtensor._dtypes import float32, int64
 from typedtensor._ops.interop import from_numpy
 from typedtensor._tensor import Tensor
 from typedtensor._types import NoTape, Shape
+from typedtensor.data._paths import given_path
 
 Rows = NewType("Rows", int)
 
@@ -87,9 +88,12 @@ def read_csv(
     from typedtensor.data._csv.layout import find_layout
     from typedtensor.data._csv.sheet import open_sheet
 
-    ignore = [ignore] if isinstance(ignore, str) else ignore
+    ignore = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    for name, text in {"delimiter": delimiter, "decimal": decimal, "encoding": encoding}.items():
+        if not isinstance(text, str | None):
+            raise TypeError(f"read_csv: {name} must be a string or None, not {text!r}")
     _check_options([*ignore, *([] if label is None or label is ... else [label])], classes, header, delimiter, decimal)
-    layout = find_layout(open_sheet(Path(path).expanduser(), delimiter, encoding), header, label, ignore)
+    layout = find_layout(open_sheet(given_path("read_csv", path), delimiter, encoding), header, label, ignore)
     cells, mark = values.read_cells(layout, decimal)
 
     names = tuple(map(layout.name, layout.features)) if layout.header else None
@@ -103,10 +107,11 @@ def _check_options(
     columns: list[str | int], classes: Sequence[str] | None, header: object, delimiter: str | None, decimal: str | None
 ) -> None:
     for column in columns:
-        if isinstance(column, bool) or not isinstance(column, str | SupportsIndex):
+        if isinstance(column, bool) or not isinstance(column, str | Integral):
             raise TypeError(f"read_csv: a column is given by its name or its index, not by {column!r}")
     if classes is not None:
-        if isinstance(classes, str) or not all(isinstance(name, str) for name in classes):
+        is_list = isinstance(classes, Collection) and not isinstance(classes, str)
+        if not is_list or not all(isinstance(name, str) for name in classes):
             raise TypeError(f"read_csv: classes must be a list of names, not {classes!r}")
         if len(set(classes)) < len(classes):
             raise ValueError(f"read_csv: classes holds a name twice: {classes!r}")

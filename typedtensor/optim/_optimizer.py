@@ -82,6 +82,7 @@ class Optimizer:
         self._moves = 0  # how often the state has changed its memory
         self._misplaced = False
         self._scaler = None if loss_scale is None else Scaler(loss_scale, device)
+        repair_gradients = _settings.switch("repair_gradients", repair_gradients)
         if repair_gradients and isinstance(loss_scale, DynamicScale):
             raise ValueError(f"{name}: repair_gradients would hide the overflows that a DynamicScale adapts to")
         self._may_skip = loss_scale is not None and not repair_gradients
@@ -91,7 +92,7 @@ class Optimizer:
             _settings.non_negative("weight_decay", weight_decay),
             _settings.switch("decoupled_weight_decay", decoupled_weight_decay),
             None if weight_limit is None else _settings.positive("weight_limit", weight_limit),
-            _settings.switch("repair_gradients", repair_gradients),
+            repair_gradients,
             _settings.switch("repair_weights", repair_weights),
             self._may_skip,
         )

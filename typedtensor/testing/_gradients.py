@@ -12,6 +12,7 @@ from typedtensor import _random
 from typedtensor._dtypes import DType, float32, float64
 from typedtensor._errors import DTypeError
 from typedtensor._gradients import Gradients
+from typedtensor._ops import _checks
 from typedtensor._ops._record import WEIGHT
 from typedtensor._ops.interop import tensor
 from typedtensor._ops.mutable import is_frozen, is_mutable, is_parameter
@@ -45,8 +46,10 @@ def check_gradients(
     Traceback (most recent call last):
     AssertionError: check_gradients: input 0 at index (0,): numerical 6, analytical 3
     """
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"check_gradients: expected a function or a module, got {function!r}")
     for name, value in (("eps", eps), ("tol", tol)):
-        if value is not None and not 0 < value < np.inf:
+        if value is not None and not 0 < _checks.number(f"check_gradients: {name}", value) < np.inf:
             raise ValueError(f"check_gradients: {name} must be a positive number, not {value}")
     trial = _Trial(function, inputs)
     try:

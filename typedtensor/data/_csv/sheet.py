@@ -78,6 +78,8 @@ def _text(path: Path, encoding: str | None) -> str:
             return content.decode(encoding)
         except UnicodeError as error:
             raise FormatError(f"{path}: this is not {encoding} text ({error})") from error
+        except LookupError:
+            raise ValueError(f"read_csv: there is no text encoding called {encoding!r}") from None
     # A table is not prose, so the readings that decode are ranked by _ENCODINGS and not by how much they look like it.
     readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf"))
     if not readings:
