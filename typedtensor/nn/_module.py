@@ -187,7 +187,7 @@ class Module(Generic[_DType, _Device]):
         replay.watch(self, "_is_frozen")
         if self._pinned_mode is not None:
             return self._pinned_mode
-        return x._state == TRACED and not self._is_frozen
+        return _checks.tensor("trains_on", x)._state == TRACED and not self._is_frozen
 
     def _settings(self) -> str:
         """What `repr` shows in the brackets after the class's name."""
