@@ -109,3 +109,15 @@ def test_python_protocols():
     assert x not in (None, "text")
     with pytest.raises(ValueError, match=r"\.any\(\)"):
         bool(tt.ones((2,)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [tt.zeros_like, tt.ones_like, tt.rand_like, tt.randn_like, lambda x, **options: tt.full_like(x, 2, **options)],
+)
+def test_a_tensor_like_another_may_have_its_own_dtype_or_device(device, make):
+    x = tt.arange(3, device=device)
+    y = make(x, dtype=tt.float16)
+    assert (y.shape, y.dtype, y.device) == ((3,), tt.float16, device)
+    z = make(y, device=tt.Cpu())
+    assert (z.shape, z.dtype, z.device) == ((3,), tt.float16, tt.Cpu())
