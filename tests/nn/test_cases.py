@@ -97,6 +97,19 @@ def test_an_untraced_input_is_inference(case):
         assert_close(layer.state_dict()[name], value, 0)
 
 
+def _has_a_mask(case):
+    return any(x.dtype is tt.bool_ for x in case.make_inputs(tt.float32, Reference()))
+
+
+@over([case for case in CASES if case.is_layer and _has_a_mask(case)])
+def test_a_traced_mask_alone_makes_a_training_pass(case):
+    function, layer = case.make(tt.float32, Reference())
+    inputs = case.make_inputs(tt.float32, Reference())
+    for mask in [x for x in inputs if x.dtype is tt.bool_]:
+        grads = function(*[x.trace() if x is mask else x for x in inputs])[0].sum().backward()
+        assert all(parameter in grads for parameter in layer.parameters())
+
+
 @over([case for case in CASES if len(case.inputs) > 1])
 def test_one_traced_input_is_enough(case):
     function, layer = case.make(tt.float32, Reference())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -55,9 +56,12 @@ def shape_of(x: AnyTensor | None) -> tuple[int, ...] | None:
     return None if x is None else x._data.shape
 
 
-def on_one_tape(*inputs: AnyTensor) -> list[AnyTensor]:
-    """A layer's inputs, all traced if one is: else the weights that meet an untraced one would miss their gradient."""
-    traced = [x for x in inputs if x._state == TRACED]
+def on_one_tape(*inputs: AnyTensor, masks: Iterable[AnyTensor | None] = ()) -> list[AnyTensor]:
+    """A layer's inputs, all traced if one is: else the weights that meet an untraced one would miss their gradient.
+
+    A mask counts too, since one that is computed from traced tokens carries their tape.
+    """
+    traced = [x for x in (*inputs, *masks) if x is not None and x._state == TRACED]
     return [x.on_tape_of(traced[0]) if traced and x._state != TRACED else x for x in inputs]
 
 

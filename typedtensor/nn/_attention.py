@@ -130,7 +130,8 @@ class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatD
         name = "MultiheadAttention"
         self._check(name, query, key, value, mask, key_mask)
         causal = flag(name, "causal", causal)
-        q, k, v = (self._split_heads(x) for x in self._project(*on_one_tape(query, key, value)))
+        inputs = on_one_tape(query, key, value, masks=(mask, key_mask))
+        q, k, v = (self._split_heads(x) for x in self._project(*inputs))
         keep = _joined_masks(mask, key_mask)
         dropout = self.dropout if self.trains_on(q) else 0.0
         weights = None

@@ -72,13 +72,12 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
         _, shape = _shapes.recurrent(
             name, x.shape, self.input_size, self.hidden_size, self.num_layers, self.bidirectional
         )
-        x, start = starting_point(name, x, given, parts, shape)
         if mask is not None:
             _checks.mask(name, x, mask)
             recurrent_mask(name, x.shape, mask.shape)
-            # Detached, since a mask that was computed from traced tokens must not decide whether this pass trains.
-            mask = mask.detach().unsqueeze(2)
+            mask = mask.unsqueeze(2)
             x = where(mask, x, 0)  # or a NaN in the padding would reach the weights' gradients
+        x, start = starting_point(name, x, given, parts, shape)
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer and self.trains_on(x):

@@ -9,7 +9,7 @@ from typedtensor import _shapes
 from typedtensor._dtypes import bool_
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor._types import Args, Dim, Shape, Tp
+from typedtensor._types import Args, Dim, Shape
 from typedtensor.nn._arguments import check_batch_first, choice, flag, on_one_tape, real, settings
 from typedtensor.nn._attention import MultiheadAttention
 from typedtensor.nn._dropout import Dropout
@@ -99,14 +99,15 @@ class TransformerEncoderLayer(_Block[Features, Args, FloatDT, NewDev]):
 
     def __call__(
         self,
-        x: Tensor[Shape[B, T, Features], FloatDT, NewDev, Tp],
+        x: Tensor[Shape[B, T, Features], FloatDT, NewDev, Any],
         *,
         mask: Tensor[Any, bool_, NewDev, Any] | None = None,
         key_mask: Tensor[Shape[B, T], bool_, NewDev, Any] | None = None,
         causal: bool = False,
-    ) -> Tensor[Shape[B, T, Features], FloatDT, NewDev, Tp]:
+    ) -> Tensor[Shape[B, T, Features], FloatDT, NewDev, Any]:
         self.self_attn._check("TransformerEncoderLayer", x, x, x, mask, key_mask)
-        return self._add(self._add_self_attention(x, mask, key_mask, causal), self._feed_forward, self.norm2)
+        (y,) = on_one_tape(x, masks=(mask, key_mask))
+        return self._add(self._add_self_attention(y, mask, key_mask, causal), self._feed_forward, self.norm2)
 
 
 class TransformerDecoderLayer(_Block[Features, Args, FloatDT, NewDev]):
@@ -132,7 +133,7 @@ class TransformerDecoderLayer(_Block[Features, Args, FloatDT, NewDev]):
     ) -> Tensor[Shape[B, T, Features], FloatDT, NewDev, Any]:
         self.self_attn._check("TransformerDecoderLayer", x, x, x, mask, key_mask)
         self.multihead_attn._check("TransformerDecoderLayer", x, memory, memory, memory_mask, memory_key_mask)
-        y, source = on_one_tape(x, memory)
+        y, source = on_one_tape(x, memory, masks=(mask, key_mask, memory_mask, memory_key_mask))
 
         def attend(y: AnyTensor) -> AnyTensor:
             return self.multihead_attn(y, source, source, mask=memory_mask, key_mask=memory_key_mask)[0]
