@@ -85,6 +85,15 @@ def test_a_dropped_tape_frees_everything_without_the_collector(no_collector):
     assert live_ghosts() == before
 
 
+def test_dropped_forward_passes_leave_no_steps_on_any_device(no_collector, device):
+    model, x = nn.Linear(4, 8).to(device), tt.ones((3, 4), device=device).trace()
+    before = live_ghosts()
+    for _ in range(1000):
+        step = weakref.ref(model(x).tanh().sum()._ghost)
+        assert step() is None
+    assert live_ghosts() == before
+
+
 def test_a_deep_tape_needs_no_recursion(device):
     x = tt.tensor(0.0, device=device)
     y = x.trace()
