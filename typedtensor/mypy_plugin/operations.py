@@ -312,6 +312,7 @@ class Operation:
             return found[0]
         if self.name == "on_tape_of" and len(found) > 1:
             if is_tape(found[1], "Weight") and is_tape(found[0], "NoTape"):
+                tapes.meet(call, [found[0], tape_named("Traced")])  # a weight brings its tape along here
                 return found[1]
             found[1] = untainted(found[1])
         if kind_of(dtype) in ("int", "bool"):  # no gradient passes through these, so none is lost

@@ -23,6 +23,7 @@ TAPE = ErrorCode("tape", "Check that gradients exist and that none is lost", "ty
 AMBIGUOUS = ErrorCode("shape-ambiguous", "Report legal shapes that are nearly always a mistake", "typedtensor")
 UNKNOWN_SHAPE = ErrorCode("shape-unknown", "Report where a shape is lost", "typedtensor", default_enabled=False)
 
+_PARAMETER = "typedtensor._ops.mutable.parameter"
 _BUILDERS = ("__init__", "__post_init__")
 _FORWARDS = ("__call__", "forward")
 
@@ -41,12 +42,12 @@ def placement_of(info: nodes.TypeInfo) -> tuple[Type, ...] | None:
 
 
 def _is_fresh(expr: nodes.Expression) -> bool:
-    """Whether a layer is built on the spot, and at most moved."""
+    """Whether a layer or a parameter is built on the spot, and at most moved."""
     if not isinstance(expr, nodes.CallExpr) or not isinstance(expr.callee, nodes.RefExpr):
         return False
     if isinstance(expr.callee, nodes.MemberExpr) and expr.callee.name in ("to", "astype"):
         return _is_fresh(expr.callee.expr)
-    return isinstance(expr.callee.node, nodes.TypeInfo)
+    return isinstance(expr.callee.node, nodes.TypeInfo) or expr.callee.fullname == _PARAMETER
 
 
 class Site:

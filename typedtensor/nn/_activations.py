@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Generic, Literal
+from typing import Any, Generic, Literal
 
 from typedtensor import _shapes
 from typedtensor._kernels import formulas
@@ -12,7 +12,7 @@ from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor._types import DT, Args, Bs, Dev, Shape, Tp
+from typedtensor._types import DT, Args, Bs, Dev, Shape, Tp, Weight
 from typedtensor.nn._arguments import choice, real, settings
 from typedtensor.nn._module import Module
 
@@ -63,9 +63,12 @@ class PReLU(Module[FloatDT, NewDev], Generic[Args, FloatDT, NewDev]):
     [[-0.5, 2.0]]
     """
 
+    weight: Tensor[Any, FloatDT, NewDev, Weight]
+
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
         count = _shapes.integer("PReLU", "num_parameters", num_parameters, 1)
-        self.weight: AnyTensor = parameter(full((count,), real("PReLU", "init", init)))
+        slopes: AnyTensor = full((count,), real("PReLU", "init", init))
+        self.weight = parameter(slopes)
 
     def __call__(self, x: Tensor[Shape[*Bs], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs], FloatDT, NewDev, Tp]:
         _checks.floats("PReLU", x, self.weight)

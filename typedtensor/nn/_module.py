@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self, overload
 
 from typing_extensions import TypeVar
 
@@ -24,6 +24,9 @@ from typedtensor.nn._tree import attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
+
+# mypy takes this name to be true, so what stands under `not MYPY` is for the checkers that have no plugin.
+MYPY = False
 
 
 class Module(Generic[_DType, _Device]):
@@ -126,12 +129,26 @@ class Module(Generic[_DType, _Device]):
         memo: dict[int, object] = {id(x): like(x, convert(x)) for _, x in named_tensors(self)}
         return copy.deepcopy(self, memo)
 
+    if not MYPY:  # They cannot say "this class on another device", and Any is at least not wrong.
+
+        @overload
+        def to(self, device: _Device) -> Self: ...
+        @overload
+        def to(self, device: Device) -> Any: ...
+
     def to(self, device: Device) -> Self:
         """A copy with every tensor on `device`. Make the optimizer afterwards, from the copy's parameters."""
         if not isinstance(device, Device):
             hint = "Change the dtype with .astype(...)." if isinstance(device, type) else 'Write tt.device("cuda:0").'
             raise DeviceError(f"to: {device!r} is not a device. {hint}")
         return self._converted(lambda x: x.to(device))
+
+    if not MYPY:
+
+        @overload
+        def astype(self, dtype: type[_DType]) -> Self: ...
+        @overload
+        def astype(self, dtype: type[DType]) -> Any: ...
 
     def astype(self, dtype: type[DType]) -> Self:
         """A copy with every float tensor as `dtype`. Make the optimizer afterwards, from the copy's parameters."""

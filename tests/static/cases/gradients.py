@@ -102,3 +102,6 @@ sequence = tt.zeros((8, 5, 4))
 nn.TransformerDecoderLayer(4, 2)(sequence.trace(), nn.TransformerEncoderLayer(4, 2)(sequence))  # E: [tape] a result that a parameter gave
 assert_type(layer(x), Tensor[Shape[Literal[2], Literal[3]], tt.float32, tt.Cpu, tt.NoTape])
 nn.Linear(3, 3).to(tt.Cpu())(x) + x.trace()  # E: [tape] a result that a parameter gave
+nn.PReLU()(x) + x.trace()  # E: [tape] a result that a parameter gave
+x * nn.parameter(tt.ones(3)) + x.trace()  # E: [tape] a result that a parameter gave
+layer(x).on_tape_of(w)  # E: [tape] on_tape_of: a result that a parameter gave
