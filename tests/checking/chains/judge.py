@@ -18,8 +18,10 @@ _ARITHMETIC = {
     "Ratio": operator.truediv,
 }
 _MISTAKES = (tt.ShapeError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError)
-# Which tensors a loss depends on, and whether a module's mode is pinned, are in no type.
-_LEFT_TO_RUN_TIME = ("gradients: there is none", "training needs more than one value")
+# No type says which tensors a loss depends on, whether a module's mode is pinned, or where in a layer a mask joins.
+_LEFT_TO_RUN_TIME = ("gradients: there is none", "training needs more than one value", "MultiheadAttention: a result")
+# With *Bs in front, an axis that is counted from the left could be any of several.
+_RANK_NEEDED = ("Ambiguous slice of a variadic tuple", "expected shape (N, ...), got (*Bs")
 _CHAINS_IN_A_FILE = 100
 
 FAULTS = ("false alarm", "miss", "wrong type", "lost shape")
@@ -58,13 +60,17 @@ def _predicted(revealed, world):
     raise NotKnown
 
 
-def _verdict(chain, step, errors, revealed):
+def _verdict(chain, step, given, errors, revealed):
     """What to call this step, and the evidence."""
     always_raises = len(step.errors) == len(step.outcomes)
     if always_raises and not isinstance(step.errors[0], _MISTAKES):
         return "bad argument", repr(step.errors[0])
     if always_raises and not errors and any(words in str(step.errors[0]) for words in _LEFT_TO_RUN_TIME):
         return "left to run time", repr(step.errors[0])
+    if always_raises and not errors and "*Bs" in given and isinstance(step.errors[0], tt.ShapeError):
+        return "missed, with the rank open", repr(step.errors[0])
+    if not step.errors and errors and any(words in errors[0][1] for words in _RANK_NEEDED):
+        return "refused, with the rank open", errors[0][1]
     if always_raises:
         return ("caught", "") if errors else ("miss", repr(step.errors[0]))
     if errors and step.errors:
@@ -97,9 +103,9 @@ def judge(seeds, folder, cache):
         start = HEADER.count("\n") + 1
         for chain in file:
             for line, step in enumerate(chain.steps, start + 1):
-                verdict, evidence = _verdict(chain, step, errors[line], revealed.get(line, "None"))
-                counts[verdict] += 1
                 given = revealed.get(line - 1, chain.parameter)
+                verdict, evidence = _verdict(chain, step, given, errors[line], revealed.get(line, "None"))
+                counts[verdict] += 1
                 described[verdict].append(f"seed {chain.seed}: {given}: {step.code}\n    {evidence}")
                 if verdict != "exact":  # what follows would be judged on a type that is not known
                     break

@@ -108,6 +108,7 @@ SEQUENCES = [
     "x.conv1d({like ({int}, {size 1}, {int})}, {int}, {one 0 1 'same'}, {one 1 2})",
     "{layer nn.Conv1d({size 1}, {int}, {int}, stride={int}, padding={one 0 2})}(x)",
     "{layer nn.BatchNorm1d({size 1})}(x)",
+    "nn.{one MaxPool1d AvgPool1d}({int}, {one None {int}}, {one 0 0 1})(x)",
     "{layer nn.GRU({size 2}, {n}, {int}, bidirectional={flag})}(x)[{one 0 1}]",
     "{layer nn.GRU({size 2}, {n})}(x, {like (1, {size 0}, {n})})[{one 0 1}]",
     "{layer nn.LSTM({size 2}, {n}, {int}, bidirectional={flag})}(x)[{one 0 1][0 1][1}]",

@@ -104,4 +104,4 @@ assert_type(layer(x), Tensor[Shape[Literal[2], Literal[3]], tt.float32, tt.Cpu, 
 nn.Linear(3, 3).to(tt.Cpu())(x) + x.trace()  # E: [tape] a result that a parameter gave
 nn.PReLU()(x) + x.trace()  # E: [tape] a result that a parameter gave
 x * nn.parameter(tt.ones(3)) + x.trace()  # E: [tape] a result that a parameter gave
-layer(x).on_tape_of(w)  # E: [tape] on_tape_of: a result that a parameter gave
+layer(x).on_tape_of(w).sum()  # E: [tape] on_tape_of: a result that a parameter gave
