@@ -19,7 +19,7 @@ _KEY = "typedtensor"
 _MAX_KEPT = 64
 
 # A function has nowhere in mypy's cache to keep them, so its own are known only in its own file.
-_of_functions: dict[str, tuple[nodes.MypyFile, list[Any]]] = {}
+_of_functions: dict[str, tuple[list[nodes.Statement], list[Any]]] = {}
 
 
 def _to_json(size: Size) -> Any:
@@ -70,8 +70,8 @@ def record(site: Site, assumed: Iterable[Assumption]) -> None:
         if site.owner is not None:
             kept = site.owner.metadata.setdefault(_KEY, {}).setdefault(function.name, [])
         else:
-            if _of_functions.get(function.fullname, (None,))[0] is not site.checker.tree:
-                _of_functions[function.fullname] = site.checker.tree, []
+            if _of_functions.get(function.fullname, (None,))[0] is not site.checker.tree.defs:
+                _of_functions[function.fullname] = site.checker.tree.defs, []
             kept = _of_functions[function.fullname][1]
         entry = [relation, _to_json(a), _to_json(b)]
         if entry not in kept and len(kept) < _MAX_KEPT:
@@ -83,8 +83,8 @@ def of_method(info: nodes.TypeInfo, name: str) -> list[Any]:
 
 
 def of_function(site: Site, fullname: str) -> list[Any]:
-    tree, kept = _of_functions.get(fullname, (None, []))
-    return list(kept) if tree is site.checker.tree else []
+    statements, kept = _of_functions.get(fullname, (None, []))
+    return list(kept) if statements is site.checker.tree.defs else []
 
 
 def broken(kept: list[Any], values: Mapping[str, Size]) -> str | None:

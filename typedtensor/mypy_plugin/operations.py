@@ -315,8 +315,8 @@ class Operation:
                 tapes.meet(call, [found[0], tape_named("Traced")])  # a weight brings its tape along here
                 return found[1]
             found[1] = untainted(found[1])
-        if kind_of(dtype) in ("int", "bool"):  # no gradient passes through these, so none is lost
-            return untainted(tapes.meet(call, list(map(untainted, found))))
+        if kind_of(dtype) in ("int", "bool"):  # no gradient passes through these, so none is lost later
+            return untainted(tapes.meet(call, found))
         weights = [argument.expr for argument, tensor in self.tensors if is_tape(tensor.tape, "Weight")]
         return tapes.meet(call, found, is_trainable=any(not call.site.may_be_frozen(each) for each in weights))
 

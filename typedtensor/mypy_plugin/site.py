@@ -68,7 +68,8 @@ class Site:
     @cached_property
     def source(self) -> Source:
         tree = self.checker.tree
-        if tree.fullname not in self._sources or self._sources[tree.fullname].tree is not tree:
+        # After an edit the daemon keeps the tree, and gives it new statements.
+        if tree.fullname not in self._sources or self._sources[tree.fullname].statements is not tree.defs:
             self._sources[tree.fullname] = Source(tree)
         return self._sources[tree.fullname]
 

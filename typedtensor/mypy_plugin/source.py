@@ -84,7 +84,7 @@ class Source:
     """Everything is filed by name, because the daemon makes new variables for the same syntax tree."""
 
     def __init__(self, tree: nodes.MypyFile) -> None:
-        self.tree = tree
+        self.statements = tree.defs
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
         self.mutated: set[str] = set()
         self.frozen: set[str] = set()

@@ -105,3 +105,4 @@ nn.Linear(3, 3).to(tt.Cpu())(x) + x.trace()  # E: [tape] a result that a paramet
 nn.PReLU()(x) + x.trace()  # E: [tape] a result that a parameter gave
 x * nn.parameter(tt.ones(3)) + x.trace()  # E: [tape] a result that a parameter gave
 layer(x).on_tape_of(w).sum()  # E: [tape] on_tape_of: a result that a parameter gave
+layer(x) < x.trace()  # E: [tape] a result that a parameter gave
