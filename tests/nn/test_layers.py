@@ -170,6 +170,7 @@ X = (2, 3, 4)
     [
         (lambda: nn.Linear(2.5, 3), SHAPE, "Linear: in_features must be an int, not 2.5"),
         (lambda: nn.Linear(2, -3), SHAPE, "Linear: out_features must be at least 0, not -3"),
+        (lambda: nn.LSTM(2, 3, 2**70), ValueError, "LSTM: num_layers must be at most 10000"),
         (lambda: nn.Linear(2, 3, 4), TypeError, "Linear: bias must be True or False, not 4"),
         (lambda: nn.Linear(2, 3)(ones(4, 3)), SHAPE, "Linear: expected shape (..., 2), got (4, 3)"),
         (lambda: nn.Linear(2, 3)(ones()), SHAPE, "Linear: expected shape (..., 2), got ()"),

@@ -133,9 +133,14 @@ def test_the_functions_in_a_copy_refer_to_the_copy(duplicate):
     assert twin.steps[-1] is model.steps[-1]
 
 
-def test_eval_does_not_give_the_model():
-    with pytest.raises(TypeError, match="work in place"):
-        nn.ReLU().eval()(tt.ones(()))
+def test_eval_gives_the_model_and_a_with_block_needs_a_mode():
+    layer = nn.Dropout(1.0)
+    assert layer.eval() is layer
+    with layer.train() as same:
+        assert same(tt.ones(())).item() == 0
+    assert layer(tt.ones(()).trace()).item() == 1
+    with pytest.raises(TypeError, match="needs a mode"), layer:
+        pass
 
 
 def test_a_shallow_copy_shares_its_parameters():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # PyTorch has the axis first in these.
 _INDEX_THEN_AXIS = ("gather", "scatter_add", "take", "select")
+
+_Choice = TypeVar("_Choice", bound=str)
 
 
 def tensor(op: str, x: object) -> AnyTensor:
@@ -100,9 +102,11 @@ def flag(op: str, name: str, value: object) -> bool:
     raise TypeError(f"{op}: {name} must be True or False, not {value!r}")
 
 
-def choice(op: str, name: str, value: object, *choices: str) -> None:
+def choice(op: str, name: str, value: _Choice, *choices: str) -> _Choice:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{op}: {name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+        *others, last = (f'"{each}"' for each in choices)
+        raise ValueError(f"{op}: {name} is {', '.join(others)} or {last}, not {value!r}")
+    return value
 
 
 def scalar(op: str, value: object, dtype: type[DType]) -> float:

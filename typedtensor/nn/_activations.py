@@ -7,13 +7,14 @@ from typing import Any, Generic, Literal
 from typedtensor import _shapes
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
+from typedtensor._ops._checks import choice
 from typedtensor._ops._pointwise import on_floats
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Bs, Dev, Shape, Tp, Weight
-from typedtensor.nn._arguments import choice, real, settings
+from typedtensor.nn._arguments import real, settings
 from typedtensor.nn._module import Module
 
 

@@ -4,22 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TypeVar
-
-import numpy as np
 
 from typedtensor._ops import _checks
 from typedtensor._ops._record import TRACED
 from typedtensor._tensor import AnyTensor
-
-_Choice = TypeVar("_Choice", bound=str)
-
-
-def flag(op: str, name: str, value: object) -> bool:
-    """A real bool. A number here is nearly always an argument in the wrong place."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{op}: {name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def real(op: str, name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
@@ -33,13 +21,6 @@ def real(op: str, name: str, value: object, low: float = -math.inf, high: float 
         limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"{op}: {name} must be {limits}, not {value}")
     return number
-
-
-def choice(op: str, name: str, value: _Choice, *choices: str) -> _Choice:
-    if not isinstance(value, str) or value not in choices:
-        *others, last = (f'"{each}"' for each in choices)
-        raise ValueError(f"{op}: {name} is {', '.join(others)} or {last}, not {value!r}")
-    return value
 
 
 def check_batch_first(op: str, batch_first: object) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 from typedtensor import _shapes
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._record import constant
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import zeros
@@ -16,7 +17,7 @@ from typedtensor._ops.mutable import parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Dev, Dim, Shape, Weight
 from typedtensor.nn import init
-from typedtensor.nn._arguments import check_batch_first, flag, on_one_tape, optional, real, settings, shape_of
+from typedtensor.nn._arguments import check_batch_first, on_one_tape, optional, real, settings, shape_of
 from typedtensor.nn._linear import Linear
 from typedtensor.nn._module import Module
 from typedtensor.nn._norms import filled_parameter

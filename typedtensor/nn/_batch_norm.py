@@ -13,6 +13,7 @@ from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula, sqrt
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._pointwise import apply
 from typedtensor._ops._record import constant
 from typedtensor._ops._typing import FloatDT, NewDev
@@ -20,7 +21,7 @@ from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import buffer, writable
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Bs, Dim, NoTape, Shape, Tp, Weight
-from typedtensor.nn._arguments import flag, optional, real, settings
+from typedtensor.nn._arguments import optional, real, settings
 from typedtensor.nn._module import Module
 from typedtensor.nn._norms import filled_parameter
 

@@ -10,12 +10,13 @@ from typedtensor._kernels.expr import Expr, tanh
 from typedtensor._kernels.formulas import sigmoid
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._pointwise import apply
 from typedtensor._ops._record import constant
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Dim, Shape, Weight
-from typedtensor.nn._arguments import flag, on_one_tape, settings
+from typedtensor.nn._arguments import on_one_tape, settings
 from typedtensor.nn._linear import uniform_parameter
 from typedtensor.nn._module import Module
 

@@ -8,10 +8,11 @@ from typing import Any, Generic, Literal, TypeVar
 from typedtensor import _shapes
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
+from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._tensor import Tensor
 from typedtensor._types import Args, Dim, Shape, Tp, Weight
-from typedtensor.nn._arguments import flag, optional, settings
+from typedtensor.nn._arguments import optional, settings
 from typedtensor.nn._linear import uniform_parameter
 from typedtensor.nn._module import Module
 

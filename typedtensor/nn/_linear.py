@@ -4,12 +4,13 @@ from typing import Generic, TypeVar
 
 from typedtensor import _shapes
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.mutable import parameter
 from typedtensor._ops.random import rand
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Bs, Dim, Shape, Tp, Weight
-from typedtensor.nn._arguments import flag, optional
+from typedtensor.nn._arguments import optional
 from typedtensor.nn._module import Module
 
 In = TypeVar("In", bound=int)

@@ -19,7 +19,7 @@ from typedtensor._ops.copying import like
 from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
-from typedtensor.nn import _closures, _state, _summary
+from typedtensor.nn import _closures, _modes, _state, _summary
 from typedtensor.nn._tree import attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
@@ -179,11 +179,12 @@ class Module(Generic[_DType, _Device]):
         """Undo `freeze`, in place."""
         return self._set_frozen(False)
 
-    def train(self) -> PinnedMode:
+    def train(self) -> Self:
         """Make dropout and batch norms train whatever their input: for good, or for the block of a `with`."""
-        return PinnedMode(self.modules(), True)
+        _modes.pin(self.modules(), True)
+        return self
 
-    def eval(self) -> PinnedMode:
+    def eval(self) -> Self:
         """Keep dropout and batch norms from training even on a tape: for good, or for the block of a `with`.
 
         >>> layer = nn.Dropout(0.9)
@@ -191,7 +192,17 @@ class Module(Generic[_DType, _Device]):
         ...     layer(tt.ones((3,)).trace()).tolist()
         [1.0, 1.0, 1.0]
         """
-        return PinnedMode(self.modules(), False)
+        _modes.pin(self.modules(), False)
+        return self
+
+    def __enter__(self) -> Self:
+        _modes.enter(self)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        _modes.leave()
 
     def trains_on(self, x: Tensor[Any, Any, Any, Any]) -> bool:
         """Whether this module is in training for an input: as pinned, or else if x is traced and it is not frozen.
@@ -219,29 +230,3 @@ _pytorch_names.advise(Module, _pytorch_names.MODULE)
 
 def _refuse_forward(self: Module, *inputs: object, **options: object) -> NoReturn:
     raise TypeError(f"{type(self).__name__} defines forward, but a call runs __call__. Rename forward to __call__.")
-
-
-class PinnedMode:
-    """What `train()` and `eval()` return. The mode is pinned at once, and leaving a `with` restores the old one."""
-
-    def __init__(self, modules: list[Module[Any, Any]], training: bool) -> None:
-        self._before = [(module, module._pinned_mode) for module in modules]
-        self._pin([(module, training) for module in modules])
-
-    @staticmethod
-    def _pin(modes: list[tuple[Module[Any, Any], bool | None]]) -> None:
-        for module, mode in modes:
-            replay.change(module, "_pinned_mode", mode)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        self._pin(self._before)
-
-    if not TYPE_CHECKING:  # hidden, so that a checker still refuses the call
-
-        def __call__(self, *inputs, **options):
-            raise TypeError("train() and eval() work in place: write model.eval(), not model = model.eval()")

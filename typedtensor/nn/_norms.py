@@ -11,12 +11,13 @@ from typedtensor import _shapes
 from typedtensor._dtypes import float64
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Bs, Dim, Shape, Tp, Weight
-from typedtensor.nn._arguments import flag, optional, real, settings
+from typedtensor.nn._arguments import optional, real, settings
 from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)

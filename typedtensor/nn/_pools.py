@@ -8,9 +8,10 @@ from typing import Any, Generic, Literal, TypeVar
 from typedtensor import _shapes
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
+from typedtensor._ops._checks import choice, flag
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Dev, Shape, Tp
-from typedtensor.nn._arguments import choice, flag, settings
+from typedtensor.nn._arguments import settings
 from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)

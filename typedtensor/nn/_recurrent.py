@@ -8,13 +8,14 @@ from typing import Any, Generic, Literal, TypeVar
 from typedtensor import _shapes
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
+from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.choose import where
 from typedtensor._ops.join import concat, stack
 from typedtensor._shapes.functional import recurrent_mask
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Dim, Shape, Weight
-from typedtensor.nn._arguments import check_batch_first, flag, real, settings
+from typedtensor.nn._arguments import check_batch_first, real, settings
 from typedtensor.nn._cells import State, gate_parameters, gru_step, lstm_step, starting_point
 from typedtensor.nn._module import Module
 
@@ -28,6 +29,9 @@ _Step = Callable[[AnyTensor, AnyTensor, State], State]
 
 def _suffix(layer: int, backwards: bool) -> str:
     return f"_l{layer}_reverse" if backwards else f"_l{layer}"
+
+
+_MOST_LAYERS = 10_000  # layers are built one by one, so a wild count would run until memory ends
 
 
 class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, NewDev]):
@@ -53,6 +57,8 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
         self.input_size = _shapes.integer(name, "input_size", input_size, 0)
         self.hidden_size = _shapes.integer(name, "hidden_size", hidden_size, 1)
         self.num_layers = _shapes.integer(name, "num_layers", num_layers, 1)
+        if self.num_layers > _MOST_LAYERS:
+            raise ValueError(f"{name}: num_layers must be at most {_MOST_LAYERS}, not {num_layers}")
         self.dropout = real(name, "dropout", dropout, 0, 1)
         self.bidirectional = flag(name, "bidirectional", bidirectional)
         bias = flag(name, "bias", bias)

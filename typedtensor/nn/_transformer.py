@@ -7,10 +7,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _shapes
 from typedtensor._dtypes import bool_
+from typedtensor._ops._checks import choice, flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Dim, Shape
-from typedtensor.nn._arguments import check_batch_first, choice, flag, on_one_tape, real, settings
+from typedtensor.nn._arguments import check_batch_first, on_one_tape, real, settings
 from typedtensor.nn._attention import MultiheadAttention
 from typedtensor.nn._dropout import Dropout
 from typedtensor.nn._linear import Linear

@@ -14,12 +14,13 @@ from typedtensor import _shapes
 from typedtensor._dtypes import computed_as, float64
 from typedtensor._errors import ShapeError, TapeError
 from typedtensor._ops import _checks
+from typedtensor._ops._checks import choice
 from typedtensor._ops.creation import full_like
 from typedtensor._ops.interop import tensor as from_values
 from typedtensor._ops.mutable import is_mutable
 from typedtensor._ops.random import rand, randn
 from typedtensor._tensor import AnyTensor
-from typedtensor.nn._arguments import choice, real
+from typedtensor.nn._arguments import real
 
 __all__ = [
     "calculate_gain",
