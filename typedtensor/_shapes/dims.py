@@ -92,7 +92,9 @@ class Floor:
 
 Atom: TypeAlias = Symbol | Floor
 Monomial: TypeAlias = tuple[tuple[Atom, int], ...]
-Terms: TypeAlias = Mapping[Monomial, Fraction]
+# Whole coefficients are kept as ints, which are many times quicker than fractions.
+Factor: TypeAlias = int | Fraction
+Terms: TypeAlias = Mapping[Monomial, Factor]
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Poly(Symbolic):
     An exact quotient, such as a chunk's size, is a fractional coefficient or a negative power, so it cancels again.
     """
 
-    terms: tuple[tuple[Monomial, Fraction], ...]
+    terms: tuple[tuple[Monomial, Factor], ...]
 
     def __repr__(self) -> str:
         text = "".join(_show_term(monomial, factor) for monomial, factor in self.terms)
@@ -114,7 +116,7 @@ def _bracket(size: object, operators: str) -> str:
     return f"({text})" if any(operator in text.lstrip("*") for operator in operators) else text
 
 
-def _show_term(monomial: Monomial, factor: Fraction) -> str:
+def _show_term(monomial: Monomial, factor: Factor) -> str:
     alone = abs(factor) == 1 and [power for _, power in monomial] == [1]
     above = [repr(atom) if alone else _bracket(atom, "/") for atom, power in monomial for _ in range(power)]
     below = [_bracket(atom, "/") for atom, power in monomial for _ in range(-power)]
@@ -133,19 +135,20 @@ def terms_of(size: Size) -> Terms:
     """Each monomial of a known dim with its coefficient. The constant's monomial is `()`."""
     if isinstance(size, Poly):
         return dict(size.terms)
-    return {(): Fraction(size)} if isinstance(size, int) and size else {}
+    return {(): size} if isinstance(size, int) and size else {}
 
 
 def from_terms(terms: Terms) -> Any:
-    kept = [(monomial, factor) for monomial, factor in terms.items() if factor]
+    kept = [(key, factor.numerator if factor.denominator == 1 else factor) for key, factor in terms.items() if factor]
     if all(not monomial and factor.denominator == 1 for monomial, factor in kept):
         return int(terms.get((), 0))
-    kept.sort(key=lambda term: (term[1] < 0, not term[0], [(_order(atom), power) for atom, power in term[0]]))
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (term[1] < 0, not term[0], [(_order(atom), power) for atom, power in term[0]]))
     return Poly(tuple(kept))
 
 
 def of_atom(atom: Atom) -> Any:
-    return Poly(((((atom, 1),), Fraction(1)),))
+    return Poly(((((atom, 1),), 1),))
 
 
 def symbol(name: str, scope: str = "", origin: object = None) -> Any:
@@ -154,6 +157,8 @@ def symbol(name: str, scope: str = "", origin: object = None) -> Any:
 
 
 def _combine(first: Monomial, second: Monomial, sign: int) -> Monomial:
+    if not second:
+        return first
     powers = dict(first)
     for atom, power in second:
         powers[atom] = powers.get(atom, 0) + sign * power
@@ -163,6 +168,8 @@ def _combine(first: Monomial, second: Monomial, sign: int) -> Monomial:
 def _add(a: Size, b: Size) -> Any:
     if a is UNKNOWN or b is UNKNOWN:
         return UNKNOWN
+    if a == 0 or b == 0:
+        return b if a == 0 else a
     total = dict(terms_of(a))
     for monomial, factor in terms_of(b).items():
         total[monomial] = total.get(monomial, 0) + factor
@@ -172,7 +179,9 @@ def _add(a: Size, b: Size) -> Any:
 def _multiply(a: Size, b: Size) -> Any:
     if a is UNKNOWN or b is UNKNOWN:
         return UNKNOWN
-    total: dict[Monomial, Fraction] = {}
+    if a == 1 or b == 1:
+        return b if a == 1 else a
+    total: dict[Monomial, Factor] = {}
     for left, left_factor in terms_of(a).items():
         for right, right_factor in terms_of(b).items():
             monomial = _combine(left, right, 1)
@@ -187,7 +196,9 @@ def ratio(a: Size, b: Size) -> Any:
     divisor = terms_of(b)
     if len(divisor) == 1:
         ((below, scale),) = divisor.items()
-        return from_terms({_combine(above, below, -1): factor / scale for above, factor in terms_of(a).items()})
+        return from_terms(
+            {_combine(above, below, -1): Fraction(factor, scale) for above, factor in terms_of(a).items()}
+        )
 
     atoms = sorted({atom for size in (a, b) for monomial in terms_of(size) for atom, _ in monomial}, key=_order)
 

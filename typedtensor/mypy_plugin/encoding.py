@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -141,7 +140,7 @@ def _atom_type(atom: Symbol | Floor) -> Type:
     return atom.origin if isinstance(atom.origin, Type) else anything()
 
 
-def _term_type(monomial: dims.Monomial, factor: Fraction) -> Type:
+def _term_type(monomial: dims.Monomial, factor: dims.Factor) -> Type:
     above = [_atom_type(atom) for atom, power in monomial for _ in range(power)]
     below = [_atom_type(atom) for atom, power in monomial for _ in range(-power)]
     if factor.numerator != 1 or not above:
@@ -160,7 +159,7 @@ def dim_type(size: object) -> Type:
         return anything()
     total = _term_type(*size.terms[0])
     for monomial, factor in size.terms[1:]:
-        total = _chain("Add" if factor > 0 else "Sub", [total, _term_type(monomial, abs(factor))])
+        total = _chain("Add" if factor > 0 else "Sub", [total, _term_type(monomial, factor if factor > 0 else -factor)])
     return total
 
 

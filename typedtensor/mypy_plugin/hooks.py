@@ -77,6 +77,7 @@ _RESULT_HOOKS: dict[str, Callable[[Site, Any], Type]] = {
 }
 
 
+@cache
 def _is_foreign(fullname: str) -> bool:
     package, dot, _ = fullname.partition(".")
     return bool(dot) and package in _FOREIGN
