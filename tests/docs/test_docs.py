@@ -1,0 +1,75 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, blocks, program
+from tools import reference
+
+WITH_CODE = [page for page in PAGES if blocks(page)]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "MYPYPATH": str(ROOT)}
+CONFIG = """\
+[mypy]
+plugins = typedtensor.mypy_plugin
+allow_redefinition = True
+local_partial_types = True
+follow_imports = silent
+"""
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text(program(page, mistakes=False), encoding="utf-8")
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_mypy_says_what_the_pages_say_and_nothing_else(tmp_path):
+    (tmp_path / "mypy.ini").write_text(CONFIG)
+    names, expected = [], []
+    for page in WITH_CODE:
+        names.append(f"page_{page.stem.replace('-', '_')}.py")
+        (tmp_path / names[-1]).write_text(program(page, mistakes=True), encoding="utf-8")
+        expected += [f"{names[-1]}:{message}" for block in blocks(page) for message in block.messages]
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", *names]
+    done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
+    assert expected
+    assert (sorted(done.stdout.splitlines()), done.stderr) == (sorted(expected), "")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?ms)^```.*?^```$|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference.reference(), "run `make docs`"
+
+
+def test_the_public_api_is_as_recorded():
+    recorded = (ROOT / "docs/public-api.txt").read_text(encoding="utf-8")
+    assert reference.public_api().splitlines() == recorded.splitlines(), "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    ("current", "breaks"),
+    [
+        ("tt.f(a, b=(1, 2), c=0, *, e=0, d=None)\ntt.g", False),
+        ("tt.g", True),
+        ("tt.f(a, b=(1, 3), *, d=None)", True),
+        ("tt.f(a, c=0, b=(1, 2), *, d=None)", True),
+        ("tt.f(a, b=(1, 2))", True),
+        ("tt.f(a, b=(1, 2), *, d=None, e)", True),
+    ],
+)
+def test_the_record_can_only_grow(current, breaks):
+    assert bool(reference.broken_promises("tt.f(a, b=(1, 2), *, d=None)", current)) == breaks

@@ -1,0 +1,153 @@
+"""Writes docs/reference.md and docs/public-api.txt from the code. Run it with `make docs`."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+import typedtensor as tt
+
+DOCS = Path(__file__).parents[1] / "docs"
+PACKAGES = ["", ".nn", ".nn.init", ".optim", ".data", ".custom", ".testing", ".distributed"]
+# Public for annotations and for their methods. Only the library makes them, so their constructors are no promise.
+NOT_CONSTRUCTED = {"Tensor", "Device", "Expr", "Optimizer", "Batches", "World"}
+# Special methods that Python or a dataclass supplies, and that say nothing about the API.
+PLUMBING = {"__init__", "__new__", "__repr__", "__hash__", "__setattr__", "__delattr__", "__deepcopy__", "__copy__"}
+PLUMBING |= {"__reduce__", "__getstate__", "__setstate__", "__post_init__", "__init_subclass__", "__replace__"}
+PLUMBING |= {"__annotate_func__", "__subclasshook__", "__class_getitem__"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    signature: str  # parameters and defaults with no annotations; empty for what is not called
+    doc: str
+    level: int
+
+
+def _is_ours(thing: object) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("typedtensor")
+
+
+def _signature(function: object, bound: bool) -> str:
+    if not inspect.isfunction(function):
+        return ""
+    parameters = list(inspect.signature(function).parameters.values())[bound:]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
+def _attributes(cls: type) -> list[str]:
+    """The public attributes that a class declares in its body."""
+    try:
+        body = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+    except (OSError, TypeError):
+        return []
+    declared = [node.target for node in getattr(body, "body", []) if isinstance(node, ast.AnnAssign)]
+    return [target.id for target in declared if isinstance(target, ast.Name) and not target.id.startswith("_")]
+
+
+def _members(name: str, cls: type, public: set[type]) -> Iterator[Entry]:
+    """What a class defines or gets from a private base. A public base lists its own."""
+    seen: set[str] = set()
+    listed = {base for parent in cls.__mro__[1:] if parent in public for base in parent.__mro__}
+    for base in cls.__mro__:
+        if base in listed or not _is_ours(base):
+            continue
+        for key, member in {**vars(base), **dict.fromkeys(_attributes(base))}.items():
+            special = key.startswith("__") and key.endswith("__")
+            if key in seen or key in PLUMBING or (key.startswith("_") and not special):
+                continue
+            written_here = (
+                inspect.isfunction(member) and member.__code__.co_filename.endswith(".py") and _is_ours(member)
+            )
+            if written_here or isinstance(member, property) or (member is None and not special):
+                seen.add(key)
+                doc = "" if member is None else inspect.cleandoc(member.__doc__ or "")
+                yield Entry(f"{name}.{key}", _signature(member, bound=True), doc, 4)
+
+
+def _constructor(cls: type) -> str:
+    if cls.__name__ in NOT_CONSTRUCTED or issubclass(cls, tt.DType | tt.Tape | Exception):
+        return ""
+    for base in cls.__mro__:
+        for key in ("__init__", "__new__"):
+            if _is_ours(base) and key in vars(base):
+                return _signature(getattr(base, key), bound=True)
+    return "()"
+
+
+def entries() -> Iterator[Entry]:
+    packages = {f"tt{suffix}": importlib.import_module(f"typedtensor{suffix}") for suffix in PACKAGES}
+    things = [getattr(package, key) for package in packages.values() for key in package.__all__]
+    public = {thing for thing in things if isinstance(thing, type)}
+    for prefix, package in packages.items():
+        yield Entry(prefix, "", inspect.cleandoc(package.__doc__ or ""), 2)
+        for key in sorted(package.__all__, key=str.lower):
+            thing, name = getattr(package, key), f"{prefix}.{key}"
+            if isinstance(thing, ModuleType):
+                if name not in packages:
+                    raise ValueError(f"{name} is public, so it belongs in PACKAGES")
+            elif type(thing) is not type(tuple[int]) and isinstance(thing, type):
+                yield Entry(name, _constructor(thing), inspect.cleandoc(thing.__doc__ or ""), 3)
+                yield from _members(name, thing, public)
+            elif inspect.isfunction(thing):
+                yield Entry(name, _signature(thing, bound=False), inspect.cleandoc(thing.__doc__ or ""), 3)
+            else:
+                yield Entry(name, "", "", 3)
+
+
+def public_api() -> str:
+    """One line for each public name, with its parameters and their defaults."""
+    return "".join(f"{entry.name}{entry.signature}\n" for entry in entries())
+
+
+def reference() -> str:
+    parts = [
+        "# API reference\n\n`make docs` writes this page from the docstrings. The examples are doctests, and assume "
+        "`import typedtensor as tt` and `from typedtensor import nn, optim`. [Shapes and types](shapes.md) explains "
+        "the names that are only for annotations."
+    ]
+    for entry in entries():
+        if entry.doc or entry.level < 4:
+            parts.append(f"{'#' * entry.level} `{entry.name}{entry.signature}`")
+        if entry.doc:
+            parts.append(re.sub(r"(?m)^>>> .*(?:\n.+)*", lambda match: f"```pycon\n{match[0]}\n```", entry.doc))
+    return "\n\n".join(parts) + "\n"
+
+
+def broken_promises(recorded: str, current: str) -> list[str]:
+    """The recorded lines that today's API no longer honours. A signature may only gain optional parameters."""
+    now = {line.partition("(")[0]: line for line in current.splitlines()}
+    return [line for line in recorded.splitlines() if not _honours(now.get(line.partition("(")[0]), line)]
+
+
+def _honours(new: str | None, old: str) -> bool:
+    if new is None or "(" not in old:
+        return new is not None
+    (was_positional, was_named), (positional, named) = _parameters(old), _parameters(new)
+    added = [*positional[len(was_positional) :], *(named - was_named)]
+    kept = positional[: len(was_positional)] == was_positional and was_named <= named
+    return kept and all("=" in each or each.startswith("*") for each in added)
+
+
+def _parameters(line: str) -> tuple[list[str], set[str]]:
+    """Those whose order matters, and the keyword-only ones."""
+    parameters = re.findall(r"(?:[^,(]|\(.*?\))+", line.partition("(")[2][:-1].replace(" ", ""))
+    stars = [place for place, each in enumerate(parameters) if each.startswith("*")]
+    split = stars[0] if stars else len(parameters)
+    return parameters[:split], set(parameters[split:]) - {"*"}
+
+
+if __name__ == "__main__":
+    record = DOCS / "public-api.txt"
+    if broken := broken_promises(record.read_text(encoding="utf-8"), public_api()):
+        raise SystemExit("these are promised to users, and have changed or gone:\n" + "\n".join(broken))
+    (DOCS / "reference.md").write_text(reference(), encoding="utf-8")
+    record.write_text(public_api(), encoding="utf-8")
