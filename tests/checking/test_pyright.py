@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def errors(folder, *paths):
     """Each as (file name, line, message)."""
     pytest.importorskip("pyright")
-    (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(ROOT)]}))
+    (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(ROOT), str(ROOT / "examples")]}))
     command = [sys.executable, "-m", "pyright", "--outputjson", "--pythonpath", sys.executable, "-p", folder, *paths]
     report = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
     assert report["summary"]["filesAnalyzed"] == len(paths)
