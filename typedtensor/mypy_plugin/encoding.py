@@ -11,6 +11,7 @@ from mypy.types import (
     LiteralType,
     TupleType,
     Type,
+    TypeAliasType,
     TypeVarLikeType,
     TypeVarTupleType,
     TypeVarType,
@@ -92,6 +93,8 @@ def read_dim(typ: Type) -> Any:
 
 
 def _read_dim(typ: Type) -> Any:
+    if isinstance(typ, TypeAliasType) and typ.is_recursive:
+        return UNKNOWN
     proper = get_proper_type(typ)
     if isinstance(proper, Instance) and proper.last_known_value is not None:
         proper = proper.last_known_value

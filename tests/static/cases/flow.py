@@ -174,3 +174,10 @@ class Ported(nn.Module):
 Ported()(tt.zeros((2, 4)))  # E: [operator] Ported defines forward, but a call runs __call__
 tt.full_like(tt.arange(3), 1.0)
 tt.full_like(tt.arange(3), 0.5)  # E: [dtype] full_like: a Python float cannot meet a tensor of int64
+
+
+Knot: TypeAlias = "tt.Add[Knot, Literal[1]]"
+
+
+def knotted(x: "tt.Tensor[tt.Shape[Knot]]") -> None:
+    x.exp()
