@@ -1,8 +1,16 @@
+import signal
+
 import pytest
 
 import typedtensor as tt
 from tests.backends.gpu.shim import take_over_dlpack
 from tests.devices import PARAMETERS, open_device
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_interrupts():
+    """A job that a shell starts in the background ignores SIGINT, and the tests of Ctrl-C need it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

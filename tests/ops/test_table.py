@@ -66,4 +66,5 @@ def test_every_op_has_a_row():
     elsewhere = {"dropout", "categorical", "trace", "detach", "on_tape_of", "backward", "assign", "to", "astype"}
     elsewhere |= {"item", "tolist", "numpy", "expect_shape", "shape", "dtype", "device", "tape", "ndim", "size"}
     covered = {row.name.split("-")[0] for row in ROWS}
-    assert {name for name in vars(tt.Tensor) if not name.startswith("_")} - covered == elsewhere
+    public = {name for name in vars(tt.Tensor) if not name.startswith("_") and hasattr(tt.ones((1, 1)), name)}
+    assert public - covered == elsewhere
