@@ -83,10 +83,28 @@ def _plain(size: int) -> int:
     return size if any(each.usually is not None for each in symbols_in(size)) else evenly(size)
 
 
+def _passes_an_unknown(split: Dims, whole: Dims) -> bool:
+    """Whether the shapes are (..., H, T, E) and (..., T, D) for an unknown H and E, as when `heads` is a plain int."""
+    if len(split) != len(whole) + 1 or len(whole) < 2 or UNKNOWN in whole[:-1]:
+        return False
+    return isinstance(whole[-2], Poly) and split == (*whole[:-2], UNKNOWN, whole[-2], UNKNOWN)
+
+
+def _scrambles(x: Dims, result: Dims) -> Ambiguous:
+    return Ambiguous(
+        f"reshape: {show(x)} to {show(result)} does more than split and merge neighbours, so it scrambles the "
+        "axes. Did you mean to transpose or permute first? If it is meant, write .flatten().reshape(...)."
+    )
+
+
 def check_reshape(x: Dims, result: Dims) -> None:
     """A reshape only splits and merges neighbours if the running products of its two shapes divide one another."""
     old, new = tuple(map(_plain, x)), tuple(map(_plain, result))
-    if UNKNOWN in old + new or 0 in old or not any(isinstance(size, Poly) for size in old):
+    if 0 in old or not any(isinstance(size, Poly) for size in old):
+        return
+    if UNKNOWN in old + new:
+        if _passes_an_unknown(old, new) or _passes_an_unknown(new, old):
+            raise _scrambles(x, result)
         return
     quotients = [size for size in old + new if not is_whole(size)][:6]
     pairs = itertools.product(_running_products(old), _running_products(new))
@@ -94,7 +112,4 @@ def check_reshape(x: Dims, result: Dims) -> None:
     outsiders = set().union(*map(symbols_in, new)) ^ set().union(*map(symbols_in, old))
     moved = _moves_an_axis(old, new) or _moves_an_axis(new, old)
     if unordered and (moved or any(_crosses(a, b, outsiders) for a, b in unordered)):
-        raise Ambiguous(
-            f"reshape: {show(x)} to {show(result)} does more than split and merge neighbours, so it scrambles the "
-            "axes. Did you mean to transpose or permute first? If it is meant, write .flatten().reshape(...)."
-        )
+        raise _scrambles(x, result)

@@ -78,6 +78,13 @@ def leading(op: str, x: Dims) -> Dims:
     return x[1:]
 
 
+def _is_near_miss(old: Sequence[int], new: Sequence[int]) -> bool:
+    """Whether a size of `new` is off by a constant from a symbolic one of `old`, as V + 1 is from V."""
+    if any(size is UNKNOWN for size in (*old, *new)):
+        return False
+    return any(not isinstance(a, int) and isinstance(a - b, int) for a in old for b in new)
+
+
 def _regroup(op: str, old: Dims, new: Dims, what: Callable[[], str]) -> Dims:
     """`new` with its -1 filled in, if it holds as many elements as `old`."""
     count = math.prod(old)
@@ -95,7 +102,7 @@ def _regroup(op: str, old: Dims, new: Dims, what: Callable[[], str]) -> Dims:
         elif size != -1:
             others.append(size)
     missing = divide(math.prod(left), math.prod(others))
-    if missing is None:
+    if missing is None or (missing is UNKNOWN and _is_near_miss(left, others)):
         raise ShapeError(f"{op}: {what()} has {count} elements, which do not divide into {show(new)}")
     return replaced(new, new.index(-1), missing)
 

@@ -28,7 +28,7 @@ from typedtensor.mypy_plugin.tensors import SLOTS, is_omitted, omitted
 
 _ARITIES = {TYPES + "Dim": 1, TYPES + "Add": 2, TYPES + "Sub": 2, TYPES + "Mul": 2, TYPES + "Div": 2}
 
-_TRACING = "typedtensor._ops.tracing"
+_BACKWARD_HOMES = ("typedtensor._ops.tracing", "typedtensor.optim._optimizer")
 
 # The names for which mypy is to do its usual analysis, just once. A hook has no other way to ask for it.
 _declined: set[str] = set()
@@ -116,6 +116,10 @@ def _invariant(typ: Type) -> Type:
     return typ
 
 
+def _is_backward(statement: nodes.Statement | None) -> bool:
+    return isinstance(statement, nodes.FuncDef) and statement.name in ("backward", "backward_step")
+
+
 def analyze(fullname: str, context: AnalyzeTypeContext) -> Type:
     analyzer, written = context.api, context.type
     assert isinstance(analyzer, TypeAnalyser)
@@ -131,7 +135,7 @@ def analyze(fullname: str, context: AnalyzeTypeContext) -> Type:
         is_renaming = analyzer.defining_alias and not args and analyzer.nesting_level == 0
         if isinstance(node, nodes.TypeInfo) and not is_renaming:
             args = _padded(node, args, is_base=isinstance(semantics.statement, nodes.ClassDef))
-        if semantics.cur_mod_id == _TRACING and getattr(semantics.statement, "name", None) == "backward":
+        if fullname == TENSOR and semantics.cur_mod_id in _BACKWARD_HOMES and _is_backward(semantics.statement):
             # Its annotation is for other checkers. mypy would answer it with "Invalid self argument".
             args[:] = [anything()] * len(args)
         typ = _usual(analyzer, fullname, written, args)

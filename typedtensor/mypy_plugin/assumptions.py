@@ -13,13 +13,10 @@ from mypy.types import TypeVarType
 
 from typedtensor._shapes import dims
 from typedtensor._shapes.dims import UNKNOWN, Assumption, Floor, Poly, Size, Symbol
+from typedtensor.mypy_plugin import notes
 from typedtensor.mypy_plugin.site import Site
 
-_KEY = "typedtensor"
 _MAX_KEPT = 64
-
-# A function has nowhere in mypy's cache to keep them, so its own are known only in its own file.
-_of_functions: dict[str, tuple[list[nodes.Statement], list[Any]]] = {}
 
 
 def _to_json(size: Size) -> Any:
@@ -67,24 +64,12 @@ def record(site: Site, assumed: Iterable[Assumption]) -> None:
             a = quotient * b
         if (relation == "equal" and not _rounds(a) and not _rounds(b)) or (relation == "within" and _is_plain(a, b)):
             continue
-        if site.owner is not None:
-            kept = site.owner.metadata.setdefault(_KEY, {}).setdefault(function.name, [])
-        else:
-            if _of_functions.get(function.fullname, (None,))[0] is not site.checker.tree.defs:
-                _of_functions[function.fullname] = site.checker.tree.defs, []
-            kept = _of_functions[function.fullname][1]
         entry = [relation, _to_json(a), _to_json(b)]
-        if entry not in kept and len(kept) < _MAX_KEPT:
-            kept.append(entry)
+        notes.put(site, function, "assumptions", f"{a} {relation} {b}", entry)
 
 
-def of_method(info: nodes.TypeInfo, name: str) -> list[Any]:
-    return list(info.metadata.get(_KEY, {}).get(name, ()))
-
-
-def of_function(site: Site, fullname: str) -> list[Any]:
-    statements, kept = _of_functions.get(fullname, (None, []))
-    return list(kept) if statements is site.checker.tree.defs else []
+def kept_in(noted: notes.Notes) -> list[Any]:
+    return list(noted.get("assumptions", {}).values())[:_MAX_KEPT]
 
 
 def broken(kept: list[Any], values: Mapping[str, Size]) -> str | None:

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from mypy import nodes
 from mypy.plugin import AttributeContext
-from mypy.types import FunctionLike, TupleType, Type, UnpackType, get_proper_type
+from mypy.types import FunctionLike, Instance, TupleType, Type, UnpackType, get_proper_type
 
-from typedtensor._shapes.dims import UNKNOWN
+from typedtensor._shapes.dims import UNKNOWN, show
 from typedtensor.mypy_plugin import declared, dispatch
 from typedtensor.mypy_plugin.calls import Call, no_signature
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, count_of, simplified, value_type
 from typedtensor.mypy_plugin.functions import map_tensors
-from typedtensor.mypy_plugin.names import INT, TENSOR, TUPLE, instance, tuple_of
+from typedtensor.mypy_plugin.names import INT, TENSOR, TUPLE, anything, instance, tuple_of
 from typedtensor.mypy_plugin.signatures import erased
 from typedtensor.mypy_plugin.site import Site
-from typedtensor.mypy_plugin.tensors import TensorType, read_tensor
+from typedtensor.mypy_plugin.tensors import TensorType, is_tape, read_tensor
 
 
 def of_tensor(name: str, site: Site, context: AttributeContext) -> Type:
@@ -30,7 +30,8 @@ def of_tensor(name: str, site: Site, context: AttributeContext) -> Type:
     if ANY_DIMS in tensor.shape or (len(tensor.shape) == 1 and isinstance(tensor.shape[0], Rest)):
         return context.default_attr_type
     many = UnpackType(instance(TUPLE, instance(INT)))
-    return tuple_of([many if isinstance(size, Rest) else value_type(size) for size in tensor.shape])
+    sizes = tuple_of([many if isinstance(size, Rest) else value_type(size) for size in tensor.shape])
+    return declared.unpacked(site, sizes, f"shape: {show(tensor.shape)} has {{}} dims")
 
 
 def _growing(tensor: TensorType) -> TensorType:
@@ -38,11 +39,25 @@ def _growing(tensor: TensorType) -> TensorType:
     return replace(tensor, shape=tuple(UNKNOWN if size == 0 else size for size in tensor.shape))
 
 
+def _is_state(site: Site, context: AttributeContext) -> bool:
+    """Whether an attribute with no annotation is assigned again, so that it may start untraced and be traced later."""
+    holder, member = get_proper_type(context.type), context.context
+    symbol = (
+        holder.type.get(member.name) if isinstance(holder, Instance) and isinstance(member, nodes.MemberExpr) else None
+    )
+    variable = symbol.node if symbol else None
+    if not isinstance(variable, nodes.Var) or not variable.is_inferred:
+        return False
+    return any(each.target.node is None for each in site.source.attribute_bindings(variable.name, variable))
+
+
 def of_holder(site: Site, context: AttributeContext) -> Type:
     """The attribute with its holder's dims worked in. What is assigned to it is checked here, and not by mypy."""
     if isinstance(get_proper_type(context.default_attr_type), FunctionLike):
         return context.default_attr_type
     held = map_tensors(simplified(context.default_attr_type), _growing)
+    if _is_state(site, context):
+        held = map_tensors(held, lambda each: replace(each, tape=anything()) if is_tape(each.tape, "NoTape") else each)
     if not context.is_lvalue or not isinstance(target := context.context, nodes.MemberExpr):
         return held
     for binding in site.source.bindings.get(target.name, ()):

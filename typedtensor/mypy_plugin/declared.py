@@ -4,15 +4,15 @@ from mypy import nodes
 from mypy.join import join_types
 from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
-from mypy.types import CallableType, Instance, Type, UnionType, get_proper_type
+from mypy.types import CallableType, Instance, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
-from typedtensor.mypy_plugin import calls
+from typedtensor.mypy_plugin import calls, demands, results
 from typedtensor.mypy_plugin.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.matching import Matcher
-from typedtensor.mypy_plugin.names import anything, parts
+from typedtensor.mypy_plugin.names import TUPLE, anything, instance, parts, transform
 from typedtensor.mypy_plugin.signatures import erased, role_of
-from typedtensor.mypy_plugin.site import TAPE, Site
-from typedtensor.mypy_plugin.tensors import SLOTS, is_any, is_tape
+from typedtensor.mypy_plugin.site import SHAPE, TAPE, Problem, Site
+from typedtensor.mypy_plugin.tensors import SLOTS, Slot, is_any, is_tape, read_tensor
 
 
 def _declared_type(site: Site) -> Type | None:
@@ -33,11 +33,16 @@ def signature(site: Site, context: MethodSigContext) -> CallableType:
     return context.default_signature.copy_modified(arg_types=[hint])
 
 
-def match(site: Site, label: str, declared: Type, given: Type, expr: nodes.Expression | None) -> None:
+def match(site: Site, label: str, declared: Type, given: Type, expr: nodes.Expression | None) -> dict[Slot, list[Type]]:
+    """Check a value against its annotation, and give what it has where that omits something."""
+    found: dict[Slot, list[Type]] = {slot: [] for slot in SLOTS}
+
     def run(call: Call) -> Type:
         matcher = Matcher(call)
         matcher.add(label, site.adopt(declared), site.adopt(call.arguments[0].type), expr)
         matcher.solve()
+        for slot in SLOTS:
+            found[slot] += matcher.omitted[slot]
         # Inside its function, an omitted dtype fits any float and an omitted device any device.
         matcher.omitted["dtype"].clear()
         matcher.omitted["device"].clear()
@@ -52,13 +57,31 @@ def match(site: Site, label: str, declared: Type, given: Type, expr: nodes.Expre
         return declared
 
     calls.check(Call(site, label, label, no_signature(), [Argument("", declared, given, expr)]), run)
+    return found
+
+
+def _without_strays(site: Site, declared: Type) -> Type:
+    """A result can say Traced only after a dtype and a device. A `DT` or `Dev` that no argument has says nothing."""
+    function = site.checker.scope.current_function()
+    if function is None or not isinstance(signature := function.type, CallableType):
+        return declared
+    given = {part.id for each in signature.arg_types for part in parts(each) if isinstance(part, TypeVarType)}
+    strays = {each.id for each in signature.variables if role_of(each) in ("dtype", "device")} - given
+    if not strays:
+        return declared
+    return transform(declared, lambda part: anything() if isinstance(part, TypeVarType) and part.id in strays else None)
 
 
 def check(label: str, site: Site, context: MethodContext) -> Type:
     declared, given = _declared_type(site), context.arg_types[0][0]
     if declared is None:
         return given
-    match(site, label, declared, given, context.args[0][0])
+    expr = context.args[0][0]
+    found = match(site, label, _without_strays(site, declared), given, expr)
+    if label == "return":
+        results.record(site, found, expr)
+        if (tensor := read_tensor(declared)) and is_tape(tensor.tape, "Traced"):
+            demands.needs_a_tape(site, label, expr)
     _fill_in(site, declared, given)
     # What is left to mypy is whatever else may be wrong, such as a tensor where a pair was declared.
     return declared if not is_any(given) and is_subtype(erased(given), erased(declared)) else given
@@ -85,6 +108,20 @@ def _takes_traced(site: Site) -> bool:
     function = site.checker.scope.current_function()
     given = function.type.arg_types if function and isinstance(function.type, CallableType) else []
     return any(is_tape(part, "Traced") for each in given for part in parts(each))
+
+
+def unpacked(site: Site, result: Type, subject: str) -> Type:
+    """A tuple, unless it is assigned to another number of names. `subject` words that, given its length."""
+    items = get_proper_type(result)
+    statement = site.source.assignments.get(site.context) if isinstance(site.context, nodes.Expression) else None
+    target = statement.lvalues[0] if statement else None
+    if not isinstance(items, TupleType) or not isinstance(target, (nodes.TupleExpr, nodes.ListExpr)):
+        return result
+    is_open = any(isinstance(each, (UnpackType, nodes.StarExpr)) for each in (*items.items, *target.items))
+    if is_open or len(items.items) == len(target.items):
+        return result
+    site.report(Problem(SHAPE, f"{subject.format(len(items.items))}, but {len(target.items)} names take them"))
+    return instance(TUPLE, anything())
 
 
 def inferred_variable(site: Site, expr: nodes.Expression | None) -> nodes.Var | None:

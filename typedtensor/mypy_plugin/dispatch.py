@@ -10,12 +10,23 @@ from mypy.expandtype import expand_type
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
 from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_proper_type
 
-from typedtensor.mypy_plugin import calls, declared, functions, modules, operands, operations, signatures, tapes
+from typedtensor.mypy_plugin import (
+    calls,
+    declared,
+    demands,
+    functions,
+    modules,
+    operands,
+    operations,
+    signatures,
+    tapes,
+)
 from typedtensor.mypy_plugin.calls import Argument, Call
 from typedtensor.mypy_plugin.catalogue import CONVERSIONS, OPS
 from typedtensor.mypy_plugin.encoding import dim_type
 from typedtensor.mypy_plugin.names import (
     BATCH,
+    BATCHES,
     CARRIERS,
     MODULE,
     TENSOR,
@@ -30,6 +41,7 @@ from typedtensor.mypy_plugin.names import (
 from typedtensor.mypy_plugin.rewriting import unwrapped, uses_tensors
 from typedtensor.mypy_plugin.site import DEVICE, DTYPE, TAPE, Problem, Site
 from typedtensor.mypy_plugin.tensors import tainted
+from typedtensor.mypy_plugin.values import Values
 
 Run: TypeAlias = Callable[[Call], Type]
 
@@ -110,7 +122,18 @@ def check_op(call: Call, name: str) -> Type:
     result = calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
     if name != "parameter":
         tapes.check_stored(call.site, result)
-    return result
+    demands.after_op(call, name, result)
+    return (
+        declared.unpacked(call.site, result, f"{name}: there are {{}} parts") if name in ("chunk", "split") else result
+    )
+
+
+def _behind_alias(site: Site, key: str) -> str:
+    """After `loss_of = nn.mse_loss`, a call of the first is one of the second."""
+    callee = site.context.callee if isinstance(site.context, nodes.CallExpr) else None
+    defined = Values(site).definition(callee)
+    is_alias = defined is not callee and isinstance(defined, nodes.RefExpr) and isinstance(defined.node, nodes.FuncDef)
+    return defined.fullname if is_alias and isinstance(defined, nodes.RefExpr) else key
 
 
 def _batched(call: Call) -> Type:
@@ -137,7 +160,7 @@ SPECIAL: dict[str, Run] = {
     "typedtensor._ops.interop.tensor": operations.make_tensor,
     "typedtensor._ops.interop.from_numpy": operations.make_tensor,
     "typedtensor._gradients.Gradients.__getitem__": _gradient,
-    "typedtensor.data._batches.batches": _batched,
+    BATCHES: _batched,
 }
 
 
@@ -205,6 +228,8 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
         return expand_type(signature.ret_type, {each.id: signatures.unsolved(each) for each in signature.variables})
     owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
     owner = owner if isinstance(owner, Instance) and not is_a(owner, CARRIERS + "Held") else None
+    if (named := _behind_alias(site, key)) != key:
+        key, owner = named, None
     method = key.rpartition(".")[2]
     label = owner.type.name if owner and method == "__call__" else (signature.name or method).split(" of ")[0]
     call = Call(site, label, key, signature, _arguments(site, signature, context))
@@ -229,7 +254,11 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
         run = _method(call, owner, receiver.expr)
     # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
     callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None
-    return site.adopt(calls.check(call, run, callee_varies=callee is not None and len(members(callee)) > 1))
+    callee_varies = callee is not None and len(members(callee)) > 1
+    result = calls.check(call, run, callee_varies)
+    if not callee_varies and not signature.is_type_obj() and not site.is_internal:
+        demands.after_call(call, owner)
+    return site.adopt(result)
 
 
 def _is_ours(owner: Instance | None, method: str) -> bool:

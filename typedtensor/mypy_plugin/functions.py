@@ -8,15 +8,17 @@ from mypy.maptype import map_instance_to_supertype
 from mypy.types import Instance, Type, get_proper_type
 
 from typedtensor._shapes import dims, show
-from typedtensor.mypy_plugin import assumptions, tapes
+from typedtensor.mypy_plugin import assumptions, notes, results, tapes
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, read_dim
 from typedtensor.mypy_plugin.matching import Matcher
 from typedtensor.mypy_plugin.names import TENSOR, anything, in_library, is_a, is_ours, mentions_ours, parts, transform
+from typedtensor.mypy_plugin.rewriting import unwrapped
 from typedtensor.mypy_plugin.signatures import role_of
 from typedtensor.mypy_plugin.site import SHAPE
 from typedtensor.mypy_plugin.strict import check_kept
 from typedtensor.mypy_plugin.tensors import (
+    SLOTS,
     TensorType,
     is_any,
     is_tape,
@@ -60,16 +62,25 @@ def class_sizes(owner: Instance, info: nodes.TypeInfo) -> dict[str, dims.Size]:
     return {variable.name: read_dim(argument) for variable, argument in pairs if role_of(variable) == "dim"}
 
 
+def notes_of(call: Call, owner: Type | None) -> notes.Notes:
+    """What is known of the callee's body."""
+    method = call.key.rpartition(".")[2]
+    info = owner.type.get_containing_type_info(method) if isinstance(owner, Instance) else None
+    return notes.of_method(call.site, info, method) if info else notes.of_function(call.site, call.key)
+
+
 def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False) -> Type:
     """The type that a call gives. `owner` is the object whose method it is, if it is one."""
     matcher = matched(call)
     method = call.key.rpartition(".")[2]
     info = owner.type.get_containing_type_info(method) if isinstance(owner, Instance) else None
-    if isinstance(owner, Instance) and info is not None:
-        check_sizes(call, assumptions.of_method(info, method), class_sizes(owner, info) | matcher.sizes())
-    else:
-        check_sizes(call, assumptions.of_function(call.site, call.key), matcher.sizes())
+    noted = notes_of(call, owner)
+    sizes = class_sizes(owner, info) if isinstance(owner, Instance) and info else {}
+    check_sizes(call, assumptions.kept_in(noted), sizes | matcher.sizes())
+    is_trainable = is_trainable or (results.is_inferred(noted) and not call.site.may_be_frozen(holder_of(call)))
 
+    for slot in SLOTS:
+        matcher.omitted[slot] = matcher.omitted[slot] or results.returned(call.site, noted, slot)
     result = matcher.filled(call.signature.ret_type)
     omitted = matcher.omitted["tape"]
     result = matcher.inherited(result, untainted(merge_tapes(omitted)) if omitted else anything())
@@ -78,9 +89,17 @@ def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False)
         # The library's layers neither start nor cut a tape, whatever their annotations can say.
         merged = tapes.meet(call, [tensor.tape for tensor in matcher.tensors], is_trainable)
         result = map_tensors(result, lambda each: replace(each, tape=merged))
-    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape") and _omits_tape(call):
+    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape") and omits_tape(call):
         result = map_tensors(result, _inferred)
     return finished(call, matcher.tensors, result)
+
+
+def holder_of(call: Call) -> nodes.Expression | None:
+    """The object that is called, or whose method is."""
+    callee = unwrapped(call.site.context.callee) if isinstance(call.site.context, nodes.CallExpr) else None
+    if isinstance(callee, nodes.RefExpr) and isinstance(callee.node, (nodes.FuncDef, nodes.Decorator)):
+        return None
+    return callee.expr if isinstance(callee, nodes.MemberExpr) and not call.key.endswith(".__call__") else callee
 
 
 def _inferred(tensor: TensorType) -> TensorType:
@@ -88,7 +107,7 @@ def _inferred(tensor: TensorType) -> TensorType:
     return replace(tensor, tape=tainted("inferred")) if is_float and is_tape(tensor.tape, "NoTape") else tensor
 
 
-def _omits_tape(call: Call) -> bool:
+def omits_tape(call: Call) -> bool:
     declared = [tensor for tensor in map(read_tensor, parts(call.signature.ret_type)) if tensor]
     return all(is_any(tensor.tape) for tensor in declared)
 

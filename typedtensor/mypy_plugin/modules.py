@@ -24,8 +24,8 @@ from mypy.types_utils import remove_optional
 from typedtensor import _shapes
 from typedtensor._shapes import layers
 from typedtensor._shapes.dims import Undecided
-from typedtensor.mypy_plugin import assumptions, functions, operations, ranks
-from typedtensor.mypy_plugin.calls import Argument, Call
+from typedtensor.mypy_plugin import assumptions, functions, notes, operations, ranks
+from typedtensor.mypy_plugin.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.catalogue import LAYER_INPUTS
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
 from typedtensor.mypy_plugin.names import (
@@ -46,11 +46,22 @@ from typedtensor.mypy_plugin.names import (
 from typedtensor.mypy_plugin.signatures import own_variables, role_of
 from typedtensor.mypy_plugin.site import SHAPE, Problem, placement_of
 from typedtensor.mypy_plugin.source import called_names
-from typedtensor.mypy_plugin.tensors import Slot, TensorType, dtype_named, is_tape, read_tensor, unknown_tensor
+from typedtensor.mypy_plugin.tensors import (
+    Slot,
+    TensorType,
+    dtype_named,
+    is_omitted,
+    is_tape,
+    omitted,
+    read_tensor,
+    unknown_tensor,
+)
 from typedtensor.mypy_plugin.values import from_type, is_int, item_type, to_type
 
 SEQUENTIAL = "typedtensor.nn._containers.Sequential"
 RESIDUAL = "typedtensor.nn._containers.Residual"
+
+_ALWAYS_RUN = ("__init__", "__post_init__", "__call__", "forward")
 
 
 def _rule_of(module: Instance) -> tuple[Any, Type] | None:
@@ -107,7 +118,8 @@ def construct(call: Call) -> Type:
         if is_a(result, RESIDUAL) and in_library(result.type.fullname):
             _check_residual(call, result.args[0])
         for info in result.type.mro:
-            kept = [each for name in ("__init__", "__call__", "forward") for each in assumptions.of_method(info, name)]
+            methods = [notes.of_method(call.site, info, name) for name in _ALWAYS_RUN if name in info.names]
+            kept = [each for noted in methods for each in assumptions.kept_in(noted)]
             functions.check_sizes(call, kept, functions.class_sizes(result, info) if kept else {})
     return result
 
@@ -141,10 +153,20 @@ def _clashes(call: Call, steps: list[tuple[Type, nodes.Expression | None]], labe
     x = unknown_tensor()
     for place, (step, expr) in enumerate(steps):
         trial = replace(call, problems=[])
-        x = _through(trial, step, x, f"{label} {place}")
+        if isinstance(expr, nodes.LambdaExpr):
+            x = _through_lambda(call, expr, x)
+        else:
+            x = _through(trial, step, x, f"{label} {place}")
         if trial.has_failed:
             return [replace(problem, where=expr) for problem in trial.problems if problem.code.default_enabled]
     return []
+
+
+def _through_lambda(call: Call, function: nodes.LambdaExpr, x: TensorType) -> TensorType:
+    """A lambda has no annotations, so its body is read again with x for its argument."""
+    wanted = no_signature().copy_modified(arg_types=[x.write()], arg_kinds=[nodes.ARG_POS], arg_names=[None])
+    found = call.site.infer(function, wanted)
+    return (read_tensor(found.ret_type) if isinstance(found, CallableType) else None) or unknown_tensor()
 
 
 def check_loop(call: Call) -> None:
@@ -218,7 +240,7 @@ def _through(call: Call, step: Type, x: TensorType, label: str, is_trainable: bo
     return read_tensor(result) or unknown_tensor()
 
 
-def _holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
+def holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
     """Whether a module is sure to use a parameter that would want a gradient."""
     for part in parts(typ) if depth < 6 else ():
         if is_a(part, TENSOR) and is_tape(part.args[-1], "Weight"):
@@ -232,7 +254,7 @@ def _holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
                 return False
             symbols = [symbol.node for info in part.type.mro[:-2] for symbol in info.names.values()]
             held = [symbol.type for symbol in symbols if isinstance(symbol, nodes.Var)]
-            if any(each and _holds_parameters(call, each, depth + 1) for each in held):
+            if any(each and holds_parameters(call, each, depth + 1) for each in held):
                 return True
     return False
 
@@ -262,7 +284,7 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
 
     if x and definer and in_library(definer.fullname) and definer.fullname != MODULE:
         operations.require(call, x.dtype, LAYER_INPUTS.get(definer.name, "float"))
-    is_trainable = may_train and bool(x) and _holds_parameters(call, module)
+    is_trainable = may_train and bool(x) and holds_parameters(call, module)
     found = _rule_of(module) if definer and in_library(definer.fullname) else None
     shapes = operations.guarded(call, lambda: _shapes_by_rule(call, *found)) if found else None
     if shapes is None:
@@ -275,6 +297,16 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     call.problems += [problem for problem in rest.problems if not problem.code.code.startswith("shape")]
     remaining = iter(shapes if isinstance(shapes, list) else [shapes])
     return functions.map_tensors(result, lambda each: replace(each, shape=next(remaining, each.shape)))
+
+
+def keeps_tape(call: Call, container: Instance | None) -> bool:
+    """Whether every step of a container is known to hand on its input's tape."""
+    if container is None or container.type.fullname not in (SEQUENTIAL, RESIDUAL):
+        return False
+    y = replace(unknown_tensor(), tape=omitted("tape"))
+    for step in container.args:
+        y = replace(_through(replace(call, problems=[]), step, y, ""), shape=UNKNOWN_SHAPE)
+    return is_omitted(y.tape, "tape")
 
 
 def _shapes_by_rule(call: Call, rule: Any, settings: Type) -> Shape | list[Shape]:

@@ -21,6 +21,7 @@ from mypy.types import (
 TENSOR = "typedtensor._tensor.Tensor"
 MODULE = "typedtensor.nn._module.Module"
 BATCH = "typedtensor.data._batches.Batch"
+BATCHES = "typedtensor.data._batches.batches"
 DEVICE = "typedtensor._devices.Device"
 CPU = "typedtensor._devices.Cpu"
 DTYPES = "typedtensor._dtypes."

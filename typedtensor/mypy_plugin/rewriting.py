@@ -68,9 +68,8 @@ def expose(semantics: SemanticAnalyzer, written: UnboundType) -> None:
         return
     name_callees(semantics.cur_mod_node)
     if isinstance(statement, nodes.FuncDef) and isinstance(statement.type, CallableType):
-        if statement.type.variables or (semantics.type and semantics.type.defn.type_vars):
-            # mypy checks such a body before any caller, who needs to know what the body assumes of its sizes.
-            statement.def_or_infer_vars = not in_library(semantics.cur_mod_id) or statement.def_or_infer_vars
+        # mypy checks such a body before any caller, who needs the notes on it.
+        statement.def_or_infer_vars = not in_library(semantics.cur_mod_id) or statement.def_or_infer_vars
         if declares(statement.type.ret_type) and not statement.is_generator:
             for inner in statements(statement.body, nested=False):
                 if isinstance(inner, nodes.ReturnStmt) and inner.expr is not None:

@@ -174,8 +174,9 @@ class Site:
         path = path_of(expr)
         if _is_fresh(expr):
             return False
-        if path[:1] == ["self"] and len(path) > 1:
-            values = [each.value for each in source.bindings.get(path[1], ())]
+        if path[:1] == ["self"] and len(path) > 1 and self.owner and not source.freezes_at_large:
+            attribute = self.owner.get(path[1])
+            values = [each.value for each in source.attribute_bindings(path[1], attribute and attribute.node)]
             if values and all(value and (_is_fresh(value) or path_of(value)[-1:] == ["parameter"]) for value in values):
                 return not source.frozen.isdisjoint(path[1:])
         if source.frozen or not path:

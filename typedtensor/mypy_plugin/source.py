@@ -8,6 +8,8 @@ from mypy import nodes
 from mypy.nodes import Expression, MemberExpr, NameExpr, Statement
 from mypy.server.subexpr import get_subexpressions
 
+from typedtensor.mypy_plugin.names import BATCHES
+
 _ACTIVATIONS = frozenset({"relu", "leaky_relu", "gelu", "silu", "elu", "tanh", "sigmoid", "dropout"})
 _MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
 
@@ -71,6 +73,14 @@ def _chained_call(loop: nodes.ForStmt) -> Expression | None:
     return call if names[0] == loop.index.name and names[1] and names[1] == names[2] else None
 
 
+def _batched(loop: nodes.ForStmt) -> Iterator[tuple[Expression, Expression]]:
+    """Each variable of `for a, b in batches(x, y, ...)`, with the tensor that it is a batch of."""
+    call = loop.expr
+    is_loader = isinstance(call, nodes.CallExpr) and getattr(call.callee, "fullname", "") == BATCHES
+    if is_loader and isinstance(call, nodes.CallExpr) and isinstance(loop.index, nodes.TupleExpr):
+        yield from zip(loop.index.items, call.args, strict=False)
+
+
 @dataclass(frozen=True)
 class Binding:
     """One assignment. The target gets `value[part]`, and `value` is None where that cannot be followed."""
@@ -88,12 +98,18 @@ class Source:
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
         self.mutated: set[str] = set()
         self.frozen: set[str] = set()
+        self.freezes_at_large = False  # whether some `freeze` does not name the layers that it reaches
         self.called: set[str] = set()
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
         self.chains: dict[Expression, Expression] = {}  # the call in a loop that chains layers, and the layers
         self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
+        self.batched: dict[Expression, Expression] = {}  # a loop's variable, and the tensor that it is a batch of
+        self.given_a_tape: set[str] = set()  # the callees to which some call passes an `x.trace()`
+        self.origins: dict[nodes.Context, object] = {}  # filled in as the file is checked: see origins.py
         self._conditional: list[range] = []
+        self._loops: list[nodes.ForStmt | nodes.WhileStmt] = []
+        self._exits: list[int] = []
         for top in tree.defs:
             for statement in statements(top):
                 self._read_statement(statement)
@@ -101,6 +117,10 @@ class Source:
             self._read_expression(expr)
 
     def _read_statement(self, statement: Statement) -> None:
+        if isinstance(statement, (nodes.ForStmt, nodes.WhileStmt)):
+            self._loops.append(statement)
+        elif isinstance(statement, (nodes.ReturnStmt, nodes.ContinueStmt, nodes.BreakStmt)):
+            self._exits.append(statement.end_line or statement.line)
         if isinstance(statement, nodes.AssignmentStmt):
             self.assignments[statement.rvalue] = statement
             for target in statement.lvalues:
@@ -109,6 +129,7 @@ class Source:
             self._bind(statement.lvalue, None)
         elif isinstance(statement, nodes.ForStmt):
             self._bind(statement.index, None)
+            self.batched.update(_batched(statement))
             if (call := _chained_call(statement)) is not None:
                 self.chains[call] = statement.expr
         elif isinstance(statement, nodes.WithStmt):
@@ -130,10 +151,15 @@ class Source:
             self.mutated.update(path_of(expr.expr)[-1:])
         elif isinstance(expr, MemberExpr) and expr.name == "freeze":
             self.frozen.update(path_of(expr))
+            root = path_of(expr)[0]
+            is_loop_variable = any(each.value is None for each in self.bindings.get(root, ()))
+            self.freezes_at_large |= path_of(expr.expr) == ["self"] or is_loop_variable
         elif isinstance(expr, MemberExpr) and expr.name == "expect_shape":
             self.restated.update(get_subexpressions(expr.expr))
         elif isinstance(expr, nodes.CallExpr):
             self.called.update(path_of(expr.callee)[-1:])
+            if any("trace" in path_of(each) for each in expr.args):
+                self.given_a_tape.update(path_of(expr.callee)[-1:])
 
     def _note_conditional(self, node: nodes.Context) -> None:
         self._conditional.append(range(node.line, (node.end_line or node.line) + 1))
@@ -155,16 +181,39 @@ class Source:
                 else:
                     self._bind(item, value, index - count if starred else index)
 
+    def attribute_bindings(self, name: str, variable: object) -> list[Binding]:
+        """Any `x.name = ...` may be setting an attribute, unless it defines another class's."""
+        found = [each for each in self.bindings.get(name, ()) if isinstance(each.target, MemberExpr)]
+        return [each for each in found if each.target.node in (None, variable)]
+
     def only_binding(self, name: str, variable: object) -> Binding | None:
         """The assignment that gives a variable its value, if there is just one."""
         if not isinstance(variable, nodes.Var) or variable.is_argument:
             return None
-        if variable.info:  # an attribute, which any `x.name = ...` may be setting unless it defines another class's
-            found = [each for each in self.bindings.get(name, ()) if isinstance(each.target, MemberExpr)]
-            found = [each for each in found if each.target.node in (None, variable)]
+        if variable.info:
+            found = self.attribute_bindings(name, variable)
         else:
             found = [each for each in self.bindings.get(name, ()) if each.target.node is variable]
         return found[0] if len(found) == 1 and found[0].target.node is variable else None
+
+    def binding_before(self, name: NameExpr) -> Binding | None:
+        """The last assignment to a variable that stands before this use of it."""
+
+        def end(binding: Binding) -> tuple[int, int]:
+            last = binding.value or binding.target
+            return last.end_line or last.line, last.end_column or last.column
+
+        found = [each for each in self.bindings.get(name.name, ()) if each.target.node is name.node]
+        return max((each for each in found if end(each) <= (name.line, name.column)), key=end, default=None)
+
+    def surely_reaches(self, binding: Binding, use: nodes.Context) -> bool:
+        """Whether no branch, and no later turn of a loop that has ended, can have given the variable more to it."""
+        line = binding.target.line
+        ended = [loop for loop in self._loops if loop.line <= line <= (loop.end_line or loop.line) < use.line]
+        return not self.is_conditional(line) and all(len(loop.body.body) == 1 for loop in ended)
+
+    def may_be_skipped(self, function: nodes.FuncDef, line: int) -> bool:
+        return self.is_conditional(line) or any(function.line < each < line for each in self._exits)
 
     def is_conditional(self, line: int) -> bool:
         return any(line in lines for lines in self._conditional)

@@ -18,7 +18,7 @@ from typedtensor._kernels.replay import Numbers, capture, change, each_call, ref
 from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor._types import NoTape
+from typedtensor._types import NoTape, Traced, Weight
 from typedtensor.optim import _repairs, _schedules, _settings
 from typedtensor.optim._groups import Parameters, grouped
 from typedtensor.optim._loss_scale import DynamicScale, Scaler
@@ -153,7 +153,9 @@ class Optimizer:
         """How many elements of parameters `repair_weights` has replaced."""
         return int(self._repairs.get("repaired_weights", 0))
 
-    def backward(self, loss: Tensor[tuple[()], Any, Any, Any], retain: bool = False) -> Gradients:
+    def backward(
+        self, loss: Tensor[tuple[()], Any, Any, Traced] | Tensor[tuple[()], Any, Any, Weight], retain: bool = False
+    ) -> Gradients:
         """The gradients of this optimizer's parameters alone, to add up or clip before `step`.
 
         A loss scale is applied for the pass and taken out again, so these are the true gradients.
@@ -164,7 +166,7 @@ class Optimizer:
         """
         return self._gradients("backward", loss, retain)
 
-    def backward_step(self, loss: Tensor[tuple[()], Any, Any, Any]) -> None:
+    def backward_step(self, loss: Tensor[tuple[()], Any, Any, Traced] | Tensor[tuple[()], Any, Any, Weight]) -> None:
         """`step(backward(loss))`. No gradient is computed that this optimizer does not need.
 
         >>> w = nn.parameter(tt.tensor([2.0]))

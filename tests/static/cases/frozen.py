@@ -29,3 +29,13 @@ class Perceptual(nn.Module):
 
     def __call__(self, image: tt.Tensor[tt.Shape[int, int]]) -> tt.Tensor[tt.Shape[int, int]]:
         return self.built(image) - self.built(x) - self.loaded(x)
+
+
+class Fixed(nn.Module):
+    def __init__(self) -> None:
+        self.first = nn.Linear(3, 3)
+        for part in (self.first,):
+            part.freeze()
+
+    def __call__(self, image: tt.Tensor[tt.Shape[int, int]]) -> tt.Tensor[tt.Shape[int, int]]:
+        return image + self.first(x)
