@@ -254,8 +254,11 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
         run = _method(call, owner, receiver.expr)
     # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
     callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None
-    callee_varies = callee is not None and len(members(callee)) > 1
+    is_outdated = is_a(owner, MODULE) and site.is_rebound_later(functions.holder_of(call))
+    callee_varies = is_outdated or (callee is not None and len(members(callee)) > 1)
     result = calls.check(call, run, callee_varies)
+    if is_outdated:
+        result = functions.map_tensors(result, lambda each: replace(each, dtype=anything(), device=anything()))
     if not callee_varies and not signature.is_type_obj() and not site.is_internal:
         demands.after_call(call, owner)
     return site.adopt(result)

@@ -166,6 +166,13 @@ class Site:
             typ, lambda part: dtype if is_a(part, DTYPES + "float32") else device if is_a(part, names.DEVICE) else None
         )
 
+    def is_rebound_later(self, expr: nodes.Expression | None) -> bool:
+        """Whether `expr` is a global that may be moved between this function's definition and its call."""
+        if self.function is None or not isinstance(expr, nodes.NameExpr) or expr.kind != nodes.GDEF:
+            return False
+        lines = [each.target.line for each in self.source.bindings.get(expr.name, ()) if each.target.node is expr.node]
+        return len(lines) > 1 and max(lines) > self.context.line
+
     def may_be_frozen(self, expr: nodes.Expression | None) -> bool:
         """Whether the layer or parameter `expr` may be frozen, as far as this file can tell."""
         source = self.source

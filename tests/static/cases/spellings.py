@@ -39,3 +39,14 @@ def attend(x: Tensor[Shape[B, T, D]], heads: int) -> None:
     y.reshape(b, t, d)  # E: [shape-ambiguous] scrambles
     y.transpose(1, 2).reshape(b, t, d)
     y[:, :heads, :, 0].reshape(b, -1)
+
+
+device = tt.cuda_if_available()
+model = nn.Linear(4, 2)
+
+
+def before_the_move(x: Tensor[Shape[B, D]]) -> None:
+    model(tt.zeros((3, 4), device=device)) + tt.zeros(2, device=device)
+
+
+model = model.to(device)
