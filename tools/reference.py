@@ -111,8 +111,8 @@ def public_api() -> str:
 def reference() -> str:
     parts = [
         "# API reference\n\n`make docs` writes this page from the docstrings. The examples are doctests, and assume "
-        "`import typedtensor as tt` and `from typedtensor import nn, optim`. [Shapes and types](shapes.md) explains "
-        "the names that are only for annotations."
+        "`import typedtensor as tt` and `from typedtensor import nn, optim`. `distributed` is there once it is "
+        "imported. [Shapes and types](shapes.md) explains the names that are only for annotations."
     ]
     for entry in entries():
         if entry.doc or entry.level < 4:
