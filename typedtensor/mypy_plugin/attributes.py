@@ -11,9 +11,11 @@ from typedtensor.mypy_plugin import declared, dispatch
 from typedtensor.mypy_plugin.calls import Call, no_signature
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, count_of, simplified, value_type
 from typedtensor.mypy_plugin.functions import map_tensors
+from typedtensor.mypy_plugin.modules import moved
 from typedtensor.mypy_plugin.names import INT, TENSOR, TUPLE, anything, instance, tuple_of
 from typedtensor.mypy_plugin.signatures import erased
 from typedtensor.mypy_plugin.site import Site
+from typedtensor.mypy_plugin.source import Binding, path_of
 from typedtensor.mypy_plugin.tensors import TensorType, is_tape, read_tensor
 
 
@@ -39,16 +41,26 @@ def _growing(tensor: TensorType) -> TensorType:
     return replace(tensor, shape=tuple(UNKNOWN if size == 0 else size for size in tensor.shape))
 
 
-def _is_state(site: Site, context: AttributeContext) -> bool:
-    """Whether an attribute with no annotation is assigned again, so that it may start untraced and be traced later."""
+def _reassignments(site: Site, context: AttributeContext) -> list[Binding]:
+    """Where an attribute with no annotation is assigned again."""
     holder, member = get_proper_type(context.type), context.context
-    symbol = (
-        holder.type.get(member.name) if isinstance(holder, Instance) and isinstance(member, nodes.MemberExpr) else None
-    )
-    variable = symbol.node if symbol else None
-    if not isinstance(variable, nodes.Var) or not variable.is_inferred:
-        return False
-    return any(each.target.node is None for each in site.source.attribute_bindings(variable.name, variable))
+    if not isinstance(holder, Instance) or not isinstance(member, nodes.MemberExpr):
+        return []
+    symbol = holder.type.get(member.name)
+    if symbol is None or not isinstance(symbol.node, nodes.Var) or not symbol.node.is_inferred:
+        return []
+    return [each for each in site.source.attribute_bindings(member.name, symbol.node) if each.target.node is None]
+
+
+def _as_state(held: Type, later: list[Binding]) -> Type:
+    """What starts untraced may be traced later, and what is moved or converted may be so already."""
+    held = map_tensors(held, lambda each: replace(each, tape=anything()) if is_tape(each.tape, "NoTape") else each)
+    methods = {name for each in later for name in path_of(each.value)}
+    if "to" in methods:
+        held = map_tensors(moved(held, "device", anything()), lambda each: replace(each, device=anything()))
+    if "astype" in methods:
+        held = map_tensors(moved(held, "dtype", anything()), lambda each: replace(each, dtype=anything()))
+    return held
 
 
 def of_holder(site: Site, context: AttributeContext) -> Type:
@@ -56,8 +68,8 @@ def of_holder(site: Site, context: AttributeContext) -> Type:
     if isinstance(get_proper_type(context.default_attr_type), FunctionLike):
         return context.default_attr_type
     held = map_tensors(simplified(context.default_attr_type), _growing)
-    if _is_state(site, context):
-        held = map_tensors(held, lambda each: replace(each, tape=anything()) if is_tape(each.tape, "NoTape") else each)
+    if later := _reassignments(site, context):
+        held = _as_state(held, later)
     if not context.is_lvalue or not isinstance(target := context.context, nodes.MemberExpr):
         return held
     for binding in site.source.bindings.get(target.name, ()):

@@ -50,3 +50,19 @@ def before_the_move(x: Tensor[Shape[B, D]]) -> None:
 
 
 model = model.to(device)
+
+
+class Trainer:
+    def __init__(self) -> None:
+        self.net = nn.Linear(4, 2)
+        self.rows = tt.zeros((3, 4))
+        self.left_behind = tt.zeros((3, 4))
+
+    def move(self) -> None:
+        self.net = self.net.to(device).astype(tt.float64)
+        self.rows = self.rows.to(device)
+
+    def run(self) -> None:
+        self.net(self.rows.astype(tt.float64)) + tt.zeros(2, dtype=tt.float64, device=device)
+        self.rows + tt.zeros(4, device=device)
+        self.left_behind + tt.zeros(4, device=device)  # E: [device] the devices Cpu and Device differ
