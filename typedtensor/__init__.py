@@ -1,17 +1,103 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
 
-import importlib as _importlib
-import sys as _sys
 import typing as _typing
 
-# mypy imports this package on its way to the plugin, which needs only the shape rules. Loading the run time and NumPy
-# would add a quarter of a second to every check, so inside mypy that waits until a name is asked for.
-if _typing.TYPE_CHECKING or "mypy.build" not in _sys.modules:
-    from typedtensor._public import *  # noqa: F403
+from typedtensor import custom, data, nn, optim, testing
+from typedtensor._backends.threads import get_num_threads, set_num_threads
+from typedtensor._checked import checked
+from typedtensor._checkpoints import load, read_tensors, save
+from typedtensor._compile import compile
+from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
+from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
+from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
+from typedtensor._gradients import Gradients
+from typedtensor._ops import _pytorch_names
+from typedtensor._ops.choose import maximum, minimum, where
+from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
+from typedtensor._ops.dlpack import from_dlpack
+from typedtensor._ops.einsum import einsum
+from typedtensor._ops.interop import from_numpy, tensor
+from typedtensor._ops.join import concat, stack
+from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
+from typedtensor._random import manual_seed
+from typedtensor._tensor import Tensor
+from typedtensor._types import DT, Add, Bs, Dev, Dim, Div, Mul, NoTape, Shape, Sub, Tape, Tp, Traced, Weight
+
+__all__ = [
+    "DT",
+    "Add",
+    "Bs",
+    "CompileError",
+    "Cpu",
+    "Cuda",
+    "DType",
+    "DTypeError",
+    "Dev",
+    "Device",
+    "DeviceError",
+    "Dim",
+    "Div",
+    "FormatError",
+    "Gradients",
+    "Mul",
+    "NoTape",
+    "OpenCL",
+    "Shape",
+    "ShapeError",
+    "Sub",
+    "Tape",
+    "TapeError",
+    "Tensor",
+    "Tp",
+    "Traced",
+    "Weight",
+    "arange",
+    "bfloat16",
+    "bool_",
+    "checked",
+    "compile",
+    "concat",
+    "cuda_if_available",
+    "custom",
+    "data",
+    "device",
+    "einsum",
+    "eye",
+    "float16",
+    "float32",
+    "float64",
+    "from_dlpack",
+    "from_numpy",
+    "full",
+    "full_like",
+    "get_num_threads",
+    "int32",
+    "int64",
+    "load",
+    "manual_seed",
+    "maximum",
+    "minimum",
+    "nn",
+    "ones",
+    "ones_like",
+    "optim",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "read_tensors",
+    "save",
+    "set_num_threads",
+    "stack",
+    "tensor",
+    "testing",
+    "uint8",
+    "where",
+    "zeros",
+    "zeros_like",
+]
 
 if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
-
-    def __getattr__(name):
-        if name.startswith("_") and name != "__all__":
-            raise AttributeError(f"module 'typedtensor' has no attribute {name!r}")
-        return getattr(_importlib.import_module("typedtensor._public"), name)
+    __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.PACKAGE, Tensor)
