@@ -70,6 +70,7 @@ _RESULT_HOOKS: dict[str, Callable[[Site, Any], Type]] = {
     PROBE + ".assigned": partial(declared.check, "assignment"),
     PROBE + ".hold": lambda _, context: names.instance(CARRIERS + "Held", context.arg_types[0][0]),
     PROBE + ".shown": lambda _, context: tensors.public(context.arg_types[0][0]),
+    "builtins.abs": stdlib.absolute,
     "builtins.len": stdlib.length,
     "builtins.sum": stdlib.total,
     **dict.fromkeys(stdlib.POWERS, stdlib.power),

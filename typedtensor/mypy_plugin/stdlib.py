@@ -6,13 +6,14 @@ from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
 from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, Type, TypeVarLikeType, UnionType
 
+from typedtensor import _shapes
 from typedtensor.mypy_plugin import signatures
 from typedtensor.mypy_plugin.encoding import Rest, read_dim, value_type
 from typedtensor.mypy_plugin.names import DIM, INT, anything, instance, is_a, members, mentions_ours, parts, transform
 from typedtensor.mypy_plugin.operands import number_dtype
 from typedtensor.mypy_plugin.rewriting import uses_tensors
-from typedtensor.mypy_plugin.site import Site
-from typedtensor.mypy_plugin.tensors import is_any, read_tensor
+from typedtensor.mypy_plugin.site import DTYPE, Problem, Site
+from typedtensor.mypy_plugin.tensors import is_any, kind_of, read_tensor
 from typedtensor.mypy_plugin.values import Values
 
 _OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "floordiv": operator.floordiv}
@@ -46,6 +47,14 @@ def length(site: Site, context: FunctionContext) -> Type:
     if tensor is None or site.is_internal or not tensor.shape or isinstance(tensor.shape[0], Rest):
         return context.default_return_type
     return value_type(tensor.shape[0])
+
+
+def absolute(site: Site, context: FunctionContext) -> Type:
+    """`abs(x)` reaches the op through a protocol, where no hook sees its dtype."""
+    tensor = read_tensor(context.default_return_type)
+    if tensor is not None and kind_of(tensor.dtype) == "bool":
+        site.report(Problem(DTYPE, _shapes.wrong_dtype("abs", "bool_", "number")))
+    return context.default_return_type
 
 
 def total(site: Site, context: FunctionContext) -> Type:

@@ -10,6 +10,8 @@ device = tt.cuda_if_available()
 
 x + x.astype(tt.float16)  # E: [dtype] +: the dtypes float32 and float16 differ
 ids.exp()  # E: [dtype] exp: needs a float tensor, not int64
+abs(ids > 0)  # E: [dtype] abs: needs numbers, not bool_
+abs(ids), abs(x), abs(-3)
 ids / 2  # E: [dtype] /: needs a float tensor, not int64
 ids * 0.5  # E: [dtype] *: a Python float cannot meet a tensor of int64
 0.5 * ids  # E: [dtype] *: a Python float cannot meet a tensor of int64
