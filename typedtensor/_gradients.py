@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes, _tape, _tensor
+from typedtensor import _rules, _tape, _tensor
 from typedtensor._dtypes import DType, computed_as, float32, float64
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
@@ -47,7 +47,7 @@ class Gradients:
     def __getitem__(self, x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
         ghost = _checks.tensor("gradients", x)._ghost
         if ghost not in self._buffers:
-            raise TapeError(_shapes.no_gradient())
+            raise TapeError(_rules.no_gradient())
         return _tensor.Tensor(x._device._backend.cast(self._buffers[ghost], x.dtype), x._device, GRADIENT)
 
     def __add__(self, other: Gradients) -> Gradients:
@@ -83,7 +83,7 @@ class Gradients:
             if x._ghost in self._buffers
         }
         if not found:
-            raise TapeError(_shapes.no_gradients_at_all(op))
+            raise TapeError(_rules.no_gradients_at_all(op))
         return found
 
     def norm(self, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Tensor[tuple[()], Any, Any, NoTape]:
@@ -143,10 +143,10 @@ def gradients_from(buffers: dict[Ghost, Buffer]) -> Gradients:
 
 def check_loss(op: str, loss: AnyTensor) -> None:
     if _checks.tensor(op, loss)._state < WEIGHT:
-        raise TapeError(_shapes.untraced_backward(op))
+        raise TapeError(_rules.untraced_backward(op))
     if loss.shape:
         raise TapeError(
-            f"{op}: the loss must be a scalar, not {_shapes.show(loss.shape)}. Reduce it with .mean() or .sum()."
+            f"{op}: the loss must be a scalar, not {_rules.show(loss.shape)}. Reduce it with .mean() or .sum()."
         )
     _checks.floats(op, loss)
 

@@ -11,7 +11,7 @@ from itertools import count
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import TapeError
@@ -121,10 +121,10 @@ def _plan(loss: Ghost, wanted: Container[Ghost] | None) -> tuple[dict[Ghost, Seq
             needs.append(source in steps)
         if True in needs:
             if ghost.backward is None:
-                raise TapeError(_shapes.freed_tape())
+                raise TapeError(_rules.freed_tape())
             for parameter, version in ghost.reads:
                 if parameter.version != version:
-                    raise TapeError(_shapes.stale_tape())
+                    raise TapeError(_rules.stale_tape())
             steps[ghost] = needs
     return steps, kept
 

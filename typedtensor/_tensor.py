@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._ops import (
@@ -105,7 +105,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
         >>> tt.tensor([[1, 2]]).T.tolist()
         [[1], [2]]
         """
-        _shapes.T(self.shape)
+        _rules.T(self.shape)
         return reshaping.transpose(self, 0, 1)
 
     # Tapes
@@ -263,7 +263,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
         return copying.duplicate(self)
 
     def __len__(self) -> int:
-        _shapes.leading("len", self.shape)
+        _rules.leading("len", self.shape)
         return self.shape[0]
 
     def __bool__(self) -> bool:

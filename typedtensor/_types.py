@@ -71,6 +71,6 @@ Tp = TypeVar("Tp", bound=Tape)
 Bs = TypeVarTuple("Bs")
 
 # A layer whose result's shape depends on how it was built has this parameter, in which the plugin keeps the
-# constructor's arguments. Its rule is the class of the same name in _shapes/layers.py.
+# constructor's arguments. Its rule is the class of the same name in _rules/layers.py.
 # The default lets an annotation leave it out, as in `nn.Conv2d[In, Out]`.
 Args = DefaultedTypeVar("Args", default=Any)

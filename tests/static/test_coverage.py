@@ -6,9 +6,9 @@ import pytest
 
 import typedtensor as tt
 from typedtensor import nn
-from typedtensor._shapes.layers import RULES
+from typedtensor._rules.layers import RULES
+from typedtensor._rules.ops import OPS
 from typedtensor._types import Args
-from typedtensor.mypy_plugin.catalogue import OPS
 from typedtensor.mypy_plugin.dispatch import SPECIAL, op_name
 from typedtensor.mypy_plugin.operations import parameters_of
 

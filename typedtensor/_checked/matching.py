@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeVar, get_args, get_origin
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._checked import hints, instances
 from typedtensor._checked.sizes import Sizes, read_dim, read_shape
 from typedtensor._devices import Device
@@ -108,7 +108,7 @@ class Matcher:
                 wanted = self.sizes.shown(declared)
                 if is_size:
                     raise ShapeError(f"{label}: expected the size {wanted[0]}, got {found[0]}")
-                raise ShapeError(f"{label}: expected shape {_shapes.show(wanted)}, got {_shapes.show(found)}: {reason}")
+                raise ShapeError(f"{label}: expected shape {_rules.show(wanted)}, got {_rules.show(found)}: {reason}")
 
     def _add_union(self, label: str, options: tuple[Any, ...], value: object) -> None:
         fitting = [each for each in options if _is_of_kind(each, value)] or [each for each in options if _is_ours(each)]
@@ -176,17 +176,17 @@ class Matcher:
             )
         if (allowed := _allowed(hint)) and not issubclass(dtype, allowed):
             if allowed == (bool_,):
-                raise DTypeError(_shapes.wrong_dtype(label, dtype, "bool"))
-            raise DTypeError(_shapes.dtype_mismatch(label, _names(allowed), dtype))
+                raise DTypeError(_rules.wrong_dtype(label, dtype, "bool"))
+            raise DTypeError(_rules.dtype_mismatch(label, _names(allowed), dtype))
         if self._is_variable(hint) and (wanted := self._dtypes.setdefault(hint, dtype)) is not dtype:
-            raise DTypeError(_shapes.dtype_mismatch(label, wanted, dtype))
+            raise DTypeError(_rules.dtype_mismatch(label, wanted, dtype))
 
     def _add_device(self, label: str, hint: Any, device: Device) -> None:
         if (allowed := _allowed(hint)) and not isinstance(device, allowed):
-            raise DeviceError(_shapes.device_mismatch(label, _names(allowed), type(device).__name__))
+            raise DeviceError(_rules.device_mismatch(label, _names(allowed), type(device).__name__))
         if self._is_variable(hint) and (wanted := self._devices.setdefault(hint, device)) is not device:
             names = (wanted, device) if type(wanted) is type(device) else (type(wanted).__name__, type(device).__name__)
-            raise DeviceError(_shapes.device_mismatch(label, *names))
+            raise DeviceError(_rules.device_mismatch(label, *names))
 
     def _add_tape(self, label: str, hint: Any, x: AnyTensor) -> None:
         if (allowed := _allowed(hint)) and not issubclass(x.tape, allowed):

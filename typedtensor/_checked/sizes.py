@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, TypeVarTuple, get_args, get_origin
 
 from typedtensor._checked import hints
-from typedtensor._shapes import dims
-from typedtensor._shapes.dims import UNKNOWN
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor._types import Add, Dim, Div, Mul, Sub
 
 _ARITHMETIC: dict[object, Any] = {Add: operator.add, Sub: operator.sub, Mul: operator.mul, Div: operator.floordiv}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from typedtensor import _dtypes, _shapes
+from typedtensor import _dtypes, _rules
 from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType
 from typedtensor._errors import FormatError, ShapeError
@@ -91,7 +91,7 @@ class Reader:
             if entry.code not in _CODES:
                 raise FormatError(f"{path}: {name} has the dtype {entry.code}, which typedtensor lacks")
             try:
-                _shapes.fits(name, entry.shape)
+                _rules.fits(name, entry.shape)
             except ShapeError as error:
                 raise FormatError(f"{path}: {error}") from None
             offset += prod(entry.shape) * np.dtype(_CODES[entry.code][0]).itemsize

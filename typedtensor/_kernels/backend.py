@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels import fused, traits
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
@@ -43,7 +43,7 @@ class Backend:
         shape = first.shape
         for other in rest:
             if isinstance(other, Buffer) and other.shape != shape:
-                shape = _shapes.broadcast("map", shape, other.shape)
+                shape = _rules.broadcast("map", shape, other.shape)
         return self.elementwise.map(formula, (first, *rest), shape, dtype or first.dtype)
 
     def full(self, shape: Dims, value: float, dtype: type[DType]) -> Buffer:

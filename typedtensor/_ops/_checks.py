@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._devices import Cpu, Device
 from typedtensor._dtypes import DTYPES, DType, bool_
 from typedtensor._errors import DeviceError, DTypeError
@@ -34,7 +34,7 @@ def tensor(op: str, x: object) -> AnyTensor:
 
 def same_device(op: str, x: AnyTensor, other: AnyTensor) -> None:
     if tensor(op, other)._device is not x._device:
-        raise DeviceError(_shapes.device_mismatch(op, _device_name(x, other), _device_name(other, x)))
+        raise DeviceError(_rules.device_mismatch(op, _device_name(x, other), _device_name(other, x)))
 
 
 def _device_name(x: AnyTensor, other: AnyTensor) -> str:
@@ -49,7 +49,7 @@ def alike(op: str, x: AnyTensor, *others: AnyTensor | None) -> Backend:
         if other is not None:
             same_device(op, x, other)
             if other._data.dtype is not dtype:
-                raise DTypeError(_shapes.dtype_mismatch(op, dtype, other._data.dtype))
+                raise DTypeError(_rules.dtype_mismatch(op, dtype, other._data.dtype))
     backend: Backend = x._device._backend
     return backend
 
@@ -76,8 +76,8 @@ def mask(op: str, x: AnyTensor, mask: AnyTensor) -> None:
         raise wrong_kind(op, "bool", mask._data.dtype)
 
 
-def wrong_kind(op: str, wanted: _shapes.Kind, dtype: type[DType]) -> DTypeError:
-    return DTypeError(_shapes.wrong_dtype(op, dtype, wanted))
+def wrong_kind(op: str, wanted: _rules.Kind, dtype: type[DType]) -> DTypeError:
+    return DTypeError(_rules.wrong_dtype(op, dtype, wanted))
 
 
 def number(op: str, value: object) -> float:
@@ -115,7 +115,7 @@ def scalar(op: str, value: object, dtype: type[DType]) -> float:
     if dtype.kind == "float":
         return float(value)
     if isinstance(value, float):
-        raise DTypeError(_shapes.scalar_mismatch(op, dtype))
+        raise DTypeError(_rules.scalar_mismatch(op, dtype))
     low, high = limits(dtype)
     if not low <= value <= high:
         raise DTypeError(f"{op}: {value} does not fit in {dtype}. Convert the tensor with .astype(...) first")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from types import MethodType
 from typing import TYPE_CHECKING
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._dtypes import DType, bool_
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.records import Derivative, Pointwise
@@ -76,7 +76,7 @@ def on_numbers(name: str, op: Pointwise, x: AnyTensor, *parameters: float) -> An
     return apply(name, op, (x, *parameters), data.shape, data.dtype)
 
 
-def binary(name: str, op: Pointwise, a: AnyTensor | float, b: AnyTensor | float, takes: _shapes.Kind) -> AnyTensor:
+def binary(name: str, op: Pointwise, a: AnyTensor | float, b: AnyTensor | float, takes: _rules.Kind) -> AnyTensor:
     """`op` of two tensors, or of a tensor and a number."""
     x = a if isinstance(a, _tensor.Tensor) else _checks.tensor(name, b)
     shape, dtype = x._data.shape, x._data.dtype
@@ -90,5 +90,5 @@ def binary(name: str, op: Pointwise, a: AnyTensor | float, b: AnyTensor | float,
         if b._data.dtype is not dtype or b._device is not x._device:
             _checks.alike(name, x, b)
         if b._data.shape != shape:
-            shape = _shapes.broadcast(name, shape, b._data.shape)
+            shape = _rules.broadcast(name, shape, b._data.shape)
     return apply(name, op, (a, b), shape, dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._errors import TapeError
 from typedtensor._tape import Backward, Ghost
 
@@ -48,13 +48,13 @@ def merge(op: str, inputs: Sequence[AnyTensor]) -> int:
 
 
 def lost_gradient(op: str, state: int) -> TapeError:
-    return TapeError(_shapes.lost_gradient(op) if state == INFERRED else _shapes.gradient_meets_tape(op))
+    return TapeError(_rules.lost_gradient(op) if state == INFERRED else _rules.gradient_meets_tape(op))
 
 
 def _naming_the_operand(error: TapeError, inputs: Sequence[AnyTensor], state: int) -> TapeError:
     """The op that fails may lie far from the layer at fault, and a shape is the best clue to it."""
     shape = next(x.shape for x in inputs if x._state == state)
-    return TapeError(f"{error} The operand at fault has the shape {_shapes.show(shape)}.")
+    return TapeError(f"{error} The operand at fault has the shape {_rules.show(shape)}.")
 
 
 def record(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import apply, on_floats, on_numbers
@@ -39,7 +39,7 @@ def prelu(x: Tensor[Any, DT, Dev, Any], slope: Tensor[Any, DT, Dev, Any]) -> Ten
     [-0.5, -0.25]
     """
     _checks.floats("prelu", x, _checks.tensor("prelu", slope))
-    return apply("prelu", formulas.LEAKY_RELU, (x, slope), _shapes.prelu(x.shape, slope.shape), x.dtype)
+    return apply("prelu", formulas.LEAKY_RELU, (x, slope), _rules.prelu(x.shape, slope.shape), x.dtype)
 
 
 def elu(x: Tensor[S, DT, Dev, Tp], alpha: float = 1.0) -> Tensor[S, DT, Dev, Tp]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._dtypes import DType, bool_, float32, int64
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
@@ -30,7 +30,7 @@ def where(
         _checks.alike("where", *tensors)
     dtype = tensors[0].dtype if tensors else dtype_of_numbers("where", a, b)
     values = [x if isinstance(x, _tensor.Tensor) else _checks.scalar("where", x, dtype) for x in (a, b)]
-    shape = _shapes.broadcast("where", mask.shape, *(x.shape for x in tensors))
+    shape = _rules.broadcast("where", mask.shape, *(x.shape for x in tensors))
     return apply("where", formulas.WHERE, (*values, mask), shape, dtype)
 
 
@@ -50,7 +50,7 @@ def masked_fill(
     [-inf, 2.0]
     """
     _checks.mask("masked_fill", x, mask)
-    shape = _shapes.masked_fill(x.shape, mask.shape)
+    shape = _rules.masked_fill(x.shape, mask.shape)
     return apply(
         "masked_fill", formulas.WHERE, (_checks.scalar("masked_fill", value, x.dtype), x, mask), shape, x.dtype
     )
@@ -94,7 +94,7 @@ def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.ones((2, 2), dtype=tt.bool_).tril().tolist()
     [[True, False], [True, True]]
     """
-    rows, columns = _shapes.tril(x.shape, k)[-2:]
+    rows, columns = _rules.tril(x.shape, k)[-2:]
     high = max(-rows, min(int(k), columns))
     return apply("tril", formulas.BAND, (x, rows, columns, -rows, high), x.shape, x.dtype)
 
@@ -105,6 +105,6 @@ def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.ones((2, 2)).triu(1).tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """
-    rows, columns = _shapes.triu(x.shape, k)[-2:]
+    rows, columns = _rules.triu(x.shape, k)[-2:]
     low = max(-rows, min(int(k), columns))
     return apply("triu", formulas.BAND, (x, rows, columns, low, columns), x.shape, x.dtype)

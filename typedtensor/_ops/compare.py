@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._backends.host import decode, encode
 from typedtensor._dtypes import DType, bool_
 from typedtensor._kernels import formulas
@@ -27,7 +27,7 @@ def _compare(name: str, op: Pointwise, x: AnyTensor, other: AnyTensor | float, s
         return NotImplemented  # so that `x in (None, ...)` is merely false
     if isinstance(other, _tensor.Tensor):
         _checks.alike(name, x, other)
-        shape = _shapes.broadcast(name, x.shape, other.shape)
+        shape = _rules.broadcast(name, x.shape, other.shape)
     else:
         shape, other = x.shape, _comparable(_checks.number(name, other), x.dtype)
     return apply(name, op, (other, x) if swap else (x, other), shape, bool_)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
@@ -31,7 +31,7 @@ def _spatial(shape: Dims) -> Pair:
 
 def _check_bias(name: str, bias: AnyTensor | None, channels: int) -> None:
     if bias is not None and bias.shape != (channels,):
-        raise ShapeError(f"{name}: the bias must be ({channels},), not {_shapes.show(bias.shape)}")
+        raise ShapeError(f"{name}: the bias must be ({channels},), not {_rules.show(bias.shape)}")
 
 
 def _convolve(
@@ -69,9 +69,9 @@ def conv2d(
     """
     name = "conv2d"
     _checks.floats(name, x, _checks.tensor(name, weight), bias)
-    shape = _shapes.conv2d(x.shape, weight.shape, stride, padding, dilation, groups)
-    (top, _), (left, _) = _shapes.conv_padding(name, weight.shape[2:], stride, padding, dilation)
-    strides, gaps = _shapes.pair(name, "stride", stride), _shapes.pair(name, "dilation", dilation)
+    shape = _rules.conv2d(x.shape, weight.shape, stride, padding, dilation, groups)
+    (top, _), (left, _) = _rules.conv_padding(name, weight.shape[2:], stride, padding, dilation)
+    strides, gaps = _rules.pair(name, "stride", stride), _rules.pair(name, "dilation", dilation)
     window = Window(_spatial(x.shape), _spatial(shape), _spatial(weight.shape), strides, (top, left), gaps)
     return _convolve(name, x, weight, bias, window, int(groups))
 
@@ -93,9 +93,9 @@ def conv1d(
     """
     name = "conv1d"
     _checks.floats(name, x, _checks.tensor(name, weight), bias)
-    shape = _shapes.conv1d(x.shape, weight.shape, stride, padding, dilation, groups)
-    ((left, _),) = _shapes.conv_padding(name, weight.shape[2:], stride, padding, dilation)
-    (step,), (gap,) = _shapes.per_axis(name, "stride", stride, 1), _shapes.per_axis(name, "dilation", dilation, 1)
+    shape = _rules.conv1d(x.shape, weight.shape, stride, padding, dilation, groups)
+    ((left, _),) = _rules.conv_padding(name, weight.shape[2:], stride, padding, dilation)
+    (step,), (gap,) = _rules.per_axis(name, "stride", stride, 1), _rules.per_axis(name, "dilation", dilation, 1)
     window = Window((1, x.shape[2]), (1, shape[2]), (1, weight.shape[2]), (1, step), (0, left), (1, gap))
     return reshaped(name, _convolve(name, x.unsqueeze(2), weight.unsqueeze(2), bias, window, int(groups)), shape)
 
@@ -118,10 +118,10 @@ def conv_transpose2d(
     """
     name = "conv_transpose2d"
     backend = _checks.floats(name, x, _checks.tensor(name, weight), bias)
-    shape = _shapes.conv_transpose2d(x.shape, weight.shape, stride, padding, output_padding, groups, dilation)
+    shape = _rules.conv_transpose2d(x.shape, weight.shape, stride, padding, output_padding, groups, dilation)
     _check_bias(name, bias, shape[1])
-    strides, gaps = _shapes.pair(name, "stride", stride), _shapes.pair(name, "dilation", dilation)
-    crops, groups = _shapes.pair(name, "padding", padding), int(groups)
+    strides, gaps = _rules.pair(name, "stride", stride), _rules.pair(name, "dilation", dilation)
+    crops, groups = _rules.pair(name, "padding", padding), int(groups)
     # The convolution that would take the output back to x. This op's forward pass is that one's backward pass.
     window = Window(_spatial(shape), _spatial(x.shape), _spatial(weight.shape), strides, crops, gaps)
     data, filters = x._data, weight._data

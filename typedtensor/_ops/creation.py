@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, float32, int64
 from typedtensor._errors import DTypeError
@@ -33,7 +33,7 @@ def generate(
     name: str, formula: Formula, operands: Sequence[Operand], shape: Sizes, dtype: type[DType], device: Device | None
 ) -> AnyTensor:
     device = _checks.device_or_cpu(name, device)
-    data = device._backend.elementwise.map(formula, operands, _shapes.new_shape(name, shape), dtype)
+    data = device._backend.elementwise.map(formula, operands, _rules.new_shape(name, shape), dtype)
     return _tensor.Tensor(data, device)
 
 
@@ -136,7 +136,7 @@ def arange(
     if stop is None:
         start, stop = 0, start
     start, stop, step = (_checks.number("arange", each) for each in (start, stop, step))
-    shape = _shapes.arange(start, stop, step)
+    shape = _rules.arange(start, stop, step)
     natural = dtype_of_numbers("arange", start, stop, step)
     wanted = _checks.dtype_or("arange", dtype, natural)
     if natural is float32:  # in float64 on the host, since some devices have none and steps would drift
@@ -158,5 +158,5 @@ def eye(
     >>> tt.eye(2).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
-    shape = _shapes.eye(n)
+    shape = _rules.eye(n)
     return generate("eye", _DIAGONAL, shape[:1], shape, _checks.dtype_or("eye", dtype, float32), device)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev
@@ -28,9 +28,9 @@ def einsum(spec: str, *tensors: Tensor[Any, DT, Dev, Any]) -> Tensor[Any, DT, De
     5.0
     """
     shapes = [_checks.tensor("einsum", x).shape for x in tensors]
-    shape = _shapes.einsum(spec, *shapes)
+    shape = _rules.einsum(spec, *shapes)
     _checks.floats("einsum", *tensors)
-    parsed = _shapes.parse_einsum(spec, *shapes)
+    parsed = _rules.parse_einsum(spec, *shapes)
     terms = [_distinct_axes(x, labels) for x, labels in zip(tensors, parsed.inputs, strict=True)]
     result, labels = terms.pop(0)
     while terms:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import computed_as
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
@@ -85,7 +85,7 @@ def attention(
     backend = _checks.floats(name, q, k, v)
     if mask is not None:
         _checks.mask(name, q, mask)
-    batch = _shapes.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    batch = _rules.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
     queries, keys, values = (x._data.broadcast_to(batch + x.shape[-2:]) for x in (q, k, v))
     y, weights = backend.attention.forward(queries, keys, values, _data(mask), causal, scale)
 

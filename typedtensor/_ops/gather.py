@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import float32
 from typedtensor._kernels import formulas
 from typedtensor._kernels.backend import Backend
@@ -51,7 +51,7 @@ def gather(x: Tensor[Any, DT, Dev, Any], index: Tensor[S, Any, Dev, Any], axis: 
     [[2.0, 0.0], [1.0, 1.0]]
     """
     _checks.index("gather", x, index)
-    _shapes.gather(x.shape, index.shape, axis)
+    _rules.gather(x.shape, index.shape, axis)
     return _gather("gather", x, index, index._data, axis % x.ndim)
 
 
@@ -67,7 +67,7 @@ def scatter_add(
     backend = _checks.alike("scatter_add", x, _checks.tensor("scatter_add", source))
     if x.dtype.kind == "bool":
         raise _checks.wrong_kind("scatter_add", "number", x.dtype)
-    _shapes.scatter_add(x.shape, index.shape, source.shape, axis)
+    _rules.scatter_add(x.shape, index.shape, source.shape, axis)
     axis, places = axis % x.ndim, index._data
     y = backend.gather.scatter_add(_matching(x._data, places.shape, axis), places, source._data, axis, True)
     if y.shape != x.shape:
@@ -84,7 +84,7 @@ def scatter_add(
 def take_rows(name: str, x: AnyTensor, index: AnyTensor, axis: int, wrap: bool) -> AnyTensor:
     """`take`, which without `wrap` refuses negative indices too, as an embedding must."""
     _checks.index(name, x, index)
-    shape = _shapes.take(x.shape, index.shape, axis)
+    shape = _rules.take(x.shape, index.shape, axis)
     axis %= x.ndim
     line = x._device._backend.reshape(index._data, with_dim((1,) * x.ndim, axis, index.size))
     places = line.broadcast_to(with_dim(x.shape, axis, index.size))
@@ -103,7 +103,7 @@ def take(x: Tensor[Any, DT, Dev, Any], index: Tensor[Any, Any, Dev, Any], axis: 
 def select_one(name: str, x: AnyTensor, index: AnyTensor, axis: int, wrap: bool) -> AnyTensor:
     """`select`, which without `wrap` refuses negative indices too, as a loss must."""
     _checks.index(name, x, index)
-    shape = _shapes.select(x.shape, index.shape, axis)
+    shape = _rules.select(x.shape, index.shape, axis)
     axis %= x.ndim
     column = x._device._backend.reshape(index._data, index.shape + (1,) * (x.ndim - axis))
     places = column.broadcast_to(with_dim(x.shape, axis, 1))
@@ -130,7 +130,7 @@ def one_hot(
     [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
     """
     _checks.index("one_hot", x, x)
-    shape = _shapes.one_hot(x.shape, classes)
+    shape = _rules.one_hot(x.shape, classes)
     backend, labels = x._device._backend, x._data.unsqueeze(x.ndim)
     ones = backend.full((), 1.0, float32).broadcast_to(labels.shape)
     y = backend.gather.backward(ones, labels, shape, x.ndim, False)

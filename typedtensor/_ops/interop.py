@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._backends.host import STORED_AS, convert, decode
 from typedtensor._devices import Cpu, Device
 from typedtensor._dtypes import DType, bfloat16, bool_, float32, int64
@@ -32,7 +32,7 @@ def _dtype_of(op: str, array: HostArray) -> type[DType]:
 
 def from_stored(stored: HostArray, dtype: type[DType], device: Device) -> AnyTensor:
     """The reverse of `stored_values`. It may share the array's memory."""
-    _shapes.fits("tensor", stored.shape)
+    _rules.fits("tensor", stored.shape)
     if not stored.flags.aligned:
         stored = stored.copy()
     return _tensor.Tensor(device._backend.memory.upload(stored, dtype), device)
@@ -46,13 +46,13 @@ def from_host(values: HostArray, dtype: type[DType], device: Device) -> AnyTenso
 def _first_element(data: object) -> object:
     """What nested lists begin with. A tensor among them is refused, since reading it would drop its tape."""
     level = [data]
-    for _ in range(_shapes.MAX_RANK + 1):
+    for _ in range(_rules.MAX_RANK + 1):
         if _tensor.Tensor in set(map(type, level)):
             raise TypeError("tensor: the list holds tensors. Join them with tt.stack, or read each with .item().")
         if not isinstance(level[0], list | tuple) or not level[0]:
             return level[0]
         level = [item for row in level if isinstance(row, list | tuple) for item in row]
-    raise ShapeError(f"tensor: the lists nest deeper than the {_shapes.MAX_RANK} dims that a tensor can have")
+    raise ShapeError(f"tensor: the lists nest deeper than the {_rules.MAX_RANK} dims that a tensor can have")
 
 
 def tensor(
@@ -150,7 +150,7 @@ def item(x: Tensor[Any, Any, Any, Any]) -> float:
     >>> tt.tensor([2.5]).item()
     2.5
     """
-    _shapes.item(x.shape)
+    _rules.item(x.shape)
     value: float = decode(x._device._backend.memory.download(x._data), x.dtype).item()
     return value
 

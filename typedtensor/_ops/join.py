@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._kernels import formulas
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
@@ -52,7 +52,7 @@ def concat(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tenso
     [1, 2, 3]
     """
     checked = _checked("concat", tensors)
-    shape = _shapes.concat([x.shape for x in checked], axis)
+    shape = _rules.concat([x.shape for x in checked], axis)
     return _join("concat", checked, [x._data for x in checked], shape, axis % len(shape))
 
 
@@ -63,7 +63,7 @@ def stack(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor
     [[1, 3], [2, 4]]
     """
     checked = _checked("stack", tensors)
-    shape = _shapes.stack([x.shape for x in checked], axis)
+    shape = _rules.stack([x.shape for x in checked], axis)
     axis %= len(shape)
     return _join("stack", checked, [x._data.unsqueeze(axis) for x in checked], shape, axis)
 
@@ -83,7 +83,7 @@ def chunk(x: Tensor[Any, DT, Dev, Tp], n: int, axis: int = 0) -> tuple[Tensor[An
     >>> [part.tolist() for part in tt.arange(4).chunk(2)]
     [[0, 1], [2, 3]]
     """
-    return _cut("chunk", x, _shapes.chunk(x.shape, n, axis), axis)
+    return _cut("chunk", x, _rules.chunk(x.shape, n, axis), axis)
 
 
 def split(x: Tensor[Any, DT, Dev, Tp], sizes: Sequence[int], axis: int = 0) -> tuple[Tensor[Any, DT, Dev, Tp], ...]:
@@ -92,4 +92,4 @@ def split(x: Tensor[Any, DT, Dev, Tp], sizes: Sequence[int], axis: int = 0) -> t
     >>> [part.tolist() for part in tt.arange(4).split((1, 3))]
     [[0], [1, 2, 3]]
     """
-    return _cut("split", x, _shapes.split(x.shape, sizes, axis), axis)
+    return _cut("split", x, _rules.split(x.shape, sizes, axis), axis)

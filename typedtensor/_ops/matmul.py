@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.fused import Grads
@@ -31,7 +31,7 @@ def matmul(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any]) -> Te
     """
     backend = _checks.floats("matmul", x, _checks.tensor("matmul", other))
     shapes = x.shape, other.shape
-    shape = _shapes.matmul(*shapes)
+    shape = _rules.matmul(*shapes)
     a, b = _as_matrices(backend, x._data, other._data)
     y = backend.matmul.forward(a, b)
     product, flat = y.shape, len(b.shape) == 2
@@ -55,5 +55,5 @@ def _as_matrices(backend: Backend, a: Buffer, b: Buffer) -> tuple[Buffer, Buffer
         return rows, b if len(b.shape) == 2 else b.unsqueeze(1)
     if len(a.shape) == 1:
         a = a.unsqueeze(0)
-    batch = _shapes.broadcast("matmul", a.shape[:-2], b.shape[:-2])
+    batch = _rules.broadcast("matmul", a.shape[:-2], b.shape[:-2])
     return a.broadcast_to(batch + a.shape[-2:]), b.broadcast_to(batch + b.shape[-2:])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from math import nan
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas, replay
 from typedtensor._kernels.buffer import Buffer
@@ -141,7 +141,7 @@ def assign(x: Tensor[S, DT, Dev, Any], value: Tensor[S, DT, Dev, Any]) -> None:
     if not is_mutable(x):
         raise TapeError("assign: only a parameter or a buffer can change. Make one with nn.parameter or nn.buffer.")
     backend = _checks.alike("assign", x, _checks.tensor("assign", value))
-    _shapes.assign(x.shape, value.shape)
+    _rules.assign(x.shape, value.shape)
     # A view of x itself would overlap the output.
     source = backend.copy(value._data) if value._cell is x._cell else value._data
     backend.elementwise.write(formulas.COPY, (source,), (writable(x),))

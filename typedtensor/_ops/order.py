@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import int64, summed_as
 from typedtensor._ops import _checks
 from typedtensor._ops._record import (
@@ -23,14 +23,14 @@ def cumsum(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([1, 2, 3]).cumsum(0).tolist()
     [1, 3, 6]
     """
-    axis = _shapes.axis_index("cumsum", x.shape, axis)
+    axis = _rules.axis_index("cumsum", x.shape, axis)
     backend = x._device._backend
     y = backend.scan.forward(backend.cast(x._data, summed_as(x.dtype)), axis)
     return record("cumsum", y, (x,), lambda backend, grad, _: (backend.scan.backward(grad, axis),))
 
 
 def _order(name: str, x: AnyTensor, axis: int, descending: bool) -> AnyTensor:
-    axis = _shapes.axis_index(name, x.shape, axis)
+    axis = _rules.axis_index(name, x.shape, axis)
     return record(
         name,
         x._device._backend.sort.forward(x._data, axis, _checks.flag(name, "the direction", descending)),
@@ -66,7 +66,7 @@ def topk(
     >>> values.tolist(), indices.tolist()
     ([30, 20], [0, 2])
     """
-    shape = _shapes.topk(x.shape, k, axis)
+    shape = _rules.topk(x.shape, k, axis)
     order = _order("topk", x, axis, largest)
     indices = record("topk", order._data.narrow(axis, 0, shape[axis]), (order,), None)
     return gather(x, indices, axis), indices

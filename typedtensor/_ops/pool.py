@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._backends.host import encode
 from typedtensor._dtypes import DType, bool_, computed_as, int64
 from typedtensor._kernels.buffer import with_dim
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 
 def _window(name: str, x: AnyTensor, size: Ints, stride: Ints | None, padding: Ints) -> Window:
     _checks.floats(name, x)
-    _, _, rows, columns = _shapes.pool2d(name, x.shape, size, stride, padding)
-    span = _shapes.pair(name, "size", size)
-    strides = span if stride is None else _shapes.pair(name, "stride", stride)
-    return Window((x.shape[2], x.shape[3]), (rows, columns), span, strides, _shapes.pair(name, "padding", padding))
+    _, _, rows, columns = _rules.pool2d(name, x.shape, size, stride, padding)
+    span = _rules.pair(name, "size", size)
+    strides = span if stride is None else _rules.pair(name, "stride", stride)
+    return Window((x.shape[2], x.shape[3]), (rows, columns), span, strides, _rules.pair(name, "padding", padding))
 
 
 def max_pool2d(
@@ -77,7 +77,7 @@ def adaptive_max_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     [[[[2.0, 4.0]]]]
     """
     _checks.floats("adaptive_max_pool2d", x)
-    shape = _shapes.adaptive_max_pool2d(x.shape, size)
+    shape = _rules.adaptive_max_pool2d(x.shape, size)
     y: AnyTensor = x
     for axis in (2, 3):
         if x.shape[axis] % shape[axis]:
@@ -92,7 +92,7 @@ def adaptive_avg_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     [[[[1.0, 3.0]]]]
     """
     _checks.floats("adaptive_avg_pool2d", x)
-    shape = _shapes.adaptive_avg_pool2d(x.shape, size)
+    shape = _rules.adaptive_avg_pool2d(x.shape, size)
     if shape[2:] == (1, 1):
         return x.mean((2, 3), keepdims=True)
     if x.shape[2] % shape[2] == 0 and x.shape[3] % shape[3] == 0:
@@ -121,7 +121,7 @@ def upsample2d(
     [[[[0.0, 1.0, 3.0, 4.0]]]]
     """
     _checks.floats("upsample2d", x)
-    shape = _shapes.upsample2d(x.shape, scale, size)
+    shape = _rules.upsample2d(x.shape, scale, size)
     _checks.choice("upsample2d", "mode", mode, "nearest", "bilinear")
     if _checks.flag("upsample2d", "align_corners", align_corners) and mode == "nearest":
         raise ValueError('upsample2d: align_corners is only for mode="bilinear"')

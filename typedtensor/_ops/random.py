@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _random, _shapes
+from typedtensor import _random, _rules
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bfloat16, computed_as, float16, float32, float64, int64
 from typedtensor._errors import DTypeError
@@ -114,7 +114,7 @@ def randint(
     [1, 2, 3]
     """
     wanted = _checks.dtype_or("randint", dtype, int64)
-    low, high = _shapes.integer("randint", "low", low), _shapes.integer("randint", "high", high)
+    low, high = _rules.integer("randint", "low", low), _rules.integer("randint", "high", high)
     if not 0 < high - low < 2**63:
         raise ValueError(f"randint: high ({high}) must be above low ({low}), by less than 2 ** 63")
     for end in (low, high - 1):
@@ -128,7 +128,7 @@ def randperm(n: int, *, device: NewDev | None = None) -> Tensor[Any, int64, NewD
     >>> sorted(tt.randperm(4).tolist())
     [0, 1, 2, 3]
     """
-    return generate("randperm", _BITS, _random.keys(3), _shapes.randperm(n), int64, device).argsort()
+    return generate("randperm", _BITS, _random.keys(3), _rules.randperm(n), int64, device).argsort()
 
 
 def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
@@ -139,7 +139,7 @@ def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
     [1, 0]
     """
     backend = _checks.floats("categorical", x)
-    shape = _shapes.categorical(x.shape)
+    shape = _rules.categorical(x.shape)
     # The largest of the logits plus Gumbel noise is such a draw, and needs no running sum.
     noisy = backend.map(_PLUS_GUMBEL, x._data, *_random.keys(1), dtype=computed_as(x.dtype))
     drawn = backend.reduce.locate(formulas.MAX, noisy, x.ndim - 1)

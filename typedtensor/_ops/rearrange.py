@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels import formulas
 from typedtensor._kernels.buffer import Buffer, with_dim
 from typedtensor._ops import _checks
@@ -30,8 +30,8 @@ def pad(
     >>> tt.tensor([[1, 2]]).pad([(0, 0), (1, 2)]).tolist()
     [[0, 1, 2, 0, 0]]
     """
-    shape, source = _shapes.pad(x.shape, widths), x.shape
-    sides = _shapes.pad_widths(source, widths)
+    shape, source = _rules.pad(x.shape, widths), x.shape
+    sides = _rules.pad_widths(source, widths)
 
     def inside(padded: Buffer) -> Buffer:
         for axis, (before, _) in enumerate(sides):
@@ -50,7 +50,7 @@ def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> 
     >>> tt.tensor([[1, 2], [3, 4]]).flip(1).tolist()
     [[2, 1], [4, 3]]
     """
-    axes = _shapes.axes_of("flip", x.shape, axis)
+    axes = _rules.axes_of("flip", x.shape, axis)
 
     def flipped(data: Buffer) -> Buffer:
         for each in axes:
@@ -66,8 +66,8 @@ def roll(x: Tensor[S, DT, Dev, Tp], shift: int | Sequence[int], axis: int | Sequ
     >>> tt.arange(4).roll(1, 0).tolist()
     [3, 0, 1, 2]
     """
-    _shapes.roll(x.shape, shift, axis)
-    shifts, axes = _shapes.integers("roll", "shift", shift), _shapes.integers("roll", "axis", axis)
+    _rules.roll(x.shape, shift, axis)
+    shifts, axes = _rules.integers("roll", "shift", shift), _rules.integers("roll", "axis", axis)
     y: AnyTensor = x
     for steps, each in zip(shifts * len(axes) if len(shifts) == 1 else shifts, axes, strict=True):
         size = x.shape[each]
@@ -82,7 +82,7 @@ def tile(x: Tensor[Any, DT, Dev, Tp], reps: int | Sequence[int]) -> Tensor[Any, 
     >>> tt.tensor([1, 2]).tile((2, 2)).tolist()
     [[1, 2, 1, 2], [1, 2, 1, 2]]
     """
-    shape = _shapes.tile(x.shape, reps)
+    shape = _rules.tile(x.shape, reps)
     y = reshaped("tile", x, (1,) * (len(shape) - x.ndim) + x.shape)
     for axis, size in enumerate(y.shape):
         if size != shape[axis]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import DType, bool_, computed_as, int64, summed_as
 from typedtensor._kernels import formulas
 from typedtensor._kernels.backend import Backend
@@ -36,12 +36,12 @@ _LOGSUMEXP_GRAD = Formula(lambda grad, x, y: grad * exp(x - y))
 
 
 def _shape(name: str, x: AnyTensor, axis: Axes, keepdims: bool) -> Dims:
-    return _shapes.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+    return _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
 
 
 def _reduce(name: str, op: Reduction, x: AnyTensor, axis: Axes, keepdims: bool, dtype: type[DType]) -> AnyTensor:
     shape = _shape(name, x, axis, keepdims)
-    source, axes = x.shape, _shapes.axes_of(name, x.shape, axis)
+    source, axes = x.shape, _rules.axes_of(name, x.shape, axis)
     backend = x._device._backend
     y = backend.reduce.forward(op, x._data, axes, dtype)
     kept, saved = y.shape, () if op is formulas.SUM else (x._data, y)
@@ -109,7 +109,7 @@ def all_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
 
 
 def _count(name: str, x: AnyTensor, axis: Axes) -> int:
-    return math.prod([x.shape[each] for each in _shapes.axes_of(name, x.shape, axis)])
+    return math.prod([x.shape[each] for each in _rules.axes_of(name, x.shape, axis)])
 
 
 def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -121,7 +121,7 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     backend = _checks.floats("mean", x)
     shape = _shape("mean", x, axis, keepdims)
     source, count = x.shape, float(_count("mean", x, axis))
-    total = backend.sum(x._data, _shapes.axes_of("mean", source, axis))  # not yet a half, which might overflow
+    total = backend.sum(x._data, _rules.axes_of("mean", source, axis))  # not yet a half, which might overflow
     kept = total.shape
 
     def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
@@ -134,7 +134,7 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
 def _variance(name: str, x: AnyTensor, axis: Axes, keepdims: bool, ddof: int) -> AnyTensor:
     _checks.floats(name, x)
     _shape(name, x, axis, keepdims)
-    freedom = max(_count(name, x, axis) - _shapes.integer(name, "ddof", ddof, 0), 0)
+    freedom = max(_count(name, x, axis) - _rules.integer(name, "ddof", ddof, 0), 0)
     wide = x.astype(computed_as(x.dtype))
     return (wide - wide.mean(axis, keepdims=True)).square().sum(axis, keepdims) / freedom
 
@@ -170,7 +170,7 @@ def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = F
     """
     backend = _checks.floats("logsumexp", x)
     shape = _shape("logsumexp", x, axis, keepdims)
-    data, axes = x._data, _shapes.axes_of("logsumexp", x.shape, axis)
+    data, axes = x._data, _rules.axes_of("logsumexp", x.shape, axis)
     top = backend.reduce.forward(formulas.MAX, data, axes, x.dtype)
     total = backend.sum(backend.map(_SHIFTED_EXP, data, top, dtype=computed_as(x.dtype)), axes)
     y = backend.map(_SHIFTED_LOG, total, top)
@@ -187,7 +187,7 @@ def _locate(name: str, op: Reduction, x: AnyTensor, axis: int | None, keepdims: 
     if axis is None:
         found = backend.reduce.locate(op, backend.reshape(x._data, (x.size,)), 0)
     else:
-        found = backend.reduce.locate(op, x._data, _shapes.axis_index(name, x.shape, axis))
+        found = backend.reduce.locate(op, x._data, _rules.axis_index(name, x.shape, axis))
     return record(name, backend.reshape(found, shape), (x,), None)
 
 
@@ -239,7 +239,7 @@ def normalize(x: Tensor[S, DT, Dev, Tp], axis: int = -1, p: float = 2, eps: floa
     [[0.0, 1.0], [0.0, 0.0]]
     """
     _checks.floats("normalize", x)
-    _shapes.along("normalize", x.shape, axis)
+    _rules.along("normalize", x.shape, axis)
     wide: AnyTensor = x.astype(computed_as(x.dtype))
     length = _norm("normalize", wide, axis, True, p)
     return (wide / length.clip(_checks.number("normalize", eps))).astype(x.dtype)

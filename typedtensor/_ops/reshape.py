@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.fused import Grads
@@ -30,7 +30,7 @@ def reshape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Tensor[A
     >>> tt.arange(6).reshape(2, -1).tolist()
     [[0, 1, 2], [3, 4, 5]]
     """
-    return reshaped("reshape", x, _shapes.reshape(x.shape, *dims))
+    return reshaped("reshape", x, _rules.reshape(x.shape, *dims))
 
 
 def flatten(x: Tensor[Any, DT, Dev, Tp], start: int = 0, end: int = -1) -> Tensor[Any, DT, Dev, Tp]:
@@ -39,7 +39,7 @@ def flatten(x: Tensor[Any, DT, Dev, Tp], start: int = 0, end: int = -1) -> Tenso
     >>> tt.zeros((64, 28, 28)).flatten(1).shape
     (64, 784)
     """
-    return reshaped("flatten", x, _shapes.flatten(x.shape, start, end))
+    return reshaped("flatten", x, _rules.flatten(x.shape, start, end))
 
 
 def unflatten(x: Tensor[Any, DT, Dev, Tp], axis: int, sizes: Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
@@ -48,7 +48,7 @@ def unflatten(x: Tensor[Any, DT, Dev, Tp], axis: int, sizes: Sequence[int]) -> T
     >>> tt.zeros((5, 12)).unflatten(1, (3, -1)).shape
     (5, 3, 4)
     """
-    return reshaped("unflatten", x, _shapes.unflatten(x.shape, axis, sizes))
+    return reshaped("unflatten", x, _rules.unflatten(x.shape, axis, sizes))
 
 
 def squeeze(x: Tensor[Any, DT, Dev, Tp], axis: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
@@ -57,7 +57,7 @@ def squeeze(x: Tensor[Any, DT, Dev, Tp], axis: int | Sequence[int]) -> Tensor[An
     >>> tt.zeros((1, 3, 1)).squeeze(-1).shape
     (1, 3)
     """
-    return reshaped("squeeze", x, _shapes.squeeze(x.shape, axis))
+    return reshaped("squeeze", x, _rules.squeeze(x.shape, axis))
 
 
 def unsqueeze(x: Tensor[Any, DT, Dev, Tp], axis: int) -> Tensor[Any, DT, Dev, Tp]:
@@ -66,7 +66,7 @@ def unsqueeze(x: Tensor[Any, DT, Dev, Tp], axis: int) -> Tensor[Any, DT, Dev, Tp
     >>> tt.zeros((2, 3)).unsqueeze(-1).shape
     (2, 3, 1)
     """
-    return reshaped("unsqueeze", x, _shapes.unsqueeze(x.shape, axis))
+    return reshaped("unsqueeze", x, _rules.unsqueeze(x.shape, axis))
 
 
 def expect_shape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
@@ -75,7 +75,7 @@ def expect_shape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Ten
     >>> tt.zeros((2, 784)).expect_shape(-1, 784).shape
     (2, 784)
     """
-    _shapes.expect_shape(x.shape, *dims)
+    _rules.expect_shape(x.shape, *dims)
     return x
 
 
@@ -85,7 +85,7 @@ def permute(x: Tensor[Any, DT, Dev, Tp], *axes: int | Sequence[int]) -> Tensor[A
     >>> tt.zeros((2, 3, 4)).permute(2, 0, 1).shape
     (4, 2, 3)
     """
-    order = _shapes.permutation(x.shape, *axes)
+    order = _rules.permutation(x.shape, *axes)
 
     def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
         return (grad.permute([order.index(axis) for axis in range(len(order))]),)
@@ -99,7 +99,7 @@ def transpose(x: Tensor[Any, DT, Dev, Tp], a: int, b: int) -> Tensor[Any, DT, De
     >>> tt.zeros((2, 3, 4)).transpose(-2, -1).shape
     (2, 4, 3)
     """
-    _shapes.transpose(x.shape, a, b)
+    _rules.transpose(x.shape, a, b)
     return record("transpose", x._data.transpose(a, b), (x,), lambda _, grad, __: (grad.transpose(a, b),))
 
 
@@ -109,5 +109,5 @@ def broadcast_to(x: Tensor[Any, DT, Dev, Tp], shape: int | Sequence[int]) -> Ten
     >>> tt.tensor([1, 2]).broadcast_to((2, 2)).tolist()
     [[1, 2], [1, 2]]
     """
-    y = x._data.broadcast_to(_shapes.broadcast_to(x.shape, shape))
+    y = x._data.broadcast_to(_rules.broadcast_to(x.shape, shape))
     return record("broadcast_to", y, (x,), lambda _, grad, __: (grad,))  # the tape sums over the repeats

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from typedtensor import _shapes, _tensor
+from typedtensor import _rules, _tensor
 from typedtensor._dtypes import bool_, int64
 from typedtensor._errors import DTypeError, ShapeError
 from typedtensor._kernels.buffer import Buffer
@@ -56,15 +56,15 @@ def getitem(x: Tensor[Any, DT, Dev, Any], index: Item | tuple[Item, ...]) -> Ten
     items = [_as_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
     arrays = {place: item for place, item in enumerate(items) if isinstance(item, _tensor.Tensor)}
     if not arrays:
-        _shapes.getitem(x.shape, tuple(items))
+        _rules.getitem(x.shape, tuple(items))
         return _basic(x, items)
 
     found = {place: _positions(mask) for place, mask in arrays.items() if mask.dtype is bool_}
     described = list(items)
     for place, array in arrays.items():
         is_mask = place in found
-        described[place] = _shapes.Mask(array.shape, found[place][0].size) if is_mask else _shapes.Indices(array.shape)
-    shape = _shapes.getitem(x.shape, tuple(described))
+        described[place] = _rules.Mask(array.shape, found[place][0].size) if is_mask else _rules.Indices(array.shape)
+    shape = _rules.getitem(x.shape, tuple(described))
     return reshaped("index", _advanced(x, items, found), shape)
 
 
@@ -73,7 +73,7 @@ def _as_item(x: AnyTensor, item: object) -> object:
     if isinstance(item, list | range | np.ndarray):
         array = np.array(item, np.int64 if np.size(item) == 0 else None)
         if array.dtype.kind not in "iub":
-            raise DTypeError(_shapes.wrong_dtype("index", array.dtype, "index"))
+            raise DTypeError(_rules.wrong_dtype("index", array.dtype, "index"))
         return _upload(array, x)
     if isinstance(item, _tensor.Tensor):
         (_checks.mask if item.dtype is bool_ else _checks.index)("index", x, item)
@@ -117,7 +117,7 @@ def _basic(x: AnyTensor, items: Sequence[object]) -> AnyTensor:
                 shift += data.strides[axis] * steps.start
                 axis += 1
             else:
-                shift += data.strides[axis] * (_shapes.integer("index", "an index", item) % source[axis])
+                shift += data.strides[axis] * (_rules.integer("index", "an index", item) % source[axis])
                 axis += 1
         return data.view((*shape, *source[axis:]), (*strides, *data.strides[axis:]), shift)
 
@@ -173,5 +173,5 @@ def iterate(x: Tensor[Any, DT, Dev, Tp]) -> Iterator[Tensor[Any, DT, Dev, Tp]]:
     >>> [row.tolist() for row in tt.tensor([[1, 2], [3, 4]])]
     [[1, 2], [3, 4]]
     """
-    _shapes.leading("iterate", x.shape)
+    _rules.leading("iterate", x.shape)
     return (_basic(x, [row]) for row in range(x.shape[0]))

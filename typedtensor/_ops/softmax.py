@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._ops import _checks
 from typedtensor._ops._record import (
     record,
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def _softmax(name: str, x: AnyTensor, axis: int, log: bool) -> AnyTensor:
     backend = _checks.floats(name, x)
-    axis = _shapes.axis_index(name, x.shape, axis)
+    axis = _rules.axis_index(name, x.shape, axis)
     y = backend.softmax.forward(x._data, axis, log)
     return record(name, y, (x,), lambda backend, grad, _: (backend.softmax.backward(grad, y, axis, log),))
 

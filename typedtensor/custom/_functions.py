@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError, TapeError
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
@@ -92,6 +92,6 @@ def _checked_gradients(
         checked = _checks.tensor(op, grad)
         _checks.alike(op, x, checked)
         if checked.shape != x.shape:
-            raise ShapeError(f"{op}: tensor {place} is {_shapes.show(x.shape)}, but got {_shapes.show(checked.shape)}")
+            raise ShapeError(f"{op}: tensor {place} is {_rules.show(x.shape)}, but got {_rules.show(checked.shape)}")
         buffers.append(checked.detach()._data)
     return buffers

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Generic, NewType, TypeVar, TypeVarTuple, overload
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import ShapeError
@@ -152,7 +152,7 @@ def batches(
         raise TypeError("batches: expected at least one tensor")
     shapes = [_checks.tensor("batches", x).shape for x in tensors]
     if () in shapes or len({shape[0] for shape in shapes}) > 1:
-        found = ", ".join(_shapes.show(shape) for shape in shapes)
+        found = ", ".join(_rules.show(shape) for shape in shapes)
         raise ShapeError(f"batches: the tensors need a first dim of the same size, and their shapes are {found}")
     shuffle, drop_last = _checks.flag("batches", "shuffle", shuffle), _checks.flag("batches", "drop_last", drop_last)
-    return Batches(tensors, _shapes.integer("batches", "size", size, least=1), shuffle, drop_last)
+    return Batches(tensors, _rules.integer("batches", "size", size, least=1), shuffle, drop_last)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from typedtensor import _checkpoints, _random, _shapes
+from typedtensor import _checkpoints, _random, _rules
 from typedtensor._checkpoints.contents import Contents, Model, Optimizers
 from typedtensor._checkpoints.files import FilePath
 from typedtensor._devices import Cpu
@@ -68,7 +68,7 @@ class World:
     def shard(self, x: Tensor[Shape[N, *Bs], DT, Dev, Tp]) -> Tensor[Shape[Any, *Bs], DT, Dev, Tp]:
         """This rank's rows of a batch that all ranks hold. The shares differ by at most one row, and may be empty."""
         batch: AnyTensor = _checks.tensor("shard", x)
-        _shapes.leading("shard", batch.shape)
+        _rules.leading("shard", batch.shape)
         if self._connection is None:
             return batch
         each, spare = divmod(len(batch), self.size)

@@ -11,8 +11,8 @@ from typing import Any
 from mypy import nodes
 from mypy.types import TypeVarType
 
-from typedtensor._shapes import dims
-from typedtensor._shapes.dims import UNKNOWN, Assumption, Floor, Poly, Size, Symbol
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN, Assumption, Floor, Poly, Size, Symbol
 from typedtensor.mypy_plugin import notes
 from typedtensor.mypy_plugin.site import Site
 

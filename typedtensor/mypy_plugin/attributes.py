@@ -6,7 +6,7 @@ from mypy import nodes
 from mypy.plugin import AttributeContext
 from mypy.types import FunctionLike, Instance, TupleType, Type, UnpackType, get_proper_type
 
-from typedtensor._shapes.dims import UNKNOWN, show
+from typedtensor._rules.dims import UNKNOWN, show
 from typedtensor.mypy_plugin import declared, dispatch
 from typedtensor.mypy_plugin.calls import Call, no_signature
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, count_of, simplified, value_type

@@ -10,8 +10,8 @@ from mypy.subtypes import is_subtype
 from mypy.typeops import make_simplified_union
 from mypy.types import CallableType, Type, UnionType
 
-from typedtensor._shapes import dims
-from typedtensor._shapes.dims import UNKNOWN, Poly
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN, Poly
 from typedtensor.mypy_plugin import assumptions, ranks
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Shape
 from typedtensor.mypy_plugin.names import anything, instance, members

@@ -11,10 +11,10 @@ from typing import Any
 from mypy import nodes
 from mypy.types import CallableType, Instance, Type
 
-from typedtensor import _shapes
+from typedtensor import _rules
+from typedtensor._rules.ops import OPS
 from typedtensor.mypy_plugin import functions, modules, notes, origins, results
 from typedtensor.mypy_plugin.calls import Call
-from typedtensor.mypy_plugin.catalogue import OPS
 from typedtensor.mypy_plugin.names import MODULE, in_library, is_a
 from typedtensor.mypy_plugin.origins import Origin, merged
 from typedtensor.mypy_plugin.site import TAPE, Problem, Site
@@ -185,7 +185,7 @@ def _check(call: Call, noted: notes.Notes, may_train: bool) -> None:
 
 
 def _problem(call: Call, demand: Demand) -> Problem:
-    word = _shapes.untraced_backward if demand.beside is None else _shapes.lost_gradient
+    word = _rules.untraced_backward if demand.beside is None else _rules.lost_gradient
     # Where other calls trace their arguments, the function is as it was meant, and this call is not.
     if demand.place is None or (demand.beside is None and call.label in call.site.source.given_a_tape):
         return Problem(TAPE, word(f"{call.label}: {demand.label}"))

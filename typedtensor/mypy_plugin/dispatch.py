@@ -10,6 +10,7 @@ from mypy.expandtype import expand_type
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
 from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_proper_type
 
+from typedtensor._rules.ops import CONVERSIONS, OPS
 from typedtensor.mypy_plugin import (
     calls,
     declared,
@@ -22,7 +23,6 @@ from typedtensor.mypy_plugin import (
     tapes,
 )
 from typedtensor.mypy_plugin.calls import Argument, Call
-from typedtensor.mypy_plugin.catalogue import CONVERSIONS, OPS
 from typedtensor.mypy_plugin.encoding import dim_type
 from typedtensor.mypy_plugin.names import (
     BATCH,
@@ -56,7 +56,7 @@ def is_container_method(key: str) -> bool:
 
 
 def op_name(key: str) -> str | None:
-    """The name in the catalogue of the op that `key` is."""
+    """The name in the table of ops of the op that `key` is."""
     owner, _, name = key.rpartition(".")
     is_method = owner.rpartition(".")[2][:1].isupper()
     if not key.startswith(_OP_HOMES) or (is_method and owner != TENSOR):

@@ -19,8 +19,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typedtensor._shapes import dims
-from typedtensor._shapes.dims import UNKNOWN, Floor, Poly, Symbol
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN, Floor, Poly, Symbol
 from typedtensor.mypy_plugin.names import (
     BATCH,
     CARRIERS,

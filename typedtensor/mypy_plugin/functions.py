@@ -7,7 +7,7 @@ from mypy import nodes
 from mypy.maptype import map_instance_to_supertype
 from mypy.types import Instance, Type, get_proper_type
 
-from typedtensor._shapes import dims, show
+from typedtensor._rules import dims, show
 from typedtensor.mypy_plugin import assumptions, notes, results, tapes
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, read_dim

@@ -106,7 +106,7 @@ def _unchecked_result(context: _CallContext) -> Type:
 def _fingerprint() -> str:
     """mypy notices a change to a plugin's first file only, so its cache must be told of the rest."""
     package = Path(__file__).parent.parent
-    files = sorted([*package.glob("mypy_plugin/*.py"), *package.glob("_shapes/*.py")])
+    files = sorted([*package.glob("mypy_plugin/*.py"), *package.glob("_rules/*.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

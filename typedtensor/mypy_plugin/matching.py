@@ -12,9 +12,9 @@ from mypy.types import (
     TypeVarType,
 )
 
-from typedtensor import _shapes
-from typedtensor._shapes import dims, show
-from typedtensor._shapes.dims import UNKNOWN
+from typedtensor import _rules
+from typedtensor._rules import dims, show
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import (
@@ -188,7 +188,7 @@ class Matcher(Pairing):
         wanted = clearest(given) if given else self.filled(pair.declared)
         names = name_of(wanted), name_of(pair.found)
         if slot == "device" and devices_differ(wanted, pair.found):
-            self.call.complain(DEVICE, _shapes.device_mismatch(pair.label, *names))
+            self.call.complain(DEVICE, _rules.device_mismatch(pair.label, *names))
         elif slot == "dtype" and is_omitted(pair.declared, slot) and kind_of(pair.found) in ("int", "bool"):
             message = (
                 f"{pair.label}: an omitted dtype is a float, not {names[1]}. "
@@ -196,9 +196,9 @@ class Matcher(Pairing):
             )
             self.call.complain(DTYPE, message)
         elif slot == "dtype" and kind_of(wanted) == "bool" and dtypes_differ(wanted, pair.found):
-            self.call.complain(DTYPE, _shapes.wrong_dtype(pair.label, names[1], "bool"))
+            self.call.complain(DTYPE, _rules.wrong_dtype(pair.label, names[1], "bool"))
         elif slot == "dtype" and all(dtypes_differ(each, pair.found) for each in members(wanted)):
-            self.call.complain(DTYPE, _shapes.dtype_mismatch(pair.label, *names))
+            self.call.complain(DTYPE, _rules.dtype_mismatch(pair.label, *names))
 
     def _check_tape(self, pair: Pair) -> None:
         declared, found = pair.declared, pair.found

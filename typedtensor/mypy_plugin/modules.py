@@ -21,12 +21,12 @@ from mypy.types import (
 )
 from mypy.types_utils import remove_optional
 
-from typedtensor import _shapes
-from typedtensor._shapes import layers
-from typedtensor._shapes.dims import Undecided
+from typedtensor import _rules
+from typedtensor._rules import layers
+from typedtensor._rules.dims import Undecided
+from typedtensor._rules.ops import LAYER_INPUTS
 from typedtensor.mypy_plugin import assumptions, functions, notes, operations, ranks
 from typedtensor.mypy_plugin.calls import Argument, Call, no_signature
-from typedtensor.mypy_plugin.catalogue import LAYER_INPUTS
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
 from typedtensor.mypy_plugin.names import (
     CPU,
@@ -130,7 +130,7 @@ def _check_residual(call: Call, layer: Type) -> None:
     output = _through(trial, layer, unknown_tensor(), call.label)
     _through(trial, layer, output, call.label)
     if any(problem.code is SHAPE for problem in trial.problems):
-        shape = _shapes.show(output.shape)
+        shape = _rules.show(output.shape)
         call.complain(SHAPE, f"Residual: the layer must keep its input's shape, but cannot take its own output {shape}")
 
 
@@ -278,7 +278,7 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
                 return replace(y, shape=UNKNOWN_SHAPE).write()
         if definer.fullname == RESIDUAL:
             if ranks.clash(x.shape, y.shape):
-                operations.guarded(call, lambda: _shapes.residual(x.shape, y.shape))
+                operations.guarded(call, lambda: _rules.residual(x.shape, y.shape))
             y = replace(y, shape=y.shape if x.shape == UNKNOWN_SHAPE else x.shape)
         return y.write()
 

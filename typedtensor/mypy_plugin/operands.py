@@ -19,8 +19,8 @@ from mypy.types import (
 )
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes import Indices, Mask, show
-from typedtensor._shapes.dims import UNKNOWN, Undecided
+from typedtensor._rules import Indices, Mask, show
+from typedtensor._rules.dims import UNKNOWN, Undecided
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
 from typedtensor.mypy_plugin.names import CHOSEN, DTYPES, anything, find, instance, is_a, members

@@ -9,13 +9,13 @@ from typing import Any
 from mypy.nodes import FloatExpr
 from mypy.types import Instance, NoneType, TupleType, Type, get_proper_type
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
-from typedtensor._shapes import Kind, ambiguity
-from typedtensor._shapes.dims import UNKNOWN, Undecided
+from typedtensor._rules import Kind, ambiguity
+from typedtensor._rules.dims import UNKNOWN, Undecided
+from typedtensor._rules.ops import ACCEPTS, NO_TENSOR_RESULT, Op
 from typedtensor.mypy_plugin import operands, ranks, tapes
 from typedtensor.mypy_plugin.calls import Argument, Call
-from typedtensor.mypy_plugin.catalogue import NO_TENSOR_RESULT, Op
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, UNKNOWN_SHAPE, Rest, Shape
 from typedtensor.mypy_plugin.names import CPU, TENSOR, TUPLE, anything, instance, is_a, members, mentions_ours, tuple_of
 from typedtensor.mypy_plugin.site import AMBIGUOUS, DEVICE, DTYPE, SHAPE, TAPE
@@ -36,12 +36,6 @@ from typedtensor.mypy_plugin.tensors import (
     untainted,
 )
 
-_ACCEPTS: dict[Kind, tuple[str, ...]] = {
-    "float": ("float",),
-    "number": ("float", "int"),
-    "bool": ("bool",),
-    "index": ("int",),
-}
 # Whatever these are, the rank of the result is the same.
 _PER_AXIS = frozenset(
     {"stride", "padding", "output_padding", "dilation", "size", "scale", "kernel_size", "output_size"}
@@ -115,7 +109,7 @@ def guarded(call: Call, compute: Callable[[], Any]) -> Any:
 
 
 def check_broadcast(call: Call, shapes: Sequence[Shape]) -> Shape:
-    shape = guarded(call, lambda: ranks.apply(partial(_shapes.broadcast, call.label), *shapes))
+    shape = guarded(call, lambda: ranks.apply(partial(_rules.broadcast, call.label), *shapes))
     if shape is not None and not any(ANY_DIMS in each for each in shapes):
         guarded(call, lambda: ranks.apply(partial(ambiguity.check_broadcast, call.label), *shapes))
     return UNKNOWN_SHAPE if shape is None else shape
@@ -123,18 +117,18 @@ def check_broadcast(call: Call, shapes: Sequence[Shape]) -> Shape:
 
 def _joined(name: str, counts: list[Any], tensors: Sequence[Shape], axis: int = 0) -> Shape:
     """`concat` or `stack`, where each tensor stands for a number of like ones."""
-    shape: Shape = getattr(_shapes, name)(tensors, axis)
-    axis = _shapes.axis_index(name, shape, axis)
+    shape: Shape = getattr(_rules, name)(tensors, axis)
+    axis = _rules.axis_index(name, shape, axis)
     sizes = [count * (each[axis] if name == "concat" else 1) for each, count in zip(tensors, counts, strict=True)]
-    return _shapes.replaced(shape, axis, sum(sizes))
+    return _rules.replaced(shape, axis, sum(sizes))
 
 
 def _expected(x: Shape, *dims: Any) -> Shape:
     """`expect_shape` is how a program says that two symbols are equal, so only numbers and ranks can be wrong."""
     try:
-        return _shapes.expect_shape(x, *dims)
+        return _rules.expect_shape(x, *dims)
     except ShapeError:
-        wanted = _shapes.spread(dims)
+        wanted = _rules.spread(dims)
         if len(wanted) != len(x) or any(
             type(a) is type(b) is int and b not in (a, -1) for a, b in zip(x, wanted, strict=True)
         ):
@@ -143,8 +137,8 @@ def _expected(x: Shape, *dims: Any) -> Shape:
 
 
 def require(call: Call, dtype: Type, needs: Kind | None) -> None:
-    if needs and kind_of(dtype) not in (None, *_ACCEPTS[needs]):
-        call.complain(DTYPE, _shapes.wrong_dtype(call.label, name_of(dtype), needs))
+    if needs and kind_of(dtype) not in (None, *ACCEPTS[needs]):
+        call.complain(DTYPE, _rules.wrong_dtype(call.label, name_of(dtype), needs))
 
 
 class Operation:
@@ -155,8 +149,8 @@ class Operation:
     def run(self) -> Type:
         shape = guarded(self.call, self._shape)
         if shape is None:
-            keeps = self.op.otherwise is None and self.tensors
-            shape = self.tensors[0][1].shape if keeps else self.op.otherwise or UNKNOWN_SHAPE
+            unknown = UNKNOWN_SHAPE if self.op.rank is None else (UNKNOWN,) * self.op.rank
+            shape = self.tensors[0][1].shape if self.op.keeps_shape and self.tensors else unknown
         dtype = self._dtype()
         result = TensorType(UNKNOWN_SHAPE, dtype, self._device(), self._tape(dtype))
         if self.name == "item" and kind_of(dtype) in ("int", "bool"):
@@ -198,7 +192,7 @@ class Operation:
             return None
         positional, keywords = rule_arguments(call, rule)
         if self.name == "chunk" and not (type(positional[1]) is int and positional[1] <= _MAX_PARTS):
-            rule = _shapes.chunk_shape
+            rule = _rules.chunk_shape
         shape = ranks.apply(_expected if self.name == "expect_shape" else rule, *positional, **keywords)
         if self.name == "reshape" and ANY_DIMS not in (*positional[0], *shape):
             guarded(call, lambda: ranks.apply(ambiguity.check_reshape, positional[0], shape))
@@ -208,7 +202,7 @@ class Operation:
             )
             if ranks.clash(channels, given.shape):
                 raise ShapeError(
-                    f"{call.label}: the bias must be {_shapes.show(channels)}, not {_shapes.show(given.shape)}"
+                    f"{call.label}: the bias must be {_rules.show(channels)}, not {_rules.show(given.shape)}"
                 )
         return shape
 
@@ -221,8 +215,8 @@ class Operation:
             self.tensors = [(receiver, x), *((index, tensor) for tensor in found)]
         for tensor in found:
             if kind_of(tensor.dtype) == "float":
-                self.call.complain(DTYPE, _shapes.wrong_dtype("index", name_of(tensor.dtype), "index"))
-        return ranks.apply(_shapes.getitem, x.shape, items)
+                self.call.complain(DTYPE, _rules.wrong_dtype("index", name_of(tensor.dtype), "index"))
+        return ranks.apply(_rules.getitem, x.shape, items)
 
     def _joined(self) -> Any:
         sequence, axis = self.call.argument("tensors"), self.call.argument("axis")
@@ -258,13 +252,13 @@ class Operation:
         dtype = clearest(dtypes) if dtypes else anything()
         for other in dtypes[1:]:
             if dtypes_differ(dtypes[0], other):
-                call.complain(DTYPE, _shapes.dtype_mismatch(call.label, name_of(dtypes[0]), name_of(other)))
+                call.complain(DTYPE, _rules.dtype_mismatch(call.label, name_of(dtypes[0]), name_of(other)))
                 dtype = anything()
         require(self.call, dtype, op.takes)
         scalars = [each for each in call.arguments if each.name in op.scalars and not read_tensor(each.type)]
         numbers = {operands.number_dtype(each.type) for each in scalars if not isinstance(each.type, NoneType)}
         if "float32" in numbers and kind_of(dtype) in ("int", "bool") and not self._fills_whole():
-            call.complain(DTYPE, _shapes.scalar_mismatch(call.label, name_of(dtype)))
+            call.complain(DTYPE, _rules.scalar_mismatch(call.label, name_of(dtype)))
         if any(problem.code is DTYPE for problem in call.problems):
             return anything() if op.gives != "bool_" else dtype_named("bool_")
         if (asked := call.argument("dtype")) and not isinstance(asked.type, NoneType):
@@ -289,7 +283,7 @@ class Operation:
         devices = [tensor.device for _, tensor in self.tensors[: 1 if self.name == "on_tape_of" else None]]
         for other in devices[1:]:
             if devices_differ(devices[0], other):
-                message = _shapes.device_mismatch(self.call.label, name_of(devices[0]), name_of(other))
+                message = _rules.device_mismatch(self.call.label, name_of(devices[0]), name_of(other))
                 self.call.complain(DEVICE, message)
                 return anything()
         if devices:

@@ -17,7 +17,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typedtensor._shapes.dims import UNKNOWN
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import (

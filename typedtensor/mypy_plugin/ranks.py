@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes import Indices, Mask, dims
-from typedtensor._shapes.dims import UNKNOWN, Symbolic, Undecided
+from typedtensor._rules import Indices, Mask, dims
+from typedtensor._rules.dims import UNKNOWN, Symbolic, Undecided
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, Shape, count_of, rest_at
 
 _NAMED_RANKS = (2, 3)  # at 1, `*Bs` could not be told from its product

@@ -6,7 +6,7 @@ from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
 from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, Type, TypeVarLikeType, UnionType
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor.mypy_plugin import signatures
 from typedtensor.mypy_plugin.encoding import Rest, read_dim, value_type
 from typedtensor.mypy_plugin.names import DIM, INT, anything, instance, is_a, members, mentions_ours, parts, transform
@@ -53,7 +53,7 @@ def absolute(site: Site, context: FunctionContext) -> Type:
     """`abs(x)` reaches the op through a protocol, where no hook sees its dtype."""
     tensor = read_tensor(context.default_return_type)
     if tensor is not None and kind_of(tensor.dtype) == "bool":
-        site.report(Problem(DTYPE, _shapes.wrong_dtype("abs", "bool_", "number")))
+        site.report(Problem(DTYPE, _rules.wrong_dtype("abs", "bool_", "number")))
     return context.default_return_type
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from typedtensor._shapes import show
-from typedtensor._shapes.dims import UNKNOWN
+from typedtensor._rules import show
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor.mypy_plugin import ranks
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Shape

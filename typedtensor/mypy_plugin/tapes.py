@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mypy import nodes
 from mypy.types import Type
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor.mypy_plugin.calls import Call
 from typedtensor.mypy_plugin.names import MODULE, is_a
 from typedtensor.mypy_plugin.site import TAPE, Problem, Site
@@ -19,9 +19,9 @@ def meet(call: Call, tapes: Sequence[Type], is_trainable: bool = False) -> Type:
     if is_tape(merged, "Traced") or (is_callers(merged) and call.site.is_forward):
         taints = {taint_of(tape) for tape in tapes}
         if "gradient" in taints:
-            call.complain(TAPE, _shapes.gradient_meets_tape(call.label))
+            call.complain(TAPE, _rules.gradient_meets_tape(call.label))
         elif "inferred" in taints:
-            call.complain(TAPE, _shapes.lost_gradient(call.label))
+            call.complain(TAPE, _rules.lost_gradient(call.label))
     return tainted("inferred") if is_trainable and is_tape(merged, "NoTape") and not taint_of(merged) else merged
 
 
@@ -33,9 +33,9 @@ def check_stored(site: Site, result: Type) -> None:
     statement = site.source.assignments.get(site.context)
     for target in statement.lvalues if statement else ():
         if isinstance(target, nodes.MemberExpr) and is_a(holder := site.type_of(target.expr), MODULE):
-            site.report(Problem(TAPE, _shapes.stored_expression(f"{holder.type.name}.{target.name}")))
+            site.report(Problem(TAPE, _rules.stored_expression(f"{holder.type.name}.{target.name}")))
 
 
 def check_backward(call: Call, tape: Type) -> None:
     if is_tape(tape, "NoTape"):
-        call.complain(TAPE, _shapes.untraced_backward(call.label))
+        call.complain(TAPE, _rules.untraced_backward(call.label))

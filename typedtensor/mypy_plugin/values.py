@@ -18,7 +18,7 @@ from mypy.types import (
     get_proper_type,
 )
 
-from typedtensor._shapes.dims import UNKNOWN, Symbolic, Undecided
+from typedtensor._rules.dims import UNKNOWN, Symbolic, Undecided
 from typedtensor.mypy_plugin.encoding import ANY_DIMS, Rest, count_of, dim_type, read_dim, rest_at
 from typedtensor.mypy_plugin.names import INT, anything, class_named, instance, is_a, members, tuple_of
 from typedtensor.mypy_plugin.site import Site

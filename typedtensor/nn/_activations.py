@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Generic, Literal
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice
@@ -67,7 +67,7 @@ class PReLU(Module[FloatDT, NewDev], Generic[Args, FloatDT, NewDev]):
     weight: Tensor[Any, FloatDT, NewDev, Weight]
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
-        count = _shapes.integer("PReLU", "num_parameters", num_parameters, 1)
+        count = _rules.integer("PReLU", "num_parameters", num_parameters, 1)
         slopes: AnyTensor = full((count,), real("PReLU", "init", init))
         self.weight = parameter(slopes)
 
@@ -75,7 +75,7 @@ class PReLU(Module[FloatDT, NewDev], Generic[Args, FloatDT, NewDev]):
         _checks.floats("PReLU", x, self.weight)
         if self.weight.size == 1:
             return x.prelu(self.weight.reshape(()))
-        _shapes.layer_input("PReLU", x.shape, "N", self.weight.size, "...")
+        _rules.layer_input("PReLU", x.shape, "N", self.weight.size, "...")
         return x.prelu(self.weight.reshape(-1, *[1] * (x.ndim - 2)))
 
     def _settings(self) -> str:
@@ -190,7 +190,7 @@ class Softmax(Module, Generic[Args]):
     """
 
     def __init__(self, axis: int = -1) -> None:
-        self.axis = _shapes.integer("Softmax", "axis", axis)
+        self.axis = _rules.integer("Softmax", "axis", axis)
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
         return _checks.tensor("Softmax", x).softmax(self.axis)
@@ -207,7 +207,7 @@ class LogSoftmax(Module, Generic[Args]):
     """
 
     def __init__(self, axis: int = -1) -> None:
-        self.axis = _shapes.integer("LogSoftmax", "axis", axis)
+        self.axis = _rules.integer("LogSoftmax", "axis", axis)
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
         return _checks.tensor("LogSoftmax", x).log_softmax(self.axis)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Generic, Literal, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
@@ -51,12 +51,12 @@ def scaled_dot_product_attention(
     _checks.floats(name, q, _checks.tensor(name, k), _checks.tensor(name, v))
     if mask is not None:
         _checks.mask(name, q, mask)
-    _shapes.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask))
+    _rules.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask))
     causal = flag(name, "causal", causal)
     scale = _default_scale(q) if scale is None else real(name, "scale", scale)
     if probability(name, dropout_p) == 0:
         return fused.attention(name, q, k, v, mask, causal, scale)
-    batch = _shapes.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    batch = _rules.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
     return _weights(q.broadcast_to((*batch, *q.shape[-2:])), k, mask, causal, scale).dropout(dropout_p) @ v
 
 
@@ -105,7 +105,7 @@ class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatD
     ) -> None:
         name = "MultiheadAttention"
         check_batch_first(name, batch_first)
-        _shapes.even_split(name, "embed_dim", embed_dim, "num_heads", num_heads)
+        _rules.even_split(name, "embed_dim", embed_dim, "num_heads", num_heads)
         self.embed_dim, self.num_heads = int(embed_dim), int(num_heads)
         self.dropout = real(name, "dropout", dropout, 0, 1)
         stacked: AnyTensor = parameter(zeros((3 * self.embed_dim, self.embed_dim)))  # for q, then k, then v
@@ -149,7 +149,7 @@ class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatD
         for mask in masks:
             if mask is not None:
                 _checks.mask(name, query, mask)
-        _shapes.multihead_attention(
+        _rules.multihead_attention(
             name, self.embed_dim, self.num_heads, query.shape, key.shape, value.shape, *map(shape_of, masks)
         )
 

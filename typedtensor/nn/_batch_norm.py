@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Generic, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import computed_as, int64
 from typedtensor._errors import ShapeError
 from typedtensor._interrupts import uninterrupted
@@ -60,7 +60,7 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
 
     def __init__(self, num_features: Dim[C], eps: float = 1e-5, momentum: float = 0.1, affine: bool = True) -> None:
         name = type(self).__name__
-        self.num_features = _shapes.integer(name, "num_features", num_features, 0)
+        self.num_features = _rules.integer(name, "num_features", num_features, 0)
         self.eps = real(name, "eps", eps, 0)
         self.momentum = real(name, "momentum", momentum, 0, 1)
         affine = flag(name, "affine", affine)
@@ -87,7 +87,7 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
         count = math.prod(x.shape[axis] for axis in axes)
         if count < 2:
             raise ShapeError(
-                f"{name}: training needs more than one value for each channel, and {_shapes.show(x.shape)} has "
+                f"{name}: training needs more than one value for each channel, and {_rules.show(x.shape)} has "
                 f"{count}. Use a larger batch, drop a short last one, or pin the mode with .eval()."
             )
         y, mean, variance = fused.norm(name, x, weight, bias, axes, self.eps, center=True)
@@ -129,7 +129,7 @@ class BatchNorm1d(_BatchNorm[C, FloatDT, NewDev], Generic[C, Args, FloatDT, NewD
     def __call__(
         self, x: Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]
     ) -> Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]:
-        _shapes.batch_norm_1d(_checks.tensor("BatchNorm1d", x).shape, self.num_features)
+        _rules.batch_norm_1d(_checks.tensor("BatchNorm1d", x).shape, self.num_features)
         return self._normalize("BatchNorm1d", x)
 
 
@@ -143,5 +143,5 @@ class BatchNorm2d(_BatchNorm[C, FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
     def __call__(
         self, x: Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]
     ) -> Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]:
-        _shapes.layer_input("BatchNorm2d", _checks.tensor("BatchNorm2d", x).shape, "N", self.num_features, "H", "W")
+        _rules.layer_input("BatchNorm2d", _checks.tensor("BatchNorm2d", x).shape, "N", self.num_features, "H", "W")
         return self._normalize("BatchNorm2d", x)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._kernels.expr import Expr, tanh
 from typedtensor._kernels.formulas import sigmoid
 from typedtensor._kernels.records import Pointwise
@@ -105,7 +105,7 @@ def starting_point(
     tensors = [_checks.tensor(name, each) for each in given]
     _checks.floats(name, x, *tensors)
     for each in tensors:
-        _shapes.recurrent_state(name, each.shape, shape)
+        _rules.recurrent_state(name, each.shape, shape)
     x, *tensors = on_one_tape(x, *tensors)
     return x, tensors
 
@@ -119,15 +119,15 @@ class _Cell(Module[FloatDT, NewDev], Generic[In, Hidden, FloatDT, NewDev]):
 
     def __init__(self, input_size: Dim[In], hidden_size: Dim[Hidden], bias: bool = True) -> None:
         name = type(self).__name__
-        self.input_size = _shapes.integer(name, "input_size", input_size, 0)
-        self.hidden_size = _shapes.integer(name, "hidden_size", hidden_size, 1)
+        self.input_size = _rules.integer(name, "input_size", input_size, 0)
+        self.hidden_size = _rules.integer(name, "hidden_size", hidden_size, 1)
         parameters = gate_parameters(self._gates, self.input_size, self.hidden_size, flag(name, "bias", bias))
         for attribute, value in parameters.items():
             setattr(self, attribute, value)
 
     def _project(self, name: str, x: AnyTensor, given: object, parts: int) -> tuple[AnyTensor, AnyTensor, State]:
         _checks.floats(name, x, self.weight_ih)
-        batch, _ = _shapes.layer_input(name, x.shape, "B", self.input_size)
+        batch, _ = _rules.layer_input(name, x.shape, "B", self.input_size)
         x, state = starting_point(name, x, given, parts, (batch, self.hidden_size))
         from_input = fused.linear(name, x, self.weight_ih, self.bias_ih)
         return from_input, fused.linear(name, state[0], self.weight_hh, self.bias_hh), state

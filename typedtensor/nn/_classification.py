@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import float32, int64
 from typedtensor._kernels.expr import equal, where
 from typedtensor._kernels.records import Binary
@@ -48,7 +48,7 @@ def cross_entropy(
     name = "cross_entropy"
     _checks.floats(name, logits, weight)
     shape, dtype = logits._data.shape, logits.dtype
-    _shapes.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
+    _rules.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
     smoothing = real(name, "label_smoothing", label_smoothing, 0, 1)
     if len(target._data.shape) == len(shape):
         if ignore_index is not None:
@@ -86,7 +86,7 @@ def nll_loss(
     """
     name = "nll_loss"
     _checks.floats(name, log_probabilities, weight)
-    _shapes.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
+    _rules.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
     loss = _picked(name, log_probabilities, target, weight, ignore_index, reduction, 0.0)
     return loss.astype(log_probabilities.dtype)
 
@@ -121,7 +121,7 @@ def _weighted(
     """The reduced loss of class indices. `spread` is the term that label smoothing adds to each."""
     ignored = shares = None
     if ignore_index is not None:
-        ignored = labels.astype(int64) == _shapes.integer(name, "ignore_index", ignore_index)
+        ignored = labels.astype(int64) == _rules.integer(name, "ignore_index", ignore_index)
         labels = labels.masked_fill(ignored, 0)
     losses = losses_at(labels)
     if weight is not None:
@@ -146,7 +146,7 @@ def accuracy(
     0.5
     """
     _checks.floats("accuracy", logits)
-    _shapes.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
+    _rules.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
     _checks.index("accuracy", logits, labels)
     right: AnyTensor = logits.detach().argmax(-1) == labels.detach().astype(int64)
     return right.astype(float32).mean()

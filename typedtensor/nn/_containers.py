@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._ops import _checks
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Bs, Dev, Shape, Tp
@@ -66,7 +66,7 @@ class Sequential(Module, Generic[*Layers]):
         """
         if isinstance(index, slice):
             return Sequential(*self._steps()[index])
-        if not -len(self) <= _shapes.integer("Sequential", "an index", index) < len(self):
+        if not -len(self) <= _rules.integer("Sequential", "an index", index) < len(self):
             raise IndexError(f"Sequential: index {index} is out of range for {len(self)} layers")
         return self._steps()[index]
 
@@ -90,5 +90,5 @@ class Residual(Module, Generic[Layer]):
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
         layer: Any = self.layer  # Any: a bound on Layer would refuse generic layers
         y = _checks.tensor("Residual", layer(_checks.tensor("Residual", x)))
-        _shapes.residual(x.shape, y.shape)
+        _rules.residual(x.shape, y.shape)
         return x + y

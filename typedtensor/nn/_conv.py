@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Generic, Literal, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
 from typedtensor._ops._checks import flag
@@ -37,11 +37,11 @@ class _Conv(Module[FloatDT, NewDev], Generic[Out, FloatDT, NewDev]):
         groups: int,
         bias: bool,
     ) -> None:
-        shape = _shapes.conv_weight(name, axes, in_channels, out_channels, kernel_size, groups)
+        shape = _rules.conv_weight(name, axes, in_channels, out_channels, kernel_size, groups)
         self.in_channels, self.out_channels, self.groups = int(in_channels), int(out_channels), int(groups)
         self.kernel_size = shape[2:]
-        self.stride = _shapes.per_axis(name, "stride", stride, axes, 1)
-        self.dilation = _shapes.per_axis(name, "dilation", dilation, axes, 1)
+        self.stride = _rules.per_axis(name, "stride", stride, axes, 1)
+        self.dilation = _rules.per_axis(name, "dilation", dilation, axes, 1)
         fan_in = math.prod(shape[1:])
         self.weight = uniform_parameter(shape, fan_in)
         self.bias = optional(uniform_parameter((self.out_channels,), fan_in) if flag(name, "bias", bias) else None)
@@ -81,7 +81,7 @@ class Conv1d(_Conv[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, NewDev
         bias: bool = True,
     ) -> None:
         self._set_up("Conv1d", 1, in_channels, out_channels, kernel_size, stride, dilation, groups, bias)
-        _shapes.conv_padding("Conv1d", self.kernel_size, stride, padding, dilation)
+        _rules.conv_padding("Conv1d", self.kernel_size, stride, padding, dilation)
         self.padding = padding
 
     def __call__(
@@ -117,7 +117,7 @@ class Conv2d(_Conv[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, NewDev
         bias: bool = True,
     ) -> None:
         self._set_up("Conv2d", 2, in_channels, out_channels, kernel_size, stride, dilation, groups, bias)
-        _shapes.conv_padding("Conv2d", self.kernel_size, stride, padding, dilation)
+        _rules.conv_padding("Conv2d", self.kernel_size, stride, padding, dilation)
         self.padding = padding
 
     def __call__(
@@ -153,8 +153,8 @@ class ConvTranspose2d(_Conv[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatD
     ) -> None:
         name = "ConvTranspose2d"
         self._set_up(name, 2, in_channels, out_channels, kernel_size, stride, dilation, groups, bias)
-        self.padding = _shapes.pair(name, "padding", padding, 0)
-        self.output_padding = _shapes.pair(name, "output_padding", output_padding, 0)
+        self.padding = _rules.pair(name, "padding", padding, 0)
+        self.output_padding = _rules.pair(name, "output_padding", output_padding, 0)
         for extra, step, gap in zip(self.output_padding, self.stride, self.dilation, strict=True):
             if extra >= max(step, gap):
                 raise ShapeError(

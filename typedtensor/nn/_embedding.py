@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import int64
 from typedtensor._kernels.expr import where
 from typedtensor._kernels.records import Unary
@@ -39,11 +39,11 @@ class Embedding(Module[FloatDT, NewDev], Generic[Count, Features, FloatDT, NewDe
     def __init__(
         self, num_embeddings: Dim[Count], embedding_dim: Dim[Features], padding_idx: int | None = None
     ) -> None:
-        count = _shapes.integer("Embedding", "num_embeddings", num_embeddings, 0)
-        rows: AnyTensor = randn((count, _shapes.integer("Embedding", "embedding_dim", embedding_dim, 0)))
+        count = _rules.integer("Embedding", "num_embeddings", num_embeddings, 0)
+        rows: AnyTensor = randn((count, _rules.integer("Embedding", "embedding_dim", embedding_dim, 0)))
         self.padding_idx: int | None = None
         if padding_idx is not None:
-            if not -count <= _shapes.integer("Embedding", "padding_idx", padding_idx) < count:
+            if not -count <= _rules.integer("Embedding", "padding_idx", padding_idx) < count:
                 raise IndexError(f"Embedding: padding_idx {padding_idx} is out of range for {count} rows")
             self.padding_idx = int(padding_idx) % count
             rows = rows.masked_fill(arange(count).unsqueeze(1) == self.padding_idx, 0)

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.mutable import parameter
@@ -24,7 +24,7 @@ Atoms = TypeVar("Atoms", bound=int, default=Literal[1])
 
 
 def _weights(name: str, filters: int, atoms: int, mean: float, std: float) -> AnyTensor:
-    shape = _shapes.integer(name, "filters", filters, 0), _shapes.integer(name, "atoms", atoms, 0)
+    shape = _rules.integer(name, "filters", filters, 0), _rules.integer(name, "atoms", atoms, 0)
     mean, std = real(name, "mean", mean), real(name, "std", std, 0)
     return parameter(rand(shape) * (2 * std) + (mean - std))
 
@@ -49,7 +49,7 @@ class Implicit(Module[FloatDT, NewDev], Generic[Filters, Atoms, FloatDT, NewDev]
         self, x: Tensor[Shape[N, *Bs], Any, NewDev, Tp]
     ) -> Tensor[Shape[N, Filters, Atoms], FloatDT, NewDev, Tp]:
         _checks.same_device("Implicit", _checks.tensor("Implicit", x), self.weight)
-        batch = _shapes.layer_input("Implicit", x.shape, "N", "...")[0]
+        batch = _rules.layer_input("Implicit", x.shape, "N", "...")[0]
         return self.weight.on_tape_of(x).broadcast_to((batch, *self.weight.shape))
 
     def _settings(self) -> str:
@@ -62,7 +62,7 @@ class _PerChannel(Module[FloatDT, NewDev], Generic[Filters, FloatDT, NewDev]):
 
     def _for_images(self, name: str, x: AnyTensor) -> AnyTensor:
         _checks.floats(name, x, self.weight)
-        _shapes.layer_input(name, x.shape, "N", self.weight.shape[0], "H", "W")
+        _rules.layer_input(name, x.shape, "N", self.weight.shape[0], "H", "W")
         return self.weight.unsqueeze(2)
 
     def _settings(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Generic
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
 from typedtensor._tensor import Tensor
@@ -33,8 +33,8 @@ class Flatten(Module, Generic[Args]):
     """
 
     def __init__(self, start: int = 1, end: int = -1) -> None:
-        self.start = _shapes.integer("Flatten", "start", start)
-        self.end = _shapes.integer("Flatten", "end", end)
+        self.start = _rules.integer("Flatten", "start", start)
+        self.end = _rules.integer("Flatten", "end", end)
 
     def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
         return _checks.tensor("Flatten", x).flatten(self.start, self.end)
@@ -51,8 +51,8 @@ class Unflatten(Module, Generic[Args]):
     """
 
     def __init__(self, axis: int, sizes: Sequence[int]) -> None:
-        self.axis = _shapes.integer("Unflatten", "axis", axis)
-        self.sizes = _shapes.integers("Unflatten", "a size", sizes, -1)
+        self.axis = _rules.integer("Unflatten", "axis", axis)
+        self.sizes = _rules.integers("Unflatten", "a size", sizes, -1)
         if not self.sizes or self.sizes.count(-1) > 1:
             raise ShapeError(f"Unflatten: needs at least one size, and at most one of -1, not {sizes}")
 

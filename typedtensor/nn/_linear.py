@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
@@ -34,15 +34,15 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
     bias: Tensor[Shape[Out], FloatDT, NewDev, Weight]
 
     def __init__(self, in_features: Dim[In], out_features: Dim[Out], bias: bool = True) -> None:
-        inputs = _shapes.integer("Linear", "in_features", in_features, 0)
-        outputs = _shapes.integer("Linear", "out_features", out_features, 0)
-        self.weight = uniform_parameter(_shapes.fits("Linear", (outputs, inputs)), inputs)
+        inputs = _rules.integer("Linear", "in_features", in_features, 0)
+        outputs = _rules.integer("Linear", "out_features", out_features, 0)
+        self.weight = uniform_parameter(_rules.fits("Linear", (outputs, inputs)), inputs)
         self.bias = optional(uniform_parameter((outputs,), inputs) if flag("Linear", "bias", bias) else None)
 
     def __call__(self, x: Tensor[Shape[*Bs, In], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs, Out], FloatDT, NewDev, Tp]:
         shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
         if not shape or shape[-1] != inputs:
-            _shapes.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
+            _rules.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
         return fused.linear("Linear", x, self.weight, self.bias)
 
     def _settings(self) -> str:

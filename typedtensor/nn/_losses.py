@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, TypeAlias
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels.expr import Expr, equal, log, log1p, maximum, minimum, where
 from typedtensor._kernels.formulas import sigmoid, sign, softplus
@@ -81,7 +81,7 @@ def _loss(
     name: str, op: Pointwise, prediction: AnyTensor, target: AnyTensor, reduction: str, *settings: float
 ) -> AnyTensor:
     _checks.floats(name, prediction, _checks.tensor(name, target))
-    _shapes.elementwise_loss(name, prediction.shape, target.shape, reduction)
+    _rules.elementwise_loss(name, prediction.shape, target.shape, reduction)
     return reduced(_each(name, op, prediction, target, *settings), reduction, prediction.dtype)
 
 
@@ -158,7 +158,7 @@ def binary_cross_entropy(
     """
     name = "binary_cross_entropy"
     _checks.floats(name, probabilities, _checks.tensor(name, target), weight)
-    _shapes.binary_cross_entropy(probabilities.shape, target.shape, shape_of(weight), reduction)
+    _rules.binary_cross_entropy(probabilities.shape, target.shape, shape_of(weight), reduction)
     losses = _each(name, _BINARY_CROSS_ENTROPY, probabilities, target)
     return reduced(losses if weight is None else losses * widened(weight), reduction, probabilities.dtype)
 
@@ -179,7 +179,7 @@ def binary_cross_entropy_with_logits(
     """
     name = "binary_cross_entropy_with_logits"
     _checks.floats(name, logits, _checks.tensor(name, target), weight, pos_weight)
-    _shapes.binary_cross_entropy_with_logits(
+    _rules.binary_cross_entropy_with_logits(
         logits.shape, target.shape, shape_of(weight), reduction, shape_of(pos_weight)
     )
     losses = _each(name, _LOGISTIC, logits, target, 1.0 if pos_weight is None else widened(pos_weight))
@@ -201,7 +201,7 @@ def kl_div(
     0.6931
     """
     _checks.floats("kl_div", log_probabilities, _checks.tensor("kl_div", target))
-    _shapes.kl_div(log_probabilities.shape, target.shape, reduction)
+    _rules.kl_div(log_probabilities.shape, target.shape, reduction)
     terms = _each("kl_div", _KL, log_probabilities, target)
     if reduction in ("sum", "none"):
         return reduced(terms, reduction, target.dtype)

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import float64
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks, fused
@@ -30,7 +30,7 @@ def filled_parameter(shape: tuple[int, ...], value: float) -> AnyTensor:
 
 
 def _trailing_sizes(name: str, normalized_shape: int | tuple[int, ...]) -> tuple[int, ...]:
-    sizes = _shapes.integers(name, "normalized_shape", normalized_shape, 1)
+    sizes = _rules.integers(name, "normalized_shape", normalized_shape, 1)
     if not sizes:
         raise ShapeError(f"{name}: normalized_shape needs at least one size")
     return sizes
@@ -44,7 +44,7 @@ def _described(sizes: tuple[int, ...], **optional: tuple[object, object]) -> str
 def _trailing_axes(name: str, x: AnyTensor, sizes: tuple[int, ...]) -> tuple[int, ...]:
     shape = _checks.tensor(name, x)._data.shape
     if shape[-len(sizes) :] != sizes:
-        _shapes.layer_input(name, shape, "...", *sizes)  # raises; the test above is quicker
+        _rules.layer_input(name, shape, "...", *sizes)  # raises; the test above is quicker
     return tuple(range(len(shape) - len(sizes), len(shape)))
 
 
@@ -132,7 +132,7 @@ class GroupNorm(Module[FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
     bias: Tensor[Shape[C], FloatDT, NewDev, Weight]
 
     def __init__(self, num_groups: int, num_channels: Dim[C], eps: float = 1e-5, affine: bool = True) -> None:
-        _shapes.even_split("GroupNorm", "num_channels", num_channels, "num_groups", num_groups)
+        _rules.even_split("GroupNorm", "num_channels", num_channels, "num_groups", num_groups)
         self.num_groups, self.num_channels = int(num_groups), int(num_channels)
         self.eps = real("GroupNorm", "eps", eps, 0)
         affine = flag("GroupNorm", "affine", affine)
@@ -142,7 +142,7 @@ class GroupNorm(Module[FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
     def __call__(
         self, x: Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]
     ) -> Tensor[Shape[N, C, *Bs], FloatDT, NewDev, Tp]:
-        shape = _shapes.layer_input("GroupNorm", _checks.tensor("GroupNorm", x).shape, "N", self.num_channels, "...")
+        shape = _rules.layer_input("GroupNorm", _checks.tensor("GroupNorm", x).shape, "N", self.num_channels, "...")
         groups = (self.num_groups, self.num_channels // self.num_groups)
         weight, bias = (None if each is None else each.reshape(*groups, 1) for each in (self.weight, self.bias))
         grouped = x.reshape(shape[0], *groups, math.prod(shape[2:]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice, flag
@@ -21,13 +21,13 @@ C = TypeVar("C", bound=int)
 class _Pool1d(Module, Generic[Args]):
     def __init__(self, kernel_size: int, stride: int | None = None, padding: int = 0) -> None:
         name = type(self).__name__
-        self.kernel_size = _shapes.integer(name, "kernel_size", kernel_size, 1)
-        _shapes.pool1d(name, (1, 1, self.kernel_size), kernel_size, stride, padding)
+        self.kernel_size = _rules.integer(name, "kernel_size", kernel_size, 1)
+        _rules.pool1d(name, (1, 1, self.kernel_size), kernel_size, stride, padding)
         self.stride, self.padding = self.kernel_size if stride is None else int(stride), int(padding)
 
     def _pool(self, name: str, pool2d: Callable[..., AnyTensor], x: AnyTensor) -> AnyTensor:
         _checks.floats(name, x)
-        _shapes.pool1d(name, x.shape, self.kernel_size, self.stride, self.padding)
+        _rules.pool1d(name, x.shape, self.kernel_size, self.stride, self.padding)
         return pool2d(x.unsqueeze(2), (1, self.kernel_size), (1, self.stride), (0, self.padding)).squeeze(2)
 
     def _settings(self) -> str:
@@ -64,10 +64,10 @@ class _Pool2d(Module, Generic[Args]):
         padding: int | tuple[int, int] = 0,
     ) -> None:
         name = type(self).__name__
-        self.kernel_size = _shapes.pair(name, "kernel_size", kernel_size, 1)
-        self.stride = self.kernel_size if stride is None else _shapes.pair(name, "stride", stride, 1)
-        self.padding = _shapes.pair(name, "padding", padding, 0)
-        _shapes.pool2d(name, (1, 1, *self.kernel_size), kernel_size, stride, padding)  # refuses too much padding
+        self.kernel_size = _rules.pair(name, "kernel_size", kernel_size, 1)
+        self.stride = self.kernel_size if stride is None else _rules.pair(name, "stride", stride, 1)
+        self.padding = _rules.pair(name, "padding", padding, 0)
+        _rules.pool2d(name, (1, 1, *self.kernel_size), kernel_size, stride, padding)  # refuses too much padding
 
     def _settings(self) -> str:
         return settings(self.kernel_size, stride=(self.stride, self.kernel_size), padding=(self.padding, 0))
@@ -97,7 +97,7 @@ class AvgPool2d(_Pool2d[Args]):
 
 class _AdaptivePool2d(Module, Generic[Args]):
     def __init__(self, output_size: int | tuple[int, int]) -> None:
-        self.output_size = _shapes.pair(type(self).__name__, "output_size", output_size, 1)
+        self.output_size = _rules.pair(type(self).__name__, "output_size", output_size, 1)
 
     def _settings(self) -> str:
         return settings(self.output_size)
@@ -133,7 +133,7 @@ class GlobalMaxPool2d(Module):
     """
 
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C], DT, Dev, Tp]:
-        _shapes.layer_input("GlobalMaxPool2d", _checks.tensor("GlobalMaxPool2d", x).shape, "N", "C", "H", "W")
+        _rules.layer_input("GlobalMaxPool2d", _checks.tensor("GlobalMaxPool2d", x).shape, "N", "C", "H", "W")
         return x.adaptive_max_pool2d(1).flatten(1)
 
 
@@ -145,7 +145,7 @@ class GlobalAvgPool2d(Module):
     """
 
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C], DT, Dev, Tp]:
-        _shapes.layer_input("GlobalAvgPool2d", _checks.tensor("GlobalAvgPool2d", x).shape, "N", "C", "H", "W")
+        _rules.layer_input("GlobalAvgPool2d", _checks.tensor("GlobalAvgPool2d", x).shape, "N", "C", "H", "W")
         return x.adaptive_avg_pool2d(1).flatten(1)
 
 
@@ -166,8 +166,8 @@ class Upsample(Module, Generic[Args]):
         name = "Upsample"
         if (size is None) == (scale_factor is None):
             raise ShapeError(f"{name}: give either size or scale_factor")
-        self.size = None if size is None else _shapes.pair(name, "size", size, 1)
-        self.scale_factor = None if scale_factor is None else _shapes.pair(name, "scale_factor", scale_factor, 1)
+        self.size = None if size is None else _rules.pair(name, "size", size, 1)
+        self.scale_factor = None if scale_factor is None else _rules.pair(name, "scale_factor", scale_factor, 1)
         self.mode: Literal["nearest", "bilinear"] = choice(name, "mode", mode, "nearest", "bilinear")
         self.align_corners = flag(name, "align_corners", align_corners)
         if mode == "nearest" and align_corners:

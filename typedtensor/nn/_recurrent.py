@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.choose import where
 from typedtensor._ops.join import concat, stack
-from typedtensor._shapes.functional import recurrent_mask
+from typedtensor._rules.functional import recurrent_mask
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Dim, Shape, Weight
 from typedtensor.nn._arguments import check_batch_first, real, settings
@@ -54,9 +54,9 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
     ) -> None:
         name = type(self).__name__
         check_batch_first(name, batch_first)
-        self.input_size = _shapes.integer(name, "input_size", input_size, 0)
-        self.hidden_size = _shapes.integer(name, "hidden_size", hidden_size, 1)
-        self.num_layers = _shapes.integer(name, "num_layers", num_layers, 1)
+        self.input_size = _rules.integer(name, "input_size", input_size, 0)
+        self.hidden_size = _rules.integer(name, "hidden_size", hidden_size, 1)
+        self.num_layers = _rules.integer(name, "num_layers", num_layers, 1)
         if self.num_layers > _MOST_LAYERS:
             raise ValueError(f"{name}: num_layers must be at most {_MOST_LAYERS}, not {num_layers}")
         self.dropout = real(name, "dropout", dropout, 0, 1)
@@ -75,7 +75,7 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
         self, name: str, step: _Step, x: AnyTensor, given: object, parts: int, mask: AnyTensor | None
     ) -> tuple[AnyTensor, State]:
         _checks.floats(name, x, self.weight_ih_l0)
-        _, shape = _shapes.recurrent(
+        _, shape = _rules.recurrent(
             name, x.shape, self.input_size, self.hidden_size, self.num_layers, self.bidirectional
         )
         if mask is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._interrupts import uninterrupted
 from typedtensor._ops import _checks
@@ -31,7 +31,7 @@ def match(module: object, state: Mapping[str, AnyTensor]) -> list[Update]:
         given = {name: _checks.tensor(f"load_state_dict: {name}", state[name]) for name in names if name in state}
         unfit = [problem for name, value in given.items() if (problem := _unfit(name, target, value))]
         if not given or unfit:
-            problems += unfit or [f"missing: {names[0]} {_shapes.show(target.shape)}"]
+            problems += unfit or [f"missing: {names[0]} {_rules.show(target.shape)}"]
             continue
         first, *others = (value.detach().astype(target.dtype).to(target.device) for value in given.values())
         if any(((first != other) & (first == first)).any() for other in others):
@@ -44,7 +44,7 @@ def match(module: object, state: Mapping[str, AnyTensor]) -> list[Update]:
 
 def _unfit(name: str, target: AnyTensor, value: AnyTensor) -> str | None:
     if value.shape != target.shape:
-        return f"wrong shape: {name} is {_shapes.show(value.shape)}, and the model has {_shapes.show(target.shape)}"
+        return f"wrong shape: {name} is {_rules.show(value.shape)}, and the model has {_rules.show(target.shape)}"
     if value.dtype.kind != target.dtype.kind:
         return f"wrong dtype: {name} is {value.dtype}, and the model has {target.dtype}"
     return None

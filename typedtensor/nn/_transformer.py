@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import bool_
 from typedtensor._ops._checks import choice, flag
 from typedtensor._ops._typing import FloatDT, NewDev
@@ -48,8 +48,8 @@ class _Block(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
     ) -> None:
         name, decodes = type(self).__name__, isinstance(self, TransformerDecoderLayer)
         check_batch_first(name, batch_first)
-        _shapes.even_split(name, "d_model", d_model, "nhead", nhead)
-        hidden = _shapes.integer(name, "dim_feedforward", dim_feedforward, 0)
+        _rules.even_split(name, "d_model", d_model, "nhead", nhead)
+        hidden = _rules.integer(name, "dim_feedforward", dim_feedforward, 0)
         p, eps = real(name, "dropout", dropout, 0, 1), real(name, "layer_norm_eps", layer_norm_eps, 0)
         self.activation = choice(name, "activation", activation, "relu", "gelu")
         self.norm_first = flag(name, "norm_first", norm_first)

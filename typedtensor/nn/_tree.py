@@ -6,7 +6,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._errors import TapeError
 from typedtensor._ops._record import WEIGHT
 from typedtensor._ops.mutable import is_mutable, is_parameter
@@ -76,7 +76,7 @@ def check_stored(name: str, value: object, replacing: object = None) -> None:
             )
     elif isinstance(value, Tensor) and not is_parameter(value):
         if value._state == WEIGHT:
-            raise TapeError(_shapes.stored_expression(name))
+            raise TapeError(_rules.stored_expression(name))
         if isinstance(replacing, Tensor) and is_parameter(replacing):
             raise TapeError(
                 f"{name}: a plain tensor would replace a parameter, which would no longer be trained. Change its"

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._dtypes import computed_as, float64
 from typedtensor._errors import ShapeError, TapeError
 from typedtensor._ops import _checks
@@ -67,7 +67,7 @@ def _normal(name: str, tensor: _Target, mean: float, std: float) -> _Target:
 def _fans(name: str, tensor: AnyTensor) -> tuple[int, int]:
     _check(name, tensor)
     if tensor.ndim < 2:
-        raise ShapeError(f"{name}: needs a weight of two dims or more, not {_shapes.show(tensor.shape)}")
+        raise ShapeError(f"{name}: needs a weight of two dims or more, not {_rules.show(tensor.shape)}")
     outputs, inputs, *kernel = tensor.shape
     return max(inputs * math.prod(kernel), 1), max(outputs * math.prod(kernel), 1)
 

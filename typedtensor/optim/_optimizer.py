@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, TypedDict
 
-from typedtensor import _shapes
+from typedtensor import _rules
 from typedtensor._devices import Device
 from typedtensor._errors import DeviceError, TapeError
 from typedtensor._gradients import Gradients, differentiate
@@ -210,7 +210,7 @@ class Optimizer:
                 grads.append(grad)
                 needs_kernels = needs_kernels or slot.built_for != (grad.dtype, grad.strides, grad.offset)
         if not slots:
-            raise TapeError(_shapes.no_gradients_at_all(op))
+            raise TapeError(_rules.no_gradients_at_all(op))
 
         # Whatever needs memory or a new kernel comes first, so that a failure leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None

@@ -7,8 +7,8 @@ import random
 import numpy as np
 import pytest
 
-from typedtensor import ShapeError, _shapes
-from typedtensor._shapes import Indices, Mask, ambiguity, dims
+from typedtensor import ShapeError, _rules
+from typedtensor._rules import Indices, Mask, ambiguity, dims
 
 
 def shape(rng, most=4):
@@ -45,18 +45,18 @@ def cases(rng):
     spec = rng.choice(["ij,jk->ik", "...ij,...jk", "ii,i->i", "b...,...c->...cb", "ij,kj"])
     start, stop, step = rng.randint(-5, 5), rng.randint(-5, 5), rng.choice([1, 2, -1, -3])
     return {
-        "broadcast": (lambda: _shapes.broadcast("+", a, b), lambda: x + y),
-        "broadcast_to": (lambda: _shapes.broadcast_to(a, b), lambda: np.broadcast_to(x, b)),
-        "matmul": (lambda: _shapes.matmul(a, b), lambda: x @ y),
-        "reshape": (lambda: _shapes.reshape(a, sizes), lambda: x.reshape(sizes)),
-        "max": (lambda: _shapes.reduce("max", a, (at,), True), lambda: x.max((at,), keepdims=True)),
-        "unsqueeze": (lambda: _shapes.unsqueeze(a, at), lambda: np.expand_dims(x, at)),
-        "concat": (lambda: _shapes.concat([a, b], at), lambda: np.concatenate([x, y], at)),
-        "stack": (lambda: _shapes.stack([a, b], at), lambda: np.stack([x, y], at)),
-        "tile": (lambda: _shapes.tile(a, reps), lambda: np.tile(x, reps)),
-        "getitem": (lambda: _shapes.getitem(full, ours), lambda: np.zeros(full)[theirs]),
-        "einsum": (lambda: _shapes.einsum(spec, full, b), lambda: np.einsum(spec, np.zeros(full), y)),
-        "arange": (lambda: _shapes.arange(start, stop, step), lambda: np.arange(start, stop, step)),
+        "broadcast": (lambda: _rules.broadcast("+", a, b), lambda: x + y),
+        "broadcast_to": (lambda: _rules.broadcast_to(a, b), lambda: np.broadcast_to(x, b)),
+        "matmul": (lambda: _rules.matmul(a, b), lambda: x @ y),
+        "reshape": (lambda: _rules.reshape(a, sizes), lambda: x.reshape(sizes)),
+        "max": (lambda: _rules.reduce("max", a, (at,), True), lambda: x.max((at,), keepdims=True)),
+        "unsqueeze": (lambda: _rules.unsqueeze(a, at), lambda: np.expand_dims(x, at)),
+        "concat": (lambda: _rules.concat([a, b], at), lambda: np.concatenate([x, y], at)),
+        "stack": (lambda: _rules.stack([a, b], at), lambda: np.stack([x, y], at)),
+        "tile": (lambda: _rules.tile(a, reps), lambda: np.tile(x, reps)),
+        "getitem": (lambda: _rules.getitem(full, ours), lambda: np.zeros(full)[theirs]),
+        "einsum": (lambda: _rules.einsum(spec, full, b), lambda: np.einsum(spec, np.zeros(full), y)),
+        "arange": (lambda: _rules.arange(start, stop, step), lambda: np.arange(start, stop, step)),
     }
 
 
@@ -85,9 +85,9 @@ def test_window_arithmetic_on_symbols_matches_that_on_numbers():
         kernel, stride, padding, dilation = rng.randint(2, 5), rng.randint(1, 3), rng.randint(0, 1), rng.randint(1, 2)
 
         def network(side, kernel=kernel, stride=stride, padding=padding, dilation=dilation):
-            x = _shapes.conv2d((1, 2, side, 40), (4, 2, kernel, kernel), stride, padding, dilation)
-            x = _shapes.max_pool2d(x, kernel, stride, padding)
-            return _shapes.conv_transpose2d(x, (4, 3, kernel, kernel), stride, dilation=dilation)
+            x = _rules.conv2d((1, 2, side, 40), (4, 2, kernel, kernel), stride, padding, dilation)
+            x = _rules.max_pool2d(x, kernel, stride, padding)
+            return _rules.conv_transpose2d(x, (4, 3, kernel, kernel), stride, dilation=dilation)
 
         side = rng.randint(30, 60)
         solved = [dims.substitute(size, {dims.Symbol("H"): side}) for size in network(dims.symbol("H"))]
@@ -107,11 +107,11 @@ def test_window_arithmetic_on_symbols_matches_that_on_numbers():
 )
 def test_a_shape_that_no_tensor_can_have_is_refused(given, words):
     with pytest.raises(ShapeError, match=words):
-        _shapes.new_shape("zeros", given)
+        _rules.new_shape("zeros", given)
 
 
 def test_numpy_integers_become_plain_ones():
-    assert [type(size) for size in _shapes.new_shape("zeros", [np.int64(2), 3])] == [int, int]
+    assert [type(size) for size in _rules.new_shape("zeros", [np.int64(2), 3])] == [int, int]
 
 
 def test_splitting_and_merging_neighbours_is_never_called_a_scramble():

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims, axes_of, axis_index, integer, replaced
-from typedtensor._shapes.dims import UNKNOWN, better, differ, exceeds, show
+from typedtensor._rules.arguments import Dims, axes_of, axis_index, integer, replaced
+from typedtensor._rules.dims import UNKNOWN, better, differ, exceeds, show
 
 # These pick an element, so there must be one.
 _NEED_AN_ELEMENT = frozenset({"max", "min", "argmax", "argmin", "categorical"})

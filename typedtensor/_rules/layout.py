@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import (
+from typedtensor._rules.arguments import (
     Dims,
     axes_of,
     axis_index,
@@ -17,8 +17,8 @@ from typedtensor._shapes.arguments import (
     replaced,
     spread,
 )
-from typedtensor._shapes.arithmetic import stretches_to
-from typedtensor._shapes.dims import UNKNOWN, below, better, differ, divide, shapes_differ, show
+from typedtensor._rules.arithmetic import stretches_to
+from typedtensor._rules.dims import UNKNOWN, below, better, differ, divide, shapes_differ, show
 
 
 def arange(start: float, stop: float | None = None, step: float = 1) -> Dims:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims, axis_index, fits, integer, replaced
-from typedtensor._shapes.arithmetic import broadcast
-from typedtensor._shapes.dims import UNKNOWN, Symbolic, at_most, below, better, differ, shapes_differ, show
+from typedtensor._rules.arguments import Dims, axis_index, fits, integer, replaced
+from typedtensor._rules.arithmetic import broadcast
+from typedtensor._rules.dims import UNKNOWN, Symbolic, at_most, below, better, differ, shapes_differ, show
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import itertools
 import math
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims
-from typedtensor._shapes.dims import (
+from typedtensor._rules.arguments import Dims
+from typedtensor._rules.dims import (
     UNKNOWN,
     Poly,
     Symbol,

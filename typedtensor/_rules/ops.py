@@ -1,14 +1,22 @@
-"""Every op's static rule: its shape rule, the dtypes that it takes and the one that it gives."""
+"""The table of ops: each one's shape rule, the dtypes that it takes and the one that it gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from typedtensor import _shapes
-from typedtensor._shapes import Kind, functional
-from typedtensor._shapes.dims import UNKNOWN
-from typedtensor.mypy_plugin.encoding import UNKNOWN_SHAPE, Shape
+from typedtensor import _rules
+from typedtensor._dtypes import DTYPES, DType, summed_as
+from typedtensor._rules import Kind, functional
+
+# The kinds of dtype that will do for each need.
+ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
+    "float": ("float",),
+    "number": ("float", "int"),
+    "bool": ("bool",),
+    "index": ("int",),
+    None: ("float", "int", "bool"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,14 @@ class Op:
     free: tuple[str, ...] = ()
     scalars: tuple[str, ...] = ("other", "a", "b")  # where a Python number takes the tensors' dtype
     tape: Literal["NoTape", "Traced", "Weight"] | None = None
-    otherwise: Shape | None = UNKNOWN_SHAPE  # if the rule cannot tell; None keeps the shape
+    keeps_shape: bool = False  # so the result's shape is known even where the rule cannot tell
+    rank: int | None = None  # likewise
+
+    def result_dtype(self, operands: type[DType]) -> type[DType]:
+        """The dtype that it gives for operands of this one."""
+        if self.gives == "sum":
+            return summed_as(operands)
+        return next((dtype for dtype in DTYPES if dtype.__name__ == self.gives), operands)
 
 
 OPS: dict[str, Op] = {}
@@ -39,7 +54,7 @@ def _add(names: str, **traits: Any) -> None:
 def _ruled(names: str, **traits: Any) -> None:
     """Ops whose shape rules have their names."""
     for name in names.split():
-        OPS[name] = Op(name, getattr(_shapes, name, None) or getattr(functional, name), **{"scalars": (), **traits})
+        OPS[name] = Op(name, getattr(_rules, name, None) or getattr(functional, name), **{"scalars": (), **traits})
 
 
 def _shared(rule: Callable[..., Any], names: str, **traits: Any) -> None:
@@ -59,7 +74,7 @@ _operators({"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="
 OPS["__neg__"] = Op("-", takes="number")
 OPS["__abs__"] = Op("abs", takes="number")
 OPS["__invert__"] = Op("~", takes="bool")
-OPS["__matmul__"] = Op("matmul", _shapes.matmul, takes="float")
+OPS["__matmul__"] = Op("matmul", _rules.matmul, takes="float")
 
 _add("sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round nan_to_num", takes="float")
 _add("sigmoid softplus leaky_relu elu silu gelu dropout", takes="float")
@@ -68,27 +83,27 @@ _add("abs sign square relu", takes="number")
 _add("clip", takes="number", scalars=("low", "high"))
 _add("maximum minimum", takes="number", broadcasts=True)
 _add("where", broadcasts=True, masks=("mask",), gives="numbers")
-_ruled("masked_fill", masks=("mask",), scalars=("value",), otherwise=None)
-_ruled("prelu", takes="float", otherwise=None)
+_ruled("masked_fill", masks=("mask",), scalars=("value",), keeps_shape=True)
+_ruled("prelu", takes="float", keeps_shape=True)
 
-_shared(_shapes.reduce, "sum prod", gives="sum")
-_shared(_shapes.reduce, "max min")
-_shared(_shapes.reduce, "any all", takes="bool")
-_shared(_shapes.reduce, "mean var std norm logsumexp", takes="float")
-_shared(_shapes.reduce, "argmax argmin", gives="int64")
-_shared(_shapes.along, "softmax log_softmax normalize", takes="float", otherwise=None)
-_shared(_shapes.along, "cumsum", gives="sum", otherwise=None)
-_shared(_shapes.along, "sort", otherwise=None)
-_shared(_shapes.along, "argsort", gives="int64", otherwise=None)
+_shared(_rules.reduce, "sum prod", gives="sum")
+_shared(_rules.reduce, "max min")
+_shared(_rules.reduce, "any all", takes="bool")
+_shared(_rules.reduce, "mean var std norm logsumexp", takes="float")
+_shared(_rules.reduce, "argmax argmin", gives="int64")
+_shared(_rules.along, "softmax log_softmax normalize", takes="float", keeps_shape=True)
+_shared(_rules.along, "cumsum", gives="sum", keeps_shape=True)
+_shared(_rules.along, "sort", keeps_shape=True)
+_shared(_rules.along, "argsort", gives="int64", keeps_shape=True)
 _ruled("topk")
 _ruled("categorical", takes="float", gives="int64")
 
 _ruled("reshape flatten unflatten squeeze unsqueeze permute transpose T broadcast_to expect_shape tile")
 _ruled("chunk split concat stack")
-_ruled("flip roll tril triu", otherwise=None)
+_ruled("flip roll tril triu", keeps_shape=True)
 _ruled("pad", scalars=("value",))
 _ruled("gather take select", indices=("index",))
-_ruled("scatter_add", takes="number", indices=("index",), otherwise=None)
+_ruled("scatter_add", takes="number", indices=("index",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")
 _ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
 _ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d upsample2d", takes="float")
@@ -104,14 +119,14 @@ _ruled("assign item")
 _ruled("backward", takes="float")
 OPS["backward_step"] = replace(OPS["backward"], label="backward_step")
 OPS["__getitem__"] = Op("index")
-OPS["__iter__"] = Op("iter", partial(_shapes.leading, "iter"))
+OPS["__iter__"] = Op("iter", partial(_rules.leading, "iter"))
 
-_shared(_shapes.new_shape, "zeros ones rand randn", gives="float32")
-_shared(_shapes.new_shape, "full", gives="numbers", scalars=("value",))
-_shared(_shapes.new_shape, "randint", gives="int64")
+_shared(_rules.new_shape, "zeros ones rand randn", gives="float32")
+_shared(_rules.new_shape, "full", gives="numbers", scalars=("value",))
+_shared(_rules.new_shape, "randint", gives="int64")
 _ruled("eye", gives="float32")
 _ruled("randperm", gives="int64")
-_ruled("arange", gives="numbers", scalars=("start", "stop", "step"), otherwise=(UNKNOWN,))
+_ruled("arange", gives="numbers", scalars=("start", "stop", "step"), rank=1)
 
 _ruled("mse_loss l1_loss huber_loss smooth_l1_loss kl_div", takes="float")
 _ruled("binary_cross_entropy binary_cross_entropy_with_logits", takes="float")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from string import ascii_letters
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import MAX_RANK, Dims, fits
-from typedtensor._shapes.dims import better, differ, show
+from typedtensor._rules.arguments import MAX_RANK, Dims, fits
+from typedtensor._rules.dims import better, differ, show
 
 # One label for each dim that "..." stands for. They are Greek, so that no user's label is among them.
 _HIDDEN = "".join(chr(0x3B1 + index) for index in range(MAX_RANK))

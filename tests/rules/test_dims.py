@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from typedtensor._shapes import dims
-from typedtensor._shapes.dims import UNKNOWN, Symbol, Undecided, at_most, differ, divide, symbol
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN, Symbol, Undecided, at_most, differ, divide, symbol
 
 A, B, C = map(symbol, "ABC")
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from typedtensor._shapes import arithmetic, functional, layout, windows
-from typedtensor._shapes.arguments import Dims, integers
-from typedtensor._shapes.dims import UNKNOWN
-from typedtensor._shapes.functional import even_split, layer_input
-from typedtensor._shapes.windows import Ints
+from typedtensor._rules import arithmetic, functional, layout, windows
+from typedtensor._rules.arguments import Dims, integers
+from typedtensor._rules.dims import UNKNOWN
+from typedtensor._rules.functional import even_split, layer_input
+from typedtensor._rules.windows import Ints
 
 RULES: dict[str, type] = {}
 

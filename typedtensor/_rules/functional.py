@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims, fits, integer, per_axis
-from typedtensor._shapes.arithmetic import broadcast, stretches_to
-from typedtensor._shapes.dims import below, differ, divide, shapes_differ, show
+from typedtensor._rules.arguments import Dims, fits, integer, per_axis
+from typedtensor._rules.arithmetic import broadcast, stretches_to
+from typedtensor._rules.dims import below, differ, divide, shapes_differ, show
 
 
 def _reduced(op: str, losses: Dims, reduction: str) -> Dims:

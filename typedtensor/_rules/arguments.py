@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.dims import Symbolic, below, show
+from typedtensor._rules.dims import Symbolic, below, show
 
 Dims: TypeAlias = tuple[int, ...]
 

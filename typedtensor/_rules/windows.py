@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from typedtensor._errors import ShapeError
-from typedtensor._shapes.arguments import Dims, fits, integer, pair, per_axis
-from typedtensor._shapes.dims import below, differ, divide, exceeds, show
+from typedtensor._rules.arguments import Dims, fits, integer, pair, per_axis
+from typedtensor._rules.dims import below, differ, divide, exceeds, show
 
 Ints: TypeAlias = int | Sequence[int]
 

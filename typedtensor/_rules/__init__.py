@@ -1,10 +1,10 @@
-"""The dim algebra and the shape rules. The run time calls them on ints, and the mypy plugin on symbols.
+"""The rules of shapes, dtypes and tapes. The run time calls them on ints, and the mypy plugin on symbols.
 
 A rule has its op's name and parameters, with each tensor replaced by its shape, and returns the result's shape. It
 leaves out the parameters that have no bearing on the shape. One that serves several ops takes the op's name first.
 """
 
-from typedtensor._shapes.arguments import (
+from typedtensor._rules.arguments import (
     MAX_RANK,
     Dims,
     axes_of,
@@ -19,7 +19,7 @@ from typedtensor._shapes.arguments import (
     replaced,
     spread,
 )
-from typedtensor._shapes.arithmetic import (
+from typedtensor._rules.arithmetic import (
     along,
     broadcast,
     categorical,
@@ -30,9 +30,9 @@ from typedtensor._shapes.arithmetic import (
     stretches_to,
     topk,
 )
-from typedtensor._shapes.contraction import Einsum, einsum, parse_einsum
-from typedtensor._shapes.dims import below, better, differ, divide, shapes_differ, show
-from typedtensor._shapes.functional import (
+from typedtensor._rules.contraction import Einsum, einsum, parse_einsum
+from typedtensor._rules.dims import below, better, differ, divide, shapes_differ, show
+from typedtensor._rules.functional import (
     accuracy,
     attention_mask,
     batch_norm_1d,
@@ -56,8 +56,8 @@ from typedtensor._shapes.functional import (
     scaled_dot_product_attention,
     smooth_l1_loss,
 )
-from typedtensor._shapes.indexing import Indices, Mask, gather, getitem, one_hot, scatter_add, select, take
-from typedtensor._shapes.layout import (
+from typedtensor._rules.indexing import Indices, Mask, gather, getitem, one_hot, scatter_add, select, take
+from typedtensor._rules.layout import (
     T,
     arange,
     assign,
@@ -89,7 +89,7 @@ from typedtensor._shapes.layout import (
     unflatten,
     unsqueeze,
 )
-from typedtensor._shapes.windows import (
+from typedtensor._rules.windows import (
     adaptive_avg_pool2d,
     adaptive_max_pool2d,
     adaptive_pool2d,
@@ -102,7 +102,7 @@ from typedtensor._shapes.windows import (
     pool2d,
     upsample2d,
 )
-from typedtensor._shapes.wording import (
+from typedtensor._rules.wording import (
     Kind,
     device_mismatch,
     dtype_mismatch,
