@@ -9,7 +9,7 @@ from typedtensor._dtypes import DType
 
 if TYPE_CHECKING:
     # The plugin can only use classes that mypy has loaded, and this import is what loads them.
-    from typedtensor import _carriers as _carriers
+    from typedtensor import _plugin_types as _plugin_types
     from typedtensor._devices import Device
 
 
@@ -71,6 +71,6 @@ Tp = TypeVar("Tp", bound=Tape)
 Bs = TypeVarTuple("Bs")
 
 # A layer whose result's shape depends on how it was built has this parameter, in which the plugin keeps the
-# constructor's arguments. Its rule is the class of the same name in _rules/layers.py.
+# constructor's arguments. Its rule is in _rules/layers.py.
 # The default lets an annotation leave it out, as in `nn.Conv2d[In, Out]`.
 Args = DefaultedTypeVar("Args", default=Any)

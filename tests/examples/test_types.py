@@ -2,7 +2,7 @@
 
 import re
 
-from tests.static.harness import ROOT, run_mypy
+from tests.plugin.harness import ROOT, run_mypy
 
 # The text to change, what it becomes, and the error that its line must then get.
 CHANGES = [

@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import Any, get_args, get_origin
 
 from typedtensor._checked import hints
-from typedtensor._checked.sizes import Sizes, read_dim, read_shape
+from typedtensor._checked.sizes import new_solver, read_dim, read_shape, symbol_of
+from typedtensor._rules.solver import Solver
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Dim
 from typedtensor.nn import Module
@@ -31,8 +32,8 @@ def _dim_variables(owner: type) -> list[Any]:
     return [each for each in getattr(owner, "__parameters__", ()) if hints.is_variable_for(each, int)]
 
 
-def remember(instance: object, owner: type, sizes: Sizes) -> None:
-    found = {(owner.__qualname__, each.__name__): sizes.of_variable(each) for each in _dim_variables(owner)}
+def remember(instance: object, owner: type, sizes: Solver) -> None:
+    found = {(owner.__qualname__, each.__name__): sizes.known.get(symbol_of(each)) for each in _dim_variables(owner)}
     if found and hasattr(instance, "__dict__"):
         vars(instance)[_REMEMBERED] = vars(instance).get(_REMEMBERED, {}) | found
 
@@ -62,11 +63,14 @@ def sizes_of(instance: object, owner: type) -> dict[Any, int]:
     if not variables:
         return {}
     values = [(declared, getattr(instance, name, None)) for name, declared in _fields(owner)]
-    shown = Sizes()
+    shown = new_solver()
     shown.solve([(declared, x.shape) for declared, x in values if isinstance(x, Tensor)])
     shown.solve([(declared, (size,)) for declared, size in values if isinstance(size, int)])
     remembered = getattr(instance, _REMEMBERED, {})
-    found = {each: remembered.get((owner.__qualname__, each.__name__), shown.of_variable(each)) for each in variables}
+    found = {
+        each: remembered.get((owner.__qualname__, each.__name__), shown.known.get(symbol_of(each)))
+        for each in variables
+    }
     return {variable: size for variable, size in found.items() if size is not None}
 
 

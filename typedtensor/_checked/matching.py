@@ -9,11 +9,12 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from typedtensor import _rules
 from typedtensor._checked import hints, instances
-from typedtensor._checked.sizes import Sizes, read_dim, read_shape
+from typedtensor._checked.sizes import new_solver, read_dim, read_shape, symbol_of
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bool_
 from typedtensor._errors import DeviceError, DTypeError, ShapeError, TapeError
 from typedtensor._ops import _checks
+from typedtensor._rules.solver import ANY_DIMS, Rest, align
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Dim, NoTape, Omitted, Tape, Traced
 
@@ -59,7 +60,7 @@ class Matcher:
     """Holds what a call's variables stand for. Whatever a signature omits counts as one more variable."""
 
     def __init__(self) -> None:
-        self.sizes = Sizes()
+        self.sizes = new_solver()
         self._dtypes: dict[object, type[DType]] = {}
         self._devices: dict[object, Device] = {}
         self._traced: set[object] = set()  # the tape variables that a traced argument has
@@ -70,7 +71,7 @@ class Matcher:
 
     def enter_method(self, receiver: object, owner: type) -> None:
         """The class's variables are the object's, and in a module so are an omitted dtype and device."""
-        self.sizes.known |= {read_dim(each): size for each, size in instances.sizes_of(receiver, owner).items()}
+        self.sizes.known |= {symbol_of(each): size for each, size in instances.sizes_of(receiver, owner).items()}
         if instances.is_plain_module(owner):
             self._checks_omitted = False
         elif (held := instances.first_float(receiver)) is not None:
@@ -104,17 +105,24 @@ class Matcher:
         waiting, self._waiting = self._waiting, []
         self.sizes.solve([(declared, found) for _, _, declared, found in waiting])
         for label, is_size, declared, found in waiting:
-            if reason := self.sizes.clash(declared, found):
-                wanted = self.sizes.shown(declared)
+            if reason := self._other_rest(declared, found) or self.sizes.mismatch(declared, found):
+                wanted = self.sizes.filled(tuple(ANY_DIMS if isinstance(each, Rest) else each for each in declared))
                 if is_size:
                     raise ShapeError(f"{label}: expected the size {wanted[0]}, got {found[0]}")
                 raise ShapeError(f"{label}: expected shape {_rules.show(wanted)}, got {_rules.show(found)}: {reason}")
+
+    def _other_rest(self, declared: tuple[Any, ...], found: tuple[int, ...]) -> str | None:
+        """A message shows `*Bs` as dots, so it must say what they stood for."""
+        for wanted, sizes in zip(declared, align(declared, found) or (), strict=False):
+            if isinstance(wanted, Rest) and self.sizes.known.get(wanted, sizes) != sizes:
+                return f"{_rules.show(sizes)} is not {_rules.show(self.sizes.known[wanted])}"
+        return None
 
     def _add_union(self, label: str, options: tuple[Any, ...], value: object) -> None:
         fitting = [each for each in options if _is_of_kind(each, value)] or [each for each in options if _is_ours(each)]
         for option in fitting[:-1]:
             trial = copy.copy(self)
-            trial.sizes = Sizes(self.sizes.known)
+            trial.sizes = new_solver(self.sizes.known)
             trial._dtypes, trial._devices = dict(self._dtypes), dict(self._devices)
             trial._traced, trial._waiting = set(self._traced), list(self._waiting)
             try:

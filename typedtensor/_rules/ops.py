@@ -134,15 +134,3 @@ _ruled("nll_loss", takes="float", indices=("target",))
 _ruled("cross_entropy", takes="float", free=("target",))
 _ruled("accuracy", takes="float", indices=("labels",), gives="float32", tape="NoTape")
 _ruled("scaled_dot_product_attention", takes="float", masks=("mask",))
-
-# What a layer's first input must be, if not a float.
-LAYER_INPUTS: dict[str, Kind | None] = {
-    "Embedding": "index",
-    "ReLU": "number",
-    **dict.fromkeys(["Identity", "Flatten", "Unflatten", "Implicit", "Dropout"]),
-}
-
-# The result of these is a number, a module or nothing, and only their arguments are checked.
-NO_TENSOR_RESULT = frozenset({"assign", "item", "backward", "backward_step"})
-# These change nothing in place, so a call whose result is dropped is a mistake.
-CONVERSIONS = {"to": "device", "astype": "dtype", "trace": "tape", "detach": "tape", "on_tape_of": "tape"}

@@ -2,7 +2,7 @@
 
 from mypy.plugin import Plugin
 
-from typedtensor.mypy_plugin.hooks import TypedTensorPlugin
+from typedtensor.mypy_plugin.hooks.plugin import TypedTensorPlugin
 
 
 def plugin(version: str) -> type[Plugin]:

@@ -1,0 +1,1 @@
+"""Checks one call, of an op, a function or a module, and gives the type of its result."""

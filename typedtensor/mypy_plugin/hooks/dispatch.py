@@ -1,0 +1,264 @@
+"""Turns what mypy hands a hook into a `Call`, and sends it to the check for its kind of callee."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from mypy import nodes
+from mypy.expandtype import expand_type
+from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
+from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_proper_type
+
+from typedtensor._rules.ops import OPS
+from typedtensor._rules.tapes import GRADIENT
+from typedtensor.mypy_plugin.checks import calls, functions, modules, operations, requirements, tapes
+from typedtensor.mypy_plugin.checks.calls import Argument, Call
+from typedtensor.mypy_plugin.encoding import signatures
+from typedtensor.mypy_plugin.encoding.names import (
+    BATCH,
+    BATCHES,
+    MODULE,
+    PLUGIN_TYPES,
+    TENSOR,
+    anything,
+    in_library,
+    instance,
+    is_a,
+    members,
+    mentions_ours,
+    transform,
+)
+from typedtensor.mypy_plugin.encoding.shapes import dim_type
+from typedtensor.mypy_plugin.encoding.tensors import tape_in
+from typedtensor.mypy_plugin.hooks import declared
+from typedtensor.mypy_plugin.reading import operands
+from typedtensor.mypy_plugin.reading.rewriting import unwrapped, uses_tensors
+from typedtensor.mypy_plugin.reading.site import DEVICE, DTYPE, TAPE, Problem, Site
+from typedtensor.mypy_plugin.reading.values import Values
+
+Run: TypeAlias = Callable[[Call], Type]
+
+# These change nothing in place, so a call whose result is dropped is a mistake.
+_CONVERSIONS = {"to": DEVICE, "astype": DTYPE, "trace": TAPE, "detach": TAPE, "on_tape_of": TAPE}
+_OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._")
+_CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__"})
+
+
+def is_container_method(key: str) -> bool:
+    owner, _, name = key.rpartition(".")
+    return owner in ("builtins.list", "builtins.dict", "collections.deque") and name in _CONTAINER_METHODS
+
+
+def op_name(key: str) -> str | None:
+    """The name in the table of ops of the op that `key` is."""
+    owner, _, name = key.rpartition(".")
+    is_method = owner.rpartition(".")[2][:1].isupper()
+    if not key.startswith(_OP_HOMES) or (is_method and owner != TENSOR):
+        return None
+    return name if name in OPS else None
+
+
+def _operands_of(node: nodes.Context) -> list[nodes.Expression]:
+    """The expressions of which one is the object whose method a node calls."""
+    if isinstance(node, nodes.CallExpr):
+        callee = unwrapped(node.callee)
+        return [callee, callee.expr] if isinstance(callee, nodes.MemberExpr) else [callee]
+    if isinstance(node, nodes.OpExpr):
+        return [node.left, node.right]
+    if isinstance(node, nodes.ComparisonExpr):
+        return node.operands
+    if isinstance(node, nodes.OperatorAssignmentStmt):
+        return [node.lvalue, node.rvalue]
+    if isinstance(node, nodes.AssignmentStmt):
+        return [target.base for target in node.lvalues if isinstance(target, nodes.IndexExpr)]
+    if isinstance(node, nodes.IndexExpr):
+        return [node.base]
+    return [node.expr] if isinstance(node, (nodes.UnaryExpr, nodes.MemberExpr)) else []
+
+
+def receiver_of(site: Site, typ: Type) -> Argument:
+    """mypy calls a method of a union member by member, but a member can only be judged beside the others."""
+    for expr in _operands_of(site.context):
+        whole = site.type_of(expr)
+        if whole is not None and typ in members(whole):
+            return Argument("x", typ, site.adopt(whole if is_a(typ, TENSOR) else typ), expr)
+    return Argument("x", typ, site.adopt(typ))
+
+
+def _arguments(site: Site, signature: CallableType, context: FunctionContext | MethodContext) -> list[Argument]:
+    found = []
+    seen: Counter[nodes.Expression] = Counter()  # mypy lists a starred tuple once for each of its items
+    for index, (name, wanted) in enumerate(zip(signature.arg_names, signature.arg_types, strict=True)):
+        for typ, expr, kind in zip(
+            context.arg_types[index], context.args[index], context.arg_kinds[index], strict=True
+        ):
+            given, place = get_proper_type(site.adopt(typ)), seen[expr]
+            seen[expr] += 1
+            items = given.items if isinstance(given, TupleType) and kind == nodes.ARG_STAR else []
+            if place < len(items) and not any(isinstance(item, UnpackType) for item in items):
+                item_expr = nodes.IndexExpr(expr, nodes.IntExpr(place))
+                item_expr.set_line(expr)
+                found.append(Argument(name or "", wanted, get_proper_type(items[place]), item_expr))
+            elif not place or signature.arg_kinds[index] != nodes.ARG_STAR:
+                found.append(Argument(name or "", wanted, given, expr, kind.is_star()))
+    return found
+
+
+def _warn_if_discarded(site: Site, name: str) -> None:
+    if name in _CONVERSIONS and site.context in site.source.discarded:
+        message = f"{name}: this gives a copy and changes nothing, but the copy is dropped. Write x = x.{name}(...)."
+        site.report(Problem(_CONVERSIONS[name], message))
+
+
+def check_op(call: Call, name: str) -> Type:
+    _warn_if_discarded(call.site, name)
+    call.label = OPS[name].label
+    result = calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
+    if name != "parameter":
+        tapes.check_stored(call.site, result)
+    requirements.after_op(call, name, result)
+    return (
+        declared.unpacked(call.site, result, f"{name}: there are {{}} parts") if name in ("chunk", "split") else result
+    )
+
+
+def _behind_alias(site: Site, key: str) -> str:
+    """After `loss_of = nn.mse_loss`, a call of the first is one of the second."""
+    callee = site.context.callee if isinstance(site.context, nodes.CallExpr) else None
+    defined = Values(site).definition(callee)
+    is_alias = defined is not callee and isinstance(defined, nodes.RefExpr) and isinstance(defined.node, nodes.FuncDef)
+    return defined.fullname if is_alias and isinstance(defined, nodes.RefExpr) else key
+
+
+def _batched(call: Call) -> Type:
+    """The loader's `Batch`, with the batch size noted in it."""
+    given, drops = call.argument("size"), call.argument("drop_last")
+    size = dim_type(call.values.size(given.expr, given.type)) if given else anything()
+    is_full = drops is not None and isinstance(drops.expr, nodes.NameExpr) and drops.expr.name == "True"
+    batch = size if is_full else instance(PLUGIN_TYPES + "Batch", size)
+    return transform(functions.result_of(call), lambda part: batch if is_a(part, BATCH) else None)
+
+
+def _gradient(call: Call) -> Type:
+    return functions.map_tensors(functions.result_of(call), lambda each: replace(each, tape=tape_in(GRADIENT)))
+
+
+def _formula(call: Call, owner: Instance) -> Type:
+    """A user's elementwise op, which follows the rule of the library's own."""
+    call.label = owner.type.name
+    op = replace(OPS["maximum"], takes="float") if owner.type.name == "Binary" else OPS["exp"]
+    return operations.Operation(call, owner.type.name, op).run()
+
+
+SPECIAL: dict[str, Run] = {
+    "typedtensor._ops.interop.tensor": operations.make_tensor,
+    "typedtensor._ops.interop.from_numpy": operations.make_tensor,
+    "typedtensor._gradients.Gradients.__getitem__": _gradient,
+    BATCHES: _batched,
+}
+
+
+def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
+    site, name = call.site, call.key.rpartition(".")[2]
+    definer = owner.type.get_containing_type_info(name)
+    if definer and definer.fullname == MODULE and name in ("to", "astype") and call.arguments:
+        _warn_if_discarded(site, name)
+        given = call.arguments[0]
+        target = operations.device_given(given) if name == "to" else operands.dtype_given(given.type, given.expr)
+        return lambda _: modules.moved(owner, "device" if name == "to" else "dtype", target)
+    if definer and definer.fullname == modules.SEQUENTIAL and name in ("__getitem__", "__iter__"):
+        return lambda each: modules.steps_of(each, owner)
+    if name == "__call__" and definer and definer.fullname.startswith("typedtensor.custom."):
+        return lambda each: _formula(each, owner)
+    if name == "__call__" and is_a(owner, MODULE):
+        modules.check_loop(call)
+        return lambda each: modules.call_module(each, owner, may_train=not site.may_be_frozen(expr))
+    return lambda each: functions.result_of(each, owner)
+
+
+def _definer(context: FunctionSigContext | MethodSigContext, key: str) -> str | None:
+    """The class that defines a method that is being called."""
+    owner = get_proper_type(context.type) if isinstance(context, MethodSigContext) else None
+    definer = owner.type.get_containing_type_info(key.rpartition(".")[2]) if isinstance(owner, Instance) else None
+    return definer.fullname if definer else None
+
+
+def is_wanted(site: Site, key: str, context: FunctionSigContext | MethodSigContext) -> bool:
+    """Whether the plugin has anything to say about a call."""
+    signature = context.default_signature
+    if signature.is_type_obj():
+        made = signature.type_object()
+        if made.is_abstract or made.is_protocol:  # mypy's own refusal must stand
+            return False
+        if any(signatures.role_of(each) == "dim" for each in signature.variables) and uses_tensors(site.checker.tree):
+            return True
+    if op_name(key) and key.startswith((TENSOR, "typedtensor._ops.")):
+        return not site.is_internal
+    if key.endswith((".__call__", ".__getitem__", ".__iter__")) and _definer(context, key) in (
+        MODULE,
+        modules.SEQUENTIAL,
+    ):
+        return True
+    return mentions_ours(signature)
+
+
+def loosened(site: Site, key: str, context: FunctionSigContext | MethodSigContext) -> CallableType:
+    loose = signatures.loosened(context.default_signature)
+    if is_container_method(key) and isinstance(context, MethodSigContext):
+        # A list that began with one kind of layer may go on with another.
+        holds_layers = is_a(get_proper_type(loose.arg_types[-1]), MODULE)
+        if holds_layers and declared.inferred_variable(site, receiver_of(site, context.type).expr):
+            return loose.copy_modified(arg_types=[*loose.arg_types[:-1], instance(MODULE, anything(), anything())])
+    return loose
+
+
+def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -> Type:
+    signature = signatures.pending(context.default_return_type)
+    if signature is None:
+        return context.default_return_type
+    rows = zip(signature.arg_kinds, context.args, strict=False)
+    if len(context.args) != len(signature.arg_kinds) or any(kind.is_required() and not given for kind, given in rows):
+        # mypy has said what is missing, or has spread a variadic signature over other places.
+        return expand_type(signature.ret_type, {each.id: signatures.unsolved(each) for each in signature.variables})
+    owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
+    owner = owner if isinstance(owner, Instance) and not is_a(owner, PLUGIN_TYPES + "Held") else None
+    if (named := _behind_alias(site, key)) != key:
+        key, owner = named, None
+    method = key.rpartition(".")[2]
+    label = owner.type.name if owner and method == "__call__" else (signature.name or method).split(" of ")[0]
+    call = Call(site, label, key, signature, _arguments(site, signature, context))
+    receiver = receiver_of(site, owner) if owner else None
+
+    # An optimizer's `backward` and `backward_step` are known by their names, whichever subclass they are called on.
+    name = method if method in ("backward", "backward_step") and _is_ours(owner, method) else op_name(key)
+    if name is not None:
+        if receiver and is_a(owner, TENSOR):
+            call.receiver = receiver
+            call.arguments.insert(0, receiver)
+        return site.adopt(check_op(call, name))
+    if owner and receiver and is_container_method(key):
+        if not call.arguments or declared.widen(site, owner, receiver.expr, call.arguments[-1].type):
+            return signature.ret_type
+        return calls.check(call, functions.result_of)
+
+    run = SPECIAL.get(key, functions.result_of)
+    if signature.is_type_obj():
+        run = modules.construct
+    elif owner and receiver and key not in SPECIAL:
+        run = _method(call, owner, receiver.expr)
+    # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
+    callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None
+    is_outdated = is_a(owner, MODULE) and site.is_rebound_later(functions.holder_of(call))
+    callee_varies = is_outdated or (callee is not None and len(members(callee)) > 1)
+    result = calls.check(call, run, callee_varies)
+    if is_outdated:
+        result = functions.map_tensors(result, lambda each: replace(each, dtype=anything(), device=anything()))
+    if not callee_varies and not signature.is_type_obj() and not site.is_internal:
+        requirements.after_call(call, owner)
+    return site.adopt(result)
+
+
+def _is_ours(owner: Instance | None, method: str) -> bool:
+    definer = owner.type.get_containing_type_info(method) if owner else None
+    return definer is not None and in_library(definer.fullname)

@@ -1,0 +1,219 @@
+"""What can be read off a file's syntax: where names get their values, what is frozen, what is thrown away."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mypy import nodes
+from mypy.nodes import Expression, MemberExpr, NameExpr, Statement
+from mypy.server.subexpr import get_subexpressions
+
+from typedtensor.mypy_plugin.encoding.names import BATCHES
+
+_ACTIVATIONS = frozenset({"relu", "leaky_relu", "gelu", "silu", "elu", "tanh", "sigmoid", "dropout"})
+_MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
+
+
+def _children(statement: Statement) -> Iterator[Statement | None]:
+    if isinstance(statement, nodes.Block):
+        yield from statement.body
+    elif isinstance(statement, nodes.IfStmt):
+        yield from (*statement.body, statement.else_body)
+    elif isinstance(statement, (nodes.ForStmt, nodes.WhileStmt)):
+        yield from (statement.body, statement.else_body)
+    elif isinstance(statement, nodes.TryStmt):
+        yield from (statement.body, *statement.handlers, statement.else_body, statement.finally_body)
+    elif isinstance(statement, (nodes.WithStmt, nodes.FuncDef)):
+        yield statement.body
+    elif isinstance(statement, nodes.MatchStmt):
+        yield from statement.bodies
+    elif isinstance(statement, nodes.ClassDef):
+        yield statement.defs
+    elif isinstance(statement, nodes.Decorator):
+        yield statement.func
+    elif isinstance(statement, nodes.OverloadedFuncDef):
+        yield from (*statement.items, statement.impl)
+
+
+def statements(root: Statement, nested: bool = True) -> Iterator[Statement]:
+    """`root` and the statements in it. Without `nested`, not those of inner functions and classes."""
+    yield root
+    for child in _children(root):
+        if child is not None and (nested or not isinstance(child, (nodes.FuncDef, nodes.ClassDef))):
+            yield from statements(child, nested)
+
+
+def path_of(expr: Expression | None) -> list[str]:
+    """The names in `a.b[0].c()`."""
+    if isinstance(expr, NameExpr):
+        return [expr.name]
+    if isinstance(expr, MemberExpr):
+        return [*path_of(expr.expr), expr.name]
+    if isinstance(expr, nodes.IndexExpr):
+        return path_of(expr.base)
+    return path_of(expr.callee) if isinstance(expr, nodes.CallExpr) else []
+
+
+def called_names(root: nodes.Node) -> set[str]:
+    calls = [expr for expr in get_subexpressions(root) if isinstance(expr, nodes.CallExpr)]
+    return {call.callee.name for call in calls if isinstance(call.callee, (NameExpr, MemberExpr))}
+
+
+def _chained_call(loop: nodes.ForStmt) -> Expression | None:
+    """The call in a loop whose whole body is `x = layer(x)`, perhaps with an activation after it."""
+    step = loop.body.body[0]
+    if len(loop.body.body) != 1 or not isinstance(step, nodes.AssignmentStmt) or not isinstance(loop.index, NameExpr):
+        return None
+    call = step.rvalue
+    while isinstance(call, nodes.CallExpr) and isinstance(call.callee, MemberExpr) and call.callee.name in _ACTIVATIONS:
+        call = call.callee.expr
+    if not isinstance(call, nodes.CallExpr) or len(call.args) != 1:
+        return None
+    names = [each.name if isinstance(each, NameExpr) else None for each in (call.callee, call.args[0], step.lvalues[0])]
+    return call if names[0] == loop.index.name and names[1] and names[1] == names[2] else None
+
+
+def _batched(loop: nodes.ForStmt) -> Iterator[tuple[Expression, Expression]]:
+    """Each variable of `for a, b in batches(x, y, ...)`, with the tensor that it is a batch of."""
+    call = loop.expr
+    is_loader = isinstance(call, nodes.CallExpr) and getattr(call.callee, "fullname", "") == BATCHES
+    if is_loader and isinstance(call, nodes.CallExpr) and isinstance(loop.index, nodes.TupleExpr):
+        yield from zip(loop.index.items, call.args, strict=False)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One assignment. The target gets `value[part]`, and `value` is None where that cannot be followed."""
+
+    target: NameExpr | MemberExpr
+    value: Expression | None
+    part: int | slice | None = None
+
+
+class Source:
+    """Everything is filed by name, because the daemon makes new variables for the same syntax tree."""
+
+    def __init__(self, tree: nodes.MypyFile) -> None:
+        self.statements = tree.defs
+        self.bindings: dict[str, list[Binding]] = defaultdict(list)
+        self.mutated: set[str] = set()
+        self.frozen: set[str] = set()
+        self.freezes_at_large = False  # whether some `freeze` does not name the layers that it reaches
+        self.called: set[str] = set()
+        self.discarded: set[Expression] = set()
+        self.restated: set[nodes.Context] = set()
+        self.chains: dict[Expression, Expression] = {}  # the call in a loop that chains layers, and the layers
+        self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
+        self.batched: dict[Expression, Expression] = {}  # a loop's variable, and the tensor that it is a batch of
+        self.given_a_tape: set[str] = set()  # the callees to which some call passes an `x.trace()`
+        self.origins: dict[nodes.Context, object] = {}  # filled in as the file is checked: see origins.py
+        self._conditional: list[range] = []
+        self._loops: list[nodes.ForStmt | nodes.WhileStmt] = []
+        self._exits: list[int] = []
+        for top in tree.defs:
+            for statement in statements(top):
+                self._read_statement(statement)
+        for expr in get_subexpressions(tree):
+            self._read_expression(expr)
+
+    def _read_statement(self, statement: Statement) -> None:
+        if isinstance(statement, (nodes.ForStmt, nodes.WhileStmt)):
+            self._loops.append(statement)
+        elif isinstance(statement, (nodes.ReturnStmt, nodes.ContinueStmt, nodes.BreakStmt)):
+            self._exits.append(statement.end_line or statement.line)
+        if isinstance(statement, nodes.AssignmentStmt):
+            self.assignments[statement.rvalue] = statement
+            for target in statement.lvalues:
+                self._bind(target, statement.rvalue)
+        elif isinstance(statement, nodes.OperatorAssignmentStmt):
+            self._bind(statement.lvalue, None)
+        elif isinstance(statement, nodes.ForStmt):
+            self._bind(statement.index, None)
+            self.batched.update(_batched(statement))
+            if (call := _chained_call(statement)) is not None:
+                self.chains[call] = statement.expr
+        elif isinstance(statement, nodes.WithStmt):
+            for each in filter(None, statement.target):
+                self._bind(each, None)
+        elif isinstance(statement, nodes.DelStmt):
+            self._bind(statement.expr, None)
+        elif isinstance(statement, nodes.ExpressionStmt):
+            self.discarded.add(statement.expr)
+        elif isinstance(statement, (nodes.IfStmt, nodes.TryStmt, nodes.MatchStmt)):
+            self._note_conditional(statement)
+
+    def _read_expression(self, expr: Expression) -> None:
+        if isinstance(expr, nodes.AssignmentExpr):
+            self._bind(expr.target, None)
+        elif isinstance(expr, nodes.ConditionalExpr):
+            self._note_conditional(expr)
+        elif isinstance(expr, MemberExpr) and expr.name in _MUTATORS:
+            self.mutated.update(path_of(expr.expr)[-1:])
+        elif isinstance(expr, MemberExpr) and expr.name == "freeze":
+            self.frozen.update(path_of(expr))
+            root = path_of(expr)[0]
+            is_loop_variable = any(each.value is None for each in self.bindings.get(root, ()))
+            self.freezes_at_large |= path_of(expr.expr) == ["self"] or is_loop_variable
+        elif isinstance(expr, MemberExpr) and expr.name == "expect_shape":
+            self.restated.update(get_subexpressions(expr.expr))
+        elif isinstance(expr, nodes.CallExpr):
+            self.called.update(path_of(expr.callee)[-1:])
+            if any("trace" in path_of(each) for each in expr.args):
+                self.given_a_tape.update(path_of(expr.callee)[-1:])
+
+    def _note_conditional(self, node: nodes.Context) -> None:
+        self._conditional.append(range(node.line, (node.end_line or node.line) + 1))
+
+    def _bind(self, target: Expression, value: Expression | None, part: int | slice | None = None) -> None:
+        if isinstance(target, (NameExpr, MemberExpr)):
+            self.bindings[target.name].append(Binding(target, value, part))
+            if value is not None and "freeze" in path_of(value):
+                self.frozen.add(target.name)
+        elif isinstance(target, nodes.IndexExpr):
+            self.mutated.update(path_of(target)[-1:])
+        elif isinstance(target, (nodes.TupleExpr, nodes.ListExpr)):
+            count, starred = len(target.items), False
+            value = value if part is None else None
+            for index, item in enumerate(target.items):
+                if isinstance(item, nodes.StarExpr):
+                    starred = True
+                    self._bind(item.expr, value, slice(index, index + 1 - count or None))
+                else:
+                    self._bind(item, value, index - count if starred else index)
+
+    def attribute_bindings(self, name: str, variable: object) -> list[Binding]:
+        """Any `x.name = ...` may be setting an attribute, unless it defines another class's."""
+        found = [each for each in self.bindings.get(name, ()) if isinstance(each.target, MemberExpr)]
+        return [each for each in found if each.target.node in (None, variable)]
+
+    def only_binding(self, name: str, variable: object) -> Binding | None:
+        """The assignment that gives a variable its value, if there is just one."""
+        if not isinstance(variable, nodes.Var) or variable.is_argument:
+            return None
+        if variable.info:
+            found = self.attribute_bindings(name, variable)
+        else:
+            found = [each for each in self.bindings.get(name, ()) if each.target.node is variable]
+        return found[0] if len(found) == 1 and found[0].target.node is variable else None
+
+    def binding_before(self, name: NameExpr) -> Binding | None:
+        """The last assignment to a variable that stands before this use of it."""
+
+        def end(binding: Binding) -> tuple[int, int]:
+            last = binding.value or binding.target
+            return last.end_line or last.line, last.end_column or last.column
+
+        found = [each for each in self.bindings.get(name.name, ()) if each.target.node is name.node]
+        return max((each for each in found if end(each) <= (name.line, name.column)), key=end, default=None)
+
+    def surely_reaches(self, binding: Binding, use: nodes.Context) -> bool:
+        """Whether no branch, and no later turn of a loop that has ended, can have given the variable more to it."""
+        line = binding.target.line
+        ended = [loop for loop in self._loops if loop.line <= line <= (loop.end_line or loop.line) < use.line]
+        return not self.is_conditional(line) and all(len(loop.body.body) == 1 for loop in ended)
+
+    def may_be_skipped(self, function: nodes.FuncDef, line: int) -> bool:
+        return self.is_conditional(line) or any(function.line < each < line for each in self._exits)
+
+    def is_conditional(self, line: int) -> bool:
+        return any(line in lines for lines in self._conditional)

@@ -1,0 +1,1 @@
+"""What a function's body shows, kept for its callers."""
