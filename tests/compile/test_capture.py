@@ -105,7 +105,6 @@ def test_other_threads_compute_while_one_captures(device):
     before, seen, after = f(x)
     assert (before.tolist(), seen, after.tolist()) == ([0] * 3, ([2] * 3, [3] * 3), [-1] * 3)
     assert "_backend" not in vars(tt.Device)
-    assert "__getattribute__" not in vars(nn.Module)
 
 
 def test_threads_share_a_compiled_function(device):

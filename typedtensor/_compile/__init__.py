@@ -5,7 +5,8 @@
 | `function` | finds the replay that fits a call, or has one made |
 | `arguments`, `trees` | tell one signature from another |
 | `replayable`, `capture`, `recorder` | run the Python function on stand-ins, and list its work as a `graph` |
-| `diversion`, `settings` | put the recorder in the back ends' place, and note what the graph depends on |
+| `diversion` | puts the recorder in the back ends' place |
+| `guards`, `tracer`, `reads` | note what Python state the graph depends on, and check it before a replay |
 | `results`, `tapes` | note how to make the returned value again, with its tapes |
 | `fusion`, `maps`, `slopes` | drop dead work and join the rest |
 | `program`, `lowering`, `planner` | turn the graph into launches, and give each buffer its place |

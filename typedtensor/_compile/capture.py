@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from typedtensor._compile.diversion import diverted, real_backend
 from typedtensor._compile.graph import ORDER, Host, Key, Node, Transfer, is_real, keys_of
+from typedtensor._compile.guards import Guards
 from typedtensor._compile.recorder import Recorder
-from typedtensor._compile.settings import Settings
 from typedtensor._devices import Device
 from typedtensor._errors import CompileError
 from typedtensor._kernels import replay
@@ -53,8 +53,8 @@ def _in_graph(x: object) -> object:
 
 
 class Capture:
-    def __init__(self) -> None:
-        self.settings = Settings()
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
         self.slots: dict[Key, Slot] = {}
         self.keys: list[LateInt] = []  # a tape may hold these
         self._nodes: list[Node] = []
@@ -67,7 +67,7 @@ class Capture:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Capture what this thread does in the block. Whatever that changed is put back at the end."""
-        with diverted():
+        with diverted(), self.guards:
             try:
                 replay.capture.listener = self
                 yield
@@ -104,7 +104,7 @@ class Capture:
 
     def end_function(self) -> list[Node]:
         """As `take_graph`, once the function has returned. It adds what the function did to settings."""
-        for owner, name, _, now in self.settings.changes():
+        for owner, name, now in self.guards.changes():
             self._add_host(Host(set(), {ORDER}, partial(replay.change, owner, name, now)))
         used = {key for node in self._nodes for key in node.reads}
         for reference in all_parameters.valuerefs():
@@ -157,7 +157,7 @@ class Capture:
         self._add_host(Host(set(), {ORDER}, cell.prepare_for_write))
 
     def watch(self, owner: object, name: str) -> None:
-        self.settings.watch(owner, name)
+        self.guards.watch(owner, name)
 
     def _restore(self) -> None:
         written, self._written = self._written, []
@@ -167,4 +167,3 @@ class Capture:
                 if (view := reference()) is not None:
                     view._data = data
                     cell.lend(view)
-        self.settings.end_capture()

@@ -11,7 +11,6 @@ from typing import Any
 from typedtensor._devices import Device
 from typedtensor._kernels import replay
 from typedtensor._kernels.backend import Backend
-from typedtensor.nn import Module
 
 
 def real_backend(device: Device) -> Backend:
@@ -28,22 +27,14 @@ def _set_backend(device: Device, backend: Backend) -> None:
     vars(device)["_backend"] = backend
 
 
-def _attribute_of(module: object, name: str) -> object:
-    value = object.__getattribute__(module, name)
-    capture: Any = replay.capture.listener  # Any: as above
-    if capture is not None and not name.startswith("__"):
-        capture.settings.note_attribute(module, name, value)
-    return value
-
-
-_HOOKS = [(Device, "_backend", property(_backend_of, _set_backend)), (Module, "__getattribute__", _attribute_of)]
+_HOOKS = [(Device, "_backend", property(_backend_of, _set_backend))]
 _switch = threading.Lock()
 _capturing: set[int] = set()  # threads
 
 
 @contextmanager
 def diverted() -> Iterator[None]:
-    """In the block, a thread that captures finds recorders for back ends, and what it reads of modules is noted."""
+    """In the block, a thread that captures finds recorders for back ends."""
     try:
         with _switch:
             _capturing.add(threading.get_ident())

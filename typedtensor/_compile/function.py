@@ -19,7 +19,7 @@ from typedtensor.nn._tree import attributes
 F = TypeVar("F", bound=Callable[..., object])
 
 SIGNATURES = 32  # that one function keeps
-VARIANTS = 8  # replays for one signature, which differ in their settings
+VARIANTS = 8  # replays for one signature, which differ in what their guards hold
 
 _clock = count()
 
@@ -28,7 +28,7 @@ def compile(function: F) -> F:
     """A function with the same results and effects, which runs without Python after its first call.
 
     The first call with each signature captures the work, forward, backward and update alike. The Python code is not
-    run again, so what it read from globals and attributes stays as it was, and it may not read a tensor's values.
+    run again until a global, an attribute or an item that it read has changed, and it may not read a tensor's values.
     Parameters, buffers, optimizers, random draws and the modes of modules go on changing. See docs/compile.md.
 
     >>> model = nn.Linear(3, 1)
@@ -61,11 +61,11 @@ def _compiled_module(module: Any) -> object:  # Any: a module that can be called
 
 
 def _same_module(module: object, kind: type) -> object:
-    twin: object = object.__new__(kind)
-    object.__setattr__(twin, "__dict__", vars(module))
+    same: object = object.__new__(kind)
+    object.__setattr__(same, "__dict__", vars(module))
     for name, value in attributes(module).items():  # those in slots cannot be shared
-        object.__setattr__(twin, name, value)
-    return twin
+        object.__setattr__(same, name, value)
+    return same
 
 
 class _Signature:
@@ -93,8 +93,8 @@ class Cache:
         key = tuple(arguments.key)
         signature = self.signatures.get(key) or self._add(key, arguments.objects)
         signature.last_used = next(_clock)
-        for settings, program, results in signature.replays:
-            if settings.era is replay.era or settings.hold():
+        for guards, program, results in signature.replays:
+            if guards.hold():
                 return results.make(arguments.tensors, program.run(arguments.buffers))
 
         # Storing once is how a table is built on first use. Storing every time needs the Python code to run.

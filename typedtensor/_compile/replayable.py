@@ -9,9 +9,9 @@ from typedtensor._compile import tapes
 from typedtensor._compile.arguments import Arguments, contents, substituted
 from typedtensor._compile.capture import Capture
 from typedtensor._compile.graph import Node
+from typedtensor._compile.guards import Guards
 from typedtensor._compile.program import Program
 from typedtensor._compile.results import Dismantler, Results, ghost_of_argument, give_views_a_copy
-from typedtensor._compile.settings import Settings
 from typedtensor._errors import CompileError
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.rehearsal import Slot
@@ -26,9 +26,9 @@ _OUTSIDE_HISTORY = (
 
 
 class Replay(NamedTuple):
-    """Does what a function did, for other arguments of the same signature, as long as the settings hold."""
+    """Does what a function did, for other arguments of the same signature, as long as the guards hold."""
 
-    settings: Settings
+    guards: Guards
     program: Program
     results: Results
 
@@ -37,7 +37,7 @@ def first_call(
     function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object], arguments: Arguments
 ) -> tuple[object, Replay | None]:
     """Capture the function and run it once. If it stores a tensor somewhere there is no replay, as that would not."""
-    capture = Capture()
+    capture = Capture(Guards(function, *arguments.objects))
     try:
         inputs = [
             Slot(capture.recorder(x._device).rehearsal, data)
@@ -62,7 +62,7 @@ def first_call(
         for x, ghost in zip(arguments.tensors, ghosts, strict=True):
             if ghost is not None and ghost is not x._ghost:
                 tapes.connect(ghost, ghost_of_argument(x, ghost.watched))
-    return results.make(arguments.tensors, buffers), None if stored else Replay(capture.settings, program, results)
+    return results.make(arguments.tensors, buffers), None if stored else Replay(capture.guards, program, results)
 
 
 def _stand_in_ghosts(tensors: list[AnyTensor]) -> list[Ghost | None]:

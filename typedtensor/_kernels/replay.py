@@ -31,8 +31,6 @@ class _Capture(threading.local):
 
 
 capture = _Capture()
-# A new object after each change of a setting. While it stays the same, a compiled function need check none.
-era = object()
 
 
 def each_call(step: HostStep, kinds: Sequence[type] = ()) -> Numbers:
@@ -62,13 +60,6 @@ def change(owner: object, name: str, value: object) -> None:
     """Set an attribute, even of a frozen dataclass. A compiled function that watched it captures again."""
     watch(owner, name)
     object.__setattr__(owner, name, value)
-    new_era()
-
-
-def new_era() -> None:
-    """Make compiled functions check their settings on their next call."""
-    global era
-    era = object()
 
 
 def refuse(what: str, remedy: str) -> None:

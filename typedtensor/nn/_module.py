@@ -88,7 +88,6 @@ class Module(Generic[_DType, _Device]):
         def __setattr__(self, name, value):
             check_stored(f"{type(self).__name__}.{name}", value, replacing=attributes(self).get(name))
             super().__setattr__(name, value)
-            replay.new_era()
 
     def named_parameters(self) -> list[tuple[str, Tensor[Any, _DType, _Device, Weight]]]:
         """Each parameter once, frozen or not, under the first dotted name that reaches it."""

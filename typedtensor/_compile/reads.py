@@ -1,0 +1,210 @@
+"""The places in Python's objects that captured code has read, each with the value that it first had."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from numbers import Number
+from operator import is_
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, NoneType
+from typing import Any
+from weakref import ref
+
+from typedtensor._tensor import Tensor
+from typedtensor.nn._tree import children
+
+ABSENT = object()  # the value of a place that holds nothing
+UNKNOWN = object()  # a value that only running the code would give
+
+# A place is an expression in an owner and a key. It is source code, so that a guard can read it without a call.
+ATTRIBUTE = "getattr({owner}, {key}, ABSENT)"
+OWN_ATTRIBUTE = "{owner}.__dict__.get({key}, ABSENT)"
+OWN_NAMES = "(*{owner}.__dict__,)"
+ENTRY = "{owner}.get({key}, ABSENT)"
+ITEM = "{owner}[{key}]"
+LENGTH = "len({owner})"
+CELL = "{owner}.__closure__[{key}].cell_contents"
+PARTS = "parts({owner})"
+_CONTENTS: list[tuple[tuple[type, ...], str]] = [
+    ((list, tuple, set, frozenset, deque, bytearray, type({}.keys()), type({}.values())), "(*{owner},)"),
+    ((dict, MappingProxyType), "(*{owner}, *{owner}.values())"),
+    ((ContextVar,), "({owner}.get(None),)"),
+    ((ref,), "({owner}(),)"),
+]
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+}
+_IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that are written in C
+
+
+def is_plain(value: object) -> bool:
+    """Whether it cannot change, and an equal one would do as well."""
+    if type(value) is tuple:
+        return all(map(is_plain, value))
+    return type(value) in (int, float, str, NoneType, bool, bytes, range) or issubclass(type(value), Number)
+
+
+def same(now: Any, before: Any) -> bool:  # Any: they may be anything
+    if type(now) is not type(before):
+        return False
+    if type(now) is tuple:
+        return len(now) == len(before) and (all(map(is_, now, before)) or all(map(same, now, before)))
+    # By `repr`, NaN equals itself and 0.0 does not equal -0.0.
+    return now is before or (is_plain(now) and (now == before if type(now) is int else repr(now) == repr(before)))
+
+
+def parts(holder: object) -> tuple[object, ...]:
+    """What `parameters()` and `modules()` can find directly inside a module or a container."""
+    return tuple([child for _, child in children(holder) if not is_plain(child)])
+
+
+NAMESPACE: dict[str, object] = {"__name__": __name__, "ABSENT": ABSENT, "parts": parts, "same": same}
+
+
+@functools.cache
+def _reader(place: str) -> Callable[[object, object], object]:
+    source = "lambda owner, key: " + place.format(owner="owner", key="key")
+    reader: Callable[[object, object], object] = eval(source, dict(NAMESPACE))
+    return reader
+
+
+def contents_place(kind: type) -> str | None:
+    """The place of all that is in a container of this kind, or None if it is no container."""
+    for kinds, place in _CONTENTS:
+        if issubclass(kind, kinds):
+            return place
+    return None
+
+
+def item_place(owner: object, key: object) -> str | None:
+    """The place of `owner[key]`, or None if that may depend on more than one item."""
+    if type(owner) in (dict, OrderedDict, defaultdict, Counter) and is_plain(key):
+        return ENTRY
+    return ITEM if type(owner) in (list, tuple) and type(key) is int else None
+
+
+@dataclass(slots=True, eq=False)
+class Read:
+    owner: object
+    place: str
+    key: object
+    value: object = UNKNOWN
+    uses: int = 0  # how often the result may have come to depend on it
+    guessed: bool = False  # whether it is one of several places, of which the code read some
+
+    def now(self) -> object:
+        try:
+            return _reader(self.place)(self.owner, self.key)
+        except Exception:  # the code is about to meet the same error, or the owner has no such place
+            return UNKNOWN
+
+
+class Reads:
+    """Finds values as Python would, but runs no property. It keeps every owner alive, so that ids stay unique."""
+
+    def __init__(self) -> None:
+        self.by_owner: dict[int, dict[tuple[str, object], Read]] = defaultdict(dict)
+        self.functions: dict[CodeType, dict[FunctionType, None]] = defaultdict(dict)
+        self.cells: dict[str, list[tuple[FunctionType, int]]] = defaultdict(list)  # by the variable's name
+        self.log: list[Read] = []  # the uses since the tracer last took it
+        self._contents: dict[int, list[Read]] = {}
+        self._before_adding: dict[int, Read] = {}
+
+    def _find(self, owner: object, place: str, key: object) -> Read:
+        known = self.by_owner[id(owner)]
+        if (place, key) not in known:
+            read = known[place, key] = Read(owner, place, key)
+            read.value = read.now()
+        return known[place, key]
+
+    def _use(self, read: Read) -> None:
+        read.uses += 1
+        self.log.append(read)
+        if read.place in (ITEM, LENGTH) and id(read.owner) in self._before_adding:
+            self._use(self._before_adding[id(read.owner)])
+
+    def before_adding(self, container: object) -> None:
+        """`log.append(...)` reads nothing. But whatever is read from the list afterwards depends on what it held."""
+        if place := contents_place(type(container)):
+            self._before_adding[id(container)] = self._find(container, place, None)
+
+    def read(self, owner: object, place: str, key: object = None) -> Any:  # Any: whatever is there
+        self._use(read := self._find(owner, place, key))
+        return read.now()
+
+    def attribute(self, owner: object, name: str, hidden_too: bool = False) -> object:
+        """`owner.name`. With `hidden_too`, also read the attributes of classes that the first one found hides."""
+        kind = type(owner)
+        if name in ("__class__", "__dict__"):
+            return self.read(owner, ATTRIBUTE, name)
+        bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *kind.__mro__)
+        in_class = next((vars(base)[name] for base in bases if name in vars(base)), ABSENT)
+        is_computed = hasattr(type(in_class), "__get__") or kind.__getattribute__ is not object.__getattribute__
+        is_slot = type(in_class) is MemberDescriptorType and not isinstance(owner, type)
+        if is_slot or not (is_computed or hidden_too or hasattr(kind, "__getattr__")):
+            return self.read(owner, ATTRIBUTE, name)
+        own = ABSENT
+        if not isinstance(owner, type) and not hasattr(type(in_class), "__set__"):
+            own = self.read(owner, OWN_ATTRIBUTE, name)
+        has_own = own is not ABSENT and own is not UNKNOWN
+        for base in bases if hidden_too or not has_own else ():
+            if not base.__flags__ & _IMMUTABLE_TYPE:
+                self.meet(self.read(base, OWN_ATTRIBUTE, name))
+            if name in vars(base) and not hidden_too:
+                break
+        if has_own:
+            return own
+        return UNKNOWN if in_class is ABSENT or hasattr(type(in_class), "__get__") else in_class
+
+    def any_attribute(self, owner: object) -> list[object]:
+        """Guard all of them, for code that computes a name. It gives their values."""
+        start = len(self.log)
+        self.read(owner, OWN_NAMES)
+        values = [self.attribute(owner, name) for name in dir(owner) if not name.startswith("__")]
+        for value in values:
+            self.contents(value)
+        for read in self.log[start:]:
+            read.uses, read.guessed = read.uses - 1, True
+        del self.log[start:]
+        return values
+
+    def contents(self, container: object) -> list[Read]:
+        """Read all that is in a container, and in the containers in that."""
+        if contents_place(type(container)) is None:
+            return []
+        if id(container) not in self._contents:
+            found: dict[int, Read] = {}
+            waiting: list[Any] = [container]  # Any: the items of a container
+            for each in waiting:
+                if id(each) not in found and (place := contents_place(type(each))):
+                    read = found[id(each)] = self._find(each, place, None)
+                    waiting += read.value if isinstance(read.value, tuple) else ()
+            self._contents[id(container)] = list(found.values())
+        for read in self._contents[id(container)]:
+            self._use(read)
+        return self._contents[id(container)]
+
+    def structure(self, holder: object) -> None:
+        """Read what a module or a container in it holds, but for numbers and strings."""
+        if type(holder) is not Tensor:
+            self.read(holder, PARTS)
+
+    def meet(self, value: object) -> None:
+        """Remember a function, since a frame does not say which function it runs or where its cells are."""
+        if type(value) is FunctionType:
+            if value not in self.functions[value.__code__]:
+                self.functions[value.__code__][value] = None
+                for index, name in enumerate(value.__code__.co_freevars):
+                    self.cells[name].append((value, index))
+        else:
+            for name in _WRAPPERS.get(type(value), ()):
+                self.meet(inner := self.read(value, ATTRIBUTE, name))
+                if name in ("args", "keywords"):
+                    self.contents(inner)

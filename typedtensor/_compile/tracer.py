@@ -1,0 +1,333 @@
+"""Follows the bytecode of captured code, to learn what it reads.
+
+A trace function cannot see the interpreter's stack, so each frame keeps a copy of its top. Loads of variables,
+attributes and items work on that copy. Any other instruction empties it, and is taken to read all of each container
+that was on it. An attribute of a value that is not in the copy is read from every object that the frame has met.
+"""
+
+from __future__ import annotations
+
+import copy
+import dis
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from importlib.util import resolve_name
+from operator import attrgetter, methodcaller
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from typedtensor._compile import reads as places
+from typedtensor._compile.reads import ABSENT, UNKNOWN, Read, Reads, contents_place, is_plain, item_place, same
+from typedtensor._tensor import Tensor
+from typedtensor.nn import _tree
+
+Trace = Callable[..., Any]  # Any: the next trace function, or None
+
+# Of this package only the layers are followed. The rest says what it depends on with `replay.watch`.
+_LAYERS = ("typedtensor.nn.", "typedtensor.models.")
+_NOT_LAYERS = ("typedtensor.nn._tree", "typedtensor.nn._modes", "typedtensor.nn._module", "typedtensor.nn._closures")
+# Of the standard library, only what holds the user's values. The state of `logging` or `re` changes no result.
+_HOLDERS = ("collections", "configparser", "dataclasses", "os", "types")
+_STANDARD_LIBRARY = copy.__file__.removesuffix("copy.py")
+
+_NO_EFFECT = {"NOP", "RESUME", "PRECALL", "KW_NAMES", "PUSH_NULL", "NOT_TAKEN"}
+_WRITES = {"STORE_ATTR": 2, "STORE_SUBSCR": 3, "STORE_GLOBAL": 1, "STORE_DEREF": 1}  # how many values each takes
+_TAKE_UNREAD = _WRITES | {"STORE_FAST": 1, "POP_TOP": 1, "IS_OP": 2}
+_ADDING = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}  # methods whose result is None
+_BY_NAME = {id(each) for each in (getattr, hasattr, vars, attrgetter, methodcaller, copy.copy, copy.deepcopy)}
+_GET = object()  # on the stack, `dict.get` before its dict
+
+
+@functools.lru_cache(1024)
+def _is_followed(module: str, called_by_followed: bool) -> bool:
+    package = module.partition(".")[0]
+    if package == "typedtensor":
+        return module.startswith(_LAYERS) and module not in _NOT_LAYERS
+    path = getattr(sys.modules.get(module), "__file__", None) or _STANDARD_LIBRARY  # the user's may have such a name
+    if package in sys.stdlib_module_names and path.startswith(_STANDARD_LIBRARY):
+        return called_by_followed and package in _HOLDERS
+    return package != "numpy" and not package.startswith("namedtuple_")
+
+
+@functools.lru_cache(1024)
+def _instructions(code: CodeType) -> dict[int, dis.Instruction]:
+    """By offset. The event for an instruction with a long argument may come at its prefix."""
+    found: dict[int, dis.Instruction] = {}
+    for instruction in reversed(list(dis.get_instructions(code))):
+        is_prefix = instruction.opname == "EXTENDED_ARG"
+        found[instruction.offset] = found[instruction.offset + 2] if is_prefix else instruction
+    return found
+
+
+class Tracer:
+    """The thread's trace function during a capture. It passes events on to that of a debugger or a coverage tool."""
+
+    def __init__(self, reads: Reads) -> None:
+        self.reads = reads
+        self.globals: dict[int, object] = {}
+        self.inner_code: set[CodeType] = set()  # of the functions that followed frames can make
+        self._outer: Trace | None = sys.gettrace()
+        self._was_called = False
+
+    def start(self) -> None:
+        sys._getframe().f_trace_opcodes = True  # Python 3.12 has no such events unless they are asked for beforehand
+        sys.settrace(self)
+
+    def stop(self, failed: bool) -> bool:
+        """Whether it saw everything: not if a debugger took over, as at a `breakpoint()`, or called from its prompt."""
+        is_installed = sys.gettrace() is self
+        if is_installed or (failed and sys.gettrace() is None):  # Python removes a trace function that Ctrl-C hits
+            sys.settrace(self._outer)
+        return is_installed and self._was_called
+
+    def __call__(self, frame: FrameType, event: str, argument: object) -> Trace | None:
+        self._was_called = True
+        outer: Trace | None = None
+        if self._outer is not None:
+            outer = self._outer(frame, event, argument)
+            if sys.gettrace() is self._outer:  # coverage.py puts itself back
+                sys.settrace(self)
+        if frame.f_code is _tree.children.__code__:
+            if frame.f_back is not None and frame.f_back.f_code is _tree.walk.__code__:
+                self.reads.structure(frame.f_locals["holder"])
+        elif _is_followed(str(frame.f_globals.get("__name__")), _caller(frame) is not None):
+            frame.f_trace = followed = _Frame(self, frame, outer)
+            frame.f_trace_opcodes = True
+            return followed
+        return outer
+
+
+class _Frame:
+    def __init__(self, tracer: Tracer, frame: FrameType, outer: Trace | None) -> None:
+        self._tracer, self._reads, self._outer = tracer, tracer.reads, outer
+        self._instructions = _instructions(frame.f_code)
+        self._is_ours = str(frame.f_globals.get("__name__")).startswith(_LAYERS)
+        self._stack: list[Any] = []  # Any: the code's own values
+        self._met: dict[int, object] = {}
+        self._searched: dict[str, int] = {}  # how many of those have been searched for an attribute
+        self._last: dis.Instruction | None = None
+        self._after: Callable[[FrameType], object] | None = None  # to run once that instruction has
+        self._statement: list[Read] = []  # the uses in this statement
+        self._passed: dict[int, list[Read]] = {}  # those of them that are for containers that left the stack
+        self._enter(frame)
+
+    def _enter(self, frame: FrameType) -> None:
+        code, tracer, reads = frame.f_code, self._tracer, self._reads
+        variables = frame.f_locals
+        arguments = [variables.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+        caller = _caller(frame)
+        for value in arguments:
+            self._meet(value)
+            # What this frame reads of a container is seen here, so its caller has not read it all.
+            if caller is not None:
+                for read in caller._passed.pop(id(value), ()):
+                    caller._take_back(read)
+        tracer.globals[id(frame.f_globals)] = frame.f_globals
+        tracer.inner_code.update(each for each in code.co_consts if type(each) is CodeType)
+        if arguments and code.co_name.startswith("__"):  # Python found it in the class
+            reads.attribute(type(arguments[0]), code.co_name)
+        if {*code.co_freevars} - {"__class__"} and not reads.functions[code] and code not in tracer.inner_code:
+            for referrer in gc.get_referrers(code):  # slow, but only for a closure that is called from other code
+                reads.meet(referrer)
+        for function in () if self._is_ours else reads.functions[code]:
+            reads.read(function, places.ATTRIBUTE, "__code__")  # which reloading a notebook's modules replaces
+            for name in ("__defaults__", "__kwdefaults__"):
+                if getattr(function, name):
+                    self._read_defaults(function, name)
+
+    def _read_defaults(self, function: FunctionType, name: str) -> None:
+        defaults = self._reads.read(function, places.ATTRIBUTE, name)
+        self._reads.read(defaults, contents_place(type(defaults)) or places.LENGTH)
+
+    def __call__(self, frame: FrameType, event: str, argument: object) -> Trace | None:
+        self._reads.log = self._statement
+        if event == "opcode":
+            if (instruction := self._instructions[frame.f_lasti]) is not self._last:
+                if self._after is not None:
+                    after, self._after = self._after, None
+                    after(frame)
+                self._last = instruction
+                self._step(frame, instruction)
+        elif self._outer is not None:
+            self._outer = self._outer(frame, event, argument) or self._outer
+        if event == "exception":
+            self._stack.clear()
+        elif event == "return":
+            if (caller := _caller(frame)) is not None:
+                caller._meet(argument)
+            frame.f_trace_opcodes = False
+            frame.f_trace = self._outer  # a generator or a traceback may keep the frame, which must not keep all this
+            return self._outer
+        self._reads.log = []
+        return self
+
+    def _step(self, frame: FrameType, instruction: dis.Instruction) -> None:
+        op, name, stack = instruction.opname, instruction.argval, self._stack
+        if op in _NO_EFFECT:
+            pass
+        elif op in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            stack.append(name)
+        elif op.startswith("LOAD_FAST") and op != "LOAD_FAST_AND_CLEAR":
+            for each in name if isinstance(name, tuple) else (name,):
+                self._push(frame.f_locals.get(each, UNKNOWN))
+        elif op == "LOAD_DEREF":
+            self._load_cell(frame, name)
+        elif op in ("LOAD_GLOBAL", "LOAD_NAME"):
+            is_local = op == "LOAD_NAME" and frame.f_locals is not frame.f_globals and name in frame.f_locals
+            self._push(frame.f_locals[name] if is_local else self._global(frame, name))
+        elif op in ("LOAD_ATTR", "LOAD_METHOD"):
+            self._load_attribute(self._pop(), name)
+        elif op in ("LOAD_SUPER_ATTR", "IMPORT_FROM"):
+            stack.clear()
+            self._load_attribute(UNKNOWN, name)
+        elif (op == "BINARY_SUBSCR" or instruction.argrepr == "[]") and stack[1:] and item_place(*stack[-2:]):
+            key = stack.pop()
+            self._push(self._item(stack.pop(), key))
+        elif op == "CONTAINS_OP" and stack[1:] and item_place(stack[-1], stack[-2]) == places.ENTRY:
+            self._item(stack.pop(), stack[-1])
+            stack[-1] = UNKNOWN
+        elif op == "COPY" and len(stack) >= name:
+            stack.append(stack[-name])
+        elif not (op == "CALL" and len(stack) > name and self._call(frame, name)):
+            self._other(frame, instruction)
+
+    def _pop(self) -> object:
+        return self._stack.pop() if self._stack else UNKNOWN
+
+    def _push(self, value: object) -> None:
+        self._stack.append(UNKNOWN if value is ABSENT else value)
+        self._meet(value)
+
+    def _meet(self, value: object) -> None:
+        if id(value) not in self._met and _has_state(value):
+            self._met[id(value)] = value
+            self._reads.meet(value)
+
+    def _global(self, frame: FrameType, name: str) -> object:
+        if self._is_ours:
+            value = frame.f_globals.get(name, frame.f_builtins.get(name, UNKNOWN))
+            return _INERT if isinstance(value, ModuleType | FunctionType) else value
+        value = self._reads.read(frame.f_globals, places.ENTRY, name)
+        return frame.f_builtins.get(name, UNKNOWN) if value is ABSENT else value
+
+    def _load_cell(self, frame: FrameType, name: str) -> None:
+        value = frame.f_locals.get(name, UNKNOWN)
+        for function, index in self._reads.cells[name] if name in frame.f_code.co_freevars else ():
+            if Read(function, places.CELL, index).now() is value:
+                self._reads.read(function, places.CELL, index)
+        self._push(value)
+
+    def _item(self, owner: object, key: object) -> object:
+        return self._reads.read(owner, item_place(owner, key) or places.ITEM, key)
+
+    def _load_attribute(self, owner: object, name: str) -> None:
+        if name == "get" and item_place(owner, None):
+            self._stack += [_GET, owner]
+            return
+        value = UNKNOWN
+        if owner is UNKNOWN:
+            start, self._searched[name] = self._searched.get(name, 0), len(self._met)
+            for each in list(self._met.values())[start:] if start < len(self._met) else ():
+                if _has_attribute(each, name):
+                    self._escape(self._reads.attribute(each, name, hidden_too=True))
+        elif _has_state(owner):
+            if name in _ADDING:
+                self._reads.before_adding(owner)
+            else:
+                self._escape(owner)
+            value = self._reads.attribute(owner, name)
+        self._push(value)
+
+    def _call(self, frame: FrameType, count: int) -> bool:
+        """Follow a call of a builtin that reads one place, and say whether it is one."""
+        stack, reads = self._stack, self._reads
+        function, *arguments = stack[-count - 1 :]
+        value = UNKNOWN
+        if function is globals:
+            value = frame.f_globals
+        elif function is len and count == 1 and type(arguments[0]) in (list, dict):
+            value = reads.read(arguments[0], places.LENGTH)
+        elif (function is getattr or function is hasattr) and count > 1 and type(arguments[1]) is str:
+            self._load_attribute(arguments[0], arguments[1])
+            found = stack.pop()
+            value = found if function is getattr else UNKNOWN
+            for default in arguments[2:]:
+                self._escape(default)
+        elif count and stack[-count - 2 : -count - 1] and stack[-count - 2] is _GET and is_plain(arguments[0]):
+            value = self._item(function, arguments[0])
+            self._escape(arguments[-1])
+            count += 1
+        else:
+            return False
+        del stack[-count - 1 :]
+        self._push(value)
+        return True
+
+    def _other(self, frame: FrameType, instruction: dis.Instruction) -> None:
+        op, name, stack = instruction.opname, instruction.argval, self._stack
+        if op == "IMPORT_NAME" and stack[1:]:
+            module = resolve_name("." * stack[-2] + name, frame.f_globals.get("__package__") or "_")
+            self._after = lambda _: self._meet(sys.modules.get(module))
+        elif op == "STORE_FAST_LOAD_FAST":
+            self._after = lambda frame: self._push(frame.f_locals.get(name[1], UNKNOWN))
+        unread = 1 if op.endswith("_NONE") else _TAKE_UNREAD.get(op, 0)
+        del stack[max(0, len(stack) - unread) :]
+        by_name = op == "MATCH_CLASS"
+        for value in stack:
+            self._escape(value)
+            if by_name and _has_state(value):
+                for attribute in self._reads.any_attribute(value):
+                    self._meet(attribute)
+            by_name = by_name or id(value) in _BY_NAME or type(value) in (attrgetter, methodcaller)
+        stack.clear()
+        if op in _WRITES or (op == "BINARY_OP" and instruction.argrepr.endswith("=")):
+            before = {read: read.now() for read in self._statement}
+            self._after = lambda _: self._take_back_updates(before, ends_statement=op in _WRITES)
+        elif op.startswith(("STORE_", "POP_")):
+            self._end_statement()
+
+    def _escape(self, value: object) -> None:
+        """A value goes where it cannot be followed."""
+        self._meet(value)
+        if found := self._reads.contents(value):
+            if id(value) not in self._passed:
+                for item in (item for read in found if isinstance(read.value, tuple) for item in read.value):
+                    self._meet(item)
+            self._passed[id(value)] = found
+
+    def _take_back_updates(self, before: dict[Read, object], ends_statement: bool) -> None:
+        """A statement such as `self.calls += 1` reads a place only to change it, so no result depends on that."""
+        for read, value in before.items():
+            if not same(read.now(), value):
+                self._take_back(read)
+        if ends_statement:
+            self._end_statement()
+
+    def _take_back(self, read: Read) -> None:
+        if read in self._statement:
+            self._statement.remove(read)
+            read.uses -= 1
+
+    def _end_statement(self) -> None:
+        self._statement.clear()
+        self._passed.clear()
+
+
+_INERT = ()  # on the stack, a function or a module of this package, whose attributes need no guard
+
+
+def _caller(frame: FrameType) -> _Frame | None:
+    trace = frame.f_back and frame.f_back.f_trace
+    return trace if isinstance(trace, _Frame) else None
+
+
+def _has_state(value: object) -> bool:
+    return value is not UNKNOWN and value is not ABSENT and type(value) is not Tensor and not is_plain(value)
+
+
+def _has_attribute(owner: object, name: str) -> bool:
+    bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
+    own = Read(owner, places.OWN_ATTRIBUTE, name).now()
+    return (own is not ABSENT and own is not UNKNOWN) or any(name in vars(base) for base in bases)
