@@ -29,7 +29,7 @@ def test_each_name_is_missing_with_advice(holder, table):
 
 def test_advice_never_replaces_a_real_attribute():
     with pytest.raises(AssertionError, match="reshape"):
-        _pytorch_names.advise(tt.Tensor, {"reshape": ""})
+        _pytorch_names.advise(dict(vars(tt.Tensor)), {"reshape": ""})
 
 
 def test_a_function_that_is_a_method_here_says_so():

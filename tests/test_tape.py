@@ -9,8 +9,8 @@ import pytest
 
 import typedtensor as tt
 from typedtensor import nn, optim
+from typedtensor._core.tape import Ghost
 from typedtensor._devices import Reference
-from typedtensor._tape import Ghost
 
 
 @pytest.fixture

@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _rules, _tape, _tensor
+from typedtensor import _rules
+from typedtensor._core.apply import apply, compute
+from typedtensor._core.backward import gradients
+from typedtensor._core.context import context
+from typedtensor._core.primitives.elementwise import GENERATE, MAP
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import Data, is_tensor, new_tensor
 from typedtensor._dtypes import DType, computed_as, float32, float64
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.buffer import Buffer, Operand
-from typedtensor._kernels.expr import Formula, minimum
+from typedtensor._kernels.expr import minimum
+from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._record import GRADIENT, WEIGHT
 from typedtensor._ops._typing import DT, Dev, S
-from typedtensor._tape import Ghost
-from typedtensor._types import NoTape
+from typedtensor._rules.tapes import GRADIENT, PLAIN, WEIGHT
+from typedtensor._types import NoTape, Traced, Weight
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
 
 # 1e-6 keeps a norm of 0 from dividing, as in PyTorch.
-_CLIP_NORM = Formula(lambda grad, norm, limit: grad * minimum(limit / (norm + 1e-6), 1))
+_CLIP_NORM = Pointwise(lambda grad, norm, limit: grad * minimum(limit / (norm + 1e-6), 1))
 
 
 class Gradients:
@@ -39,7 +44,7 @@ class Gradients:
 
     def __init__(self) -> None:
         # A half's gradient is in float32 once it has been unscaled, added to or multiplied, or it would underflow.
-        self._buffers: dict[Ghost, Buffer] = {}
+        self._buffers: dict[Ghost, Data] = {}
 
     def __contains__(self, x: Tensor[Any, Any, Any, Any]) -> bool:
         return _checks.tensor("gradients", x)._ghost in self._buffers
@@ -48,37 +53,37 @@ class Gradients:
         ghost = _checks.tensor("gradients", x)._ghost
         if ghost not in self._buffers:
             raise TapeError(_rules.no_gradient())
-        return _tensor.Tensor(x._device._backend.cast(self._buffers[ghost], x.dtype), x._device, GRADIENT)
+        return new_tensor(self._buffers[ghost], x._device, GRADIENT).astype(x.dtype)
 
     def __add__(self, other: Gradients) -> Gradients:
         if not isinstance(other, Gradients):
             return NotImplemented
         total = dict(self._buffers)
         for ghost, grad in other._buffers.items():
-            total[ghost] = _widened(ghost, formulas.ADD.value, total[ghost], grad) if ghost in total else grad
+            total[ghost] = _widened(ghost, formulas.ADD, total[ghost], grad) if ghost in total else grad
         return gradients_from(total)
 
     def __mul__(self, factor: float) -> Gradients:
-        return self._each(formulas.MULTIPLY.value, self._buffers, float(_checks.number("gradients", factor)))
+        return self._each(formulas.MULTIPLY, self._buffers, float(_checks.number("gradients", factor)))
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> Gradients:
-        return self._each(formulas.DIVIDE.value, self._buffers, float(_checks.number("gradients", divisor)))
+        return self._each(formulas.DIVIDE, self._buffers, float(_checks.number("gradients", divisor)))
 
     def __repr__(self) -> str:
         return f"<Gradients of {len(self._buffers)} tensors>"
 
-    def _each(self, formula: Formula, ghosts: Iterable[Ghost], *numbers: float) -> Gradients:
-        return gradients_from({g: _widened(g, formula, self._buffers[g], *numbers) for g in ghosts})
+    def _each(self, op: Pointwise, ghosts: Iterable[Ghost], *rest: Data | float) -> Gradients:
+        return gradients_from({g: _widened(g, op, self._buffers[g], *rest) for g in ghosts})
 
     def _among(self, op: str, parameters: Iterable[AnyTensor]) -> dict[Ghost, AnyTensor]:
-        if isinstance(parameters, _tensor.Tensor) or not isinstance(parameters, Iterable):
+        if is_tensor(parameters) or not isinstance(parameters, Iterable):
             given = type(parameters).__name__
             raise TypeError(f"{op}: expected a list of parameters, such as model.parameters(), got {given}")
         tensors = [_checks.tensor(op, x) for x in parameters]
         found: dict[Ghost, AnyTensor] = {
-            x._ghost: _tensor.Tensor(self._buffers[x._ghost], x._device, GRADIENT)
+            x._ghost: new_tensor(self._buffers[x._ghost], x._device, GRADIENT)
             for x in tensors
             if x._ghost in self._buffers
         }
@@ -116,11 +121,12 @@ class Gradients:
         [0.5, -1.0]
         """
         limit = _limit("clip_value", limit)
-        return self._each(formulas.CLIP.value, self._among("clip_value", parameters), -limit, limit)
+        return self._each(formulas.CLIP, self._among("clip_value", parameters), -limit, limit)
 
 
-def _widened(ghost: Ghost, formula: Formula, grad: Buffer, *rest: Operand) -> Buffer:
-    return ghost.device._backend.map(formula, grad, *rest, dtype=computed_as(grad.dtype))
+def _widened(ghost: Ghost, op: Pointwise, grad: Data, *rest: Data | float) -> Data:
+    operands = [x if isinstance(x, float) else new_tensor(x, ghost.device) for x in (grad, *rest)]
+    return apply("gradients", MAP, (op, computed_as(grad.dtype)), *operands)._data
 
 
 def _limit(op: str, limit: float) -> float:
@@ -135,7 +141,7 @@ def _norm(grads: list[AnyTensor]) -> AnyTensor:
     return sum(rest, first).sqrt()
 
 
-def gradients_from(buffers: dict[Ghost, Buffer]) -> Gradients:
+def gradients_from(buffers: dict[Ghost, Data]) -> Gradients:
     grads = Gradients()
     grads._buffers = buffers
     return grads
@@ -148,10 +154,32 @@ def check_loss(op: str, loss: AnyTensor) -> None:
         raise TapeError(
             f"{op}: the loss must be a scalar, not {_rules.show(loss.shape)}. Reduce it with .mean() or .sum()."
         )
-    _checks.floats(op, loss)
+    _checks.operands(op, loss)
 
 
-def differentiate(op: str, loss: AnyTensor, wanted: Container[Ghost] | None = None, retain: bool = False) -> Gradients:
-    """The backward pass from `loss`. With `wanted` it runs only the steps that lead to those ghosts."""
+def differentiate(
+    op: str, loss: AnyTensor, wanted: Container[Ghost] | None = None, retain: bool = False, seed: Data | None = None
+) -> Gradients:
+    """The backward pass from `loss`, times `seed`. With `wanted` it runs only the steps that lead to those ghosts."""
     check_loss(op, loss)
-    return gradients_from({} if loss._ghost is None else _tape.gradients(loss._ghost, wanted, retain))
+    if loss._ghost is None:
+        return Gradients()
+    seed = seed or compute(loss._device, GENERATE, (formulas.IDENTITY, loss._data.dtype, ()), 1.0)
+    if not context.levels:
+        return gradients_from(gradients({loss._ghost: seed}, wanted, retain))
+    found = gradients({loss._ghost: new_tensor(seed, loss._device)}, wanted, retain, PLAIN)
+    return gradients_from({ghost: grad._data for ghost, grad in found.items()})
+
+
+def backward(
+    x: Tensor[tuple[()], Any, Any, Traced] | Tensor[tuple[()], Any, Any, Weight], retain: bool = False
+) -> Gradients:
+    """The gradients of this scalar by the parameters and traced tensors that it comes from.
+
+    The steps that ran are freed, unless `retain` keeps them for another pass.
+
+    >>> w = tt.nn.parameter(tt.tensor(3.0))
+    >>> (w * w).backward()[w].item()
+    6.0
+    """
+    return differentiate("backward", x, retain=retain)

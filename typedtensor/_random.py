@@ -5,7 +5,7 @@ import threading
 from numbers import Integral
 from operator import index
 
-from typedtensor._kernels.replay import Numbers, each_call
+from typedtensor._core.context import Numbers, each_call
 
 _MASK = 2**64 - 1
 _lock = threading.Lock()

@@ -1,12 +1,14 @@
-"""The tensor. Each method's signature, documentation and gradient are with its op, in `_ops`."""
+"""The tensor. Each method's signature and documentation are with its op, in `_ops`."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
-from typedtensor import _rules
+from typedtensor import _gradients, _rules
+from typedtensor._core.tensor import TensorBase
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._ops import (
@@ -36,12 +38,8 @@ from typedtensor._ops import dropout as dropping
 from typedtensor._ops import gather as gathering
 from typedtensor._ops import reshape as reshaping
 from typedtensor._ops import softmax as softmaxes
-from typedtensor._ops._record import PLAIN, TRACED, WEIGHT
+from typedtensor._rules.tapes import TRACED, WEIGHT
 from typedtensor._types import NoTape, Omitted, Tape, Traced, Weight
-
-if TYPE_CHECKING:
-    from typedtensor._kernels.buffer import Buffer
-    from typedtensor._tape import Ghost
 
 _Shape = TypeVar("_Shape", bound=tuple[Any, ...], default=tuple[Any, ...])
 _DType = TypeVar("_DType", bound=DType, default=Any)
@@ -49,7 +47,7 @@ _Device = TypeVar("_Device", bound=Device, default=Any)
 _Tape = TypeVar("_Tape", bound=Tape, default=Any)
 
 
-class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
+class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     """An immutable array whose type is `Tensor[shape, dtype, device, tape]`. Make one with `tt.tensor` and its kin.
 
     >>> x = tt.zeros((2, 3))
@@ -57,16 +55,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
     ((2, 3), float32, Cpu(), True)
     """
 
-    __slots__ = ("__weakref__", "_cell", "_data", "_device", "_ghost", "_state")
-
-    def __init__(self, data: Buffer, device: _Device, state: int = PLAIN, /) -> None:
-        self._data = data
-        self._device = device
-        self._state = state
-        # Its place on a tape. An untraced tensor gets one from `trace()` too, so that `grads[x]` can find it.
-        self._ghost: Ghost | None = None
-        # Set on a parameter or a buffer, and on a view of one.
-        self._cell: mutable.Cell | None = None
+    __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,7 +70,8 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
     @property
     def device(self) -> _Device:
         """Where the elements are."""
-        return self._device
+        device: _Device = self._device
+        return device
 
     @property
     def tape(self) -> type[Tape]:
@@ -96,7 +86,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return self._data.size
+        return math.prod(self._data.shape)
 
     @property
     def T(self) -> Tensor[Any, _DType, _Device, _Tape]:
@@ -112,7 +102,7 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
     trace = tracing.trace
     detach = tracing.detach
     on_tape_of = tracing.on_tape_of
-    backward = tracing.backward
+    backward = _gradients.backward
     assign = mutable.assign
 
     # Conversion
@@ -289,8 +279,8 @@ class Tensor(Generic[_Shape, _DType, _Device, _Tape]):
             given = given if isinstance(given, tuple) else (given,)
             return super().__class_getitem__(given + (Omitted,) * (4 - len(given)))
 
+    _pytorch_names.advise(locals(), _pytorch_names.TENSOR)
 
-_pytorch_names.advise(Tensor, _pytorch_names.TENSOR)
 
 # What the package's own code passes around, once an op's checks have taken over from the checker's.
 AnyTensor: TypeAlias = Tensor[Any, Any, Any, Any]

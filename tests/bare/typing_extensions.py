@@ -1,4 +1,4 @@
-"""The two names that typedtensor imports from typing-extensions, for a machine where nothing can be installed.
+"""The names that typedtensor imports from typing-extensions, for a machine where nothing can be installed.
 
 `python -m tests.hardware` puts this folder on the path if the real package is missing.
 """
@@ -32,3 +32,4 @@ class _Alias:
 
 TypeVar = typing.TypeVar if sys.version_info >= (3, 13) else _type_variable
 TypeAliasType = getattr(typing, "TypeAliasType", _Alias)
+TypeIs = getattr(typing, "TypeIs", typing.TypeGuard)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import Counted, assert_same, both_ways, labels, normal
+from tests.compile.compare import Counted, assert_same, both_ways, labels, normal
 from typedtensor import nn, optim
 
 READS = {
@@ -104,7 +104,6 @@ def test_other_threads_compute_while_one_captures(device):
 
     before, seen, after = f(x)
     assert (before.tolist(), seen, after.tolist()) == ([0] * 3, ([2] * 3, [3] * 3), [-1] * 3)
-    assert "_backend" not in vars(tt.Device)
 
 
 def test_threads_share_a_compiled_function(device):

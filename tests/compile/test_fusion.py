@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import both_ways, labels, normal, programs
+from tests.compile.compare import both_ways, labels, normal, programs
 from typedtensor import nn, optim
-from typedtensor._backends.cpu import rehearsal
+from typedtensor._backends.cpu import elementwise
 from typedtensor._backends.cpu.shaped import shaped_kernel
 from typedtensor._devices import Reference
 from typedtensor._kernels.expr import walk
-from typedtensor._kernels.rehearsal import Rehearsal
 
 
 def compiled_once(function, *args):
@@ -48,9 +47,10 @@ def test_an_activation_s_slope_is_computed_with_its_value(activation):
 
     both_ways(lambda compile: [f(normal(50)) for f in [compile(function)] * 2])
     calls = Counter()
-    with mock.patch.object(Rehearsal, "launches_of", autospec=True, side_effect=Rehearsal.launches_of) as launches_of:
+    family = elementwise.CpuElementwise
+    with mock.patch.object(family, "launch_fixed", autospec=True, side_effect=family.launch_fixed) as launch:
         compiled_once(function, normal(50))
-    for _, formula, _, _ in (call.args for call in launches_of.mock_calls):
+    for _, formula, _, _ in (call.args for call in launch.mock_calls):
         calls.update({node.op for node in walk(formula.results)})
     assert calls["exp"] == 1  # in one kernel, and not in the backward pass as well
     assert calls["erf"] <= 1
@@ -126,7 +126,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("function", LAYOUTS.values(), ids=LAYOUTS)
 def test_kernels_that_are_built_for_one_shape(function, monkeypatch):
     built = []
-    monkeypatch.setattr(rehearsal, "shaped_kernel", lambda *write: built.append(shaped_kernel(*write)) or built[-1])
+    monkeypatch.setattr(elementwise, "shaped_kernel", lambda *write: built.append(shaped_kernel(*write)) or built[-1])
     both_ways(lambda compile: [f(normal(20, 30, 37)) for f in [compile(function)] * 2])
     assert any(built)
 

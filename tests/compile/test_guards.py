@@ -11,7 +11,7 @@ import weakref
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import Counted, both_ways, normal
+from tests.compile.compare import Counted, both_ways, normal
 from typedtensor import nn, optim
 
 PRELUDE = """

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import Counted, assert_same, both_ways, normal, programs
+from tests.compile.compare import Counted, assert_same, both_ways, normal, programs
 from typedtensor import nn, optim
 from typedtensor._compile.function import SIGNATURES
 

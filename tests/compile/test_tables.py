@@ -7,7 +7,7 @@ import pytest
 
 import typedtensor as tt
 from tests.compare import strided, with_gradients
-from tests.compile.twins import assert_same
+from tests.compile.compare import assert_same
 from tests.nn.cases import CASES
 from tests.ops.table import ROWS
 from typedtensor._devices import Reference

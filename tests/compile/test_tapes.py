@@ -3,7 +3,7 @@
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import both_ways, normal
+from tests.compile.compare import both_ways, normal
 from typedtensor import nn, optim
 
 

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import typedtensor as tt
-from tests.compile.twins import Counted, assert_same, both_ways, labels, normal
+from tests.compile.compare import Counted, assert_same, both_ways, labels, normal
 from typedtensor import nn, optim
 
 

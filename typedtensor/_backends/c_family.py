@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
-from typedtensor._kernels.program import Instruction, Program
+from typedtensor._kernels.instructions import Instruction, TypedFormula, lower
+from typedtensor._kernels.records import Reduction
 
 SCALAR_HEADER = Path(__file__).with_name("scalar.h")
 
@@ -54,7 +55,7 @@ def literal(value: float, dtype: type[DType]) -> str:
     return f"{float(value)!r}{'f' if dtype is float32 else ''}"
 
 
-def statements(program: Program, operand: Callable[[int], str], position: str = "position") -> list[str]:
+def statements(program: TypedFormula, operand: Callable[[int], str], position: str = "position") -> list[str]:
     """One declaration per instruction, named v0, v1 and so on.
 
     `operand(place)` is the expression for an operand: a number, or a buffer's element after its `load_` function.
@@ -69,7 +70,13 @@ def statements(program: Program, operand: Callable[[int], str], position: str = 
     return lines
 
 
-def _expression(step: Instruction, program: Program) -> str:
+def combination(op: Reduction, dtype: type[DType]) -> list[str]:
+    """The body of a function that combines its arguments `left` and `right`."""
+    program = lower(op.combine.value, (dtype, dtype), (dtype,))
+    return [*statements(program, ("left", "right").__getitem__), f"return v{program.results[0]};"]
+
+
+def _expression(step: Instruction, program: TypedFormula) -> str:
     name = C_TYPE[step.dtype]
     args = [f"v{place}" for place in step.args]
     if step.op == "const":

@@ -9,10 +9,11 @@ import numpy as np
 
 from typedtensor import _random
 from typedtensor._checkpoints.file_format import RANDOM, RESERVED, optimizer_prefix
+from typedtensor._core.variables import is_mutable
 from typedtensor._errors import TapeError
 from typedtensor._interrupts import uninterrupted
 from typedtensor._ops.interop import tensor
-from typedtensor._ops.mutable import buffer, is_mutable
+from typedtensor._ops.mutable import buffer
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.nn import Module
 from typedtensor.nn import _state as loading

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 
-from typedtensor._compile.trees import opened
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import buffer_of
+from typedtensor._core.variables import all_parameters, copied, is_mutable
 from typedtensor._gradients import Gradients, gradients_from
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._ops._record import WEIGHT
-from typedtensor._ops.mutable import all_parameters, is_mutable
-from typedtensor._tape import Ghost
+from typedtensor._rules.tapes import WEIGHT
 from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._transforms.trees import opened
 from typedtensor.nn import Module
 
 _PLAIN_VALUES = (int, bool, str, type(None))
@@ -37,17 +38,19 @@ class Arguments:
             if type(x) is not Tensor:
                 self._add_other(x)
                 continue
-            data, ghost, cell = x._data, x._ghost, x._cell
+            data, ghost, variable = x._data, x._ghost, x._variable
+            if type(data) is not Buffer:
+                data = buffer_of("tt.compile", data)
             tape: object = None
             if ghost is not None and x._state >= WEIGHT:
                 tape = bool(len(ghost.inputs))
-            if cell is not None:
+            if variable is not None:
                 if is_mutable(x):
                     self._add_by_identity(x)
                     continue
                 # A view of a parameter. The function may return it or keep it for a backward pass, so it needs a copy.
-                data = x._device._backend.copy(data)
-                tape = ghost if ghost is cell.ghost else tape
+                data = copied(data, x._device)
+                tape = ghost if ghost is variable.ghost else tape
             # Tensors that are one to a tape, such as x and x.trace(), get one name.
             name = self._names.setdefault(ghost or id(x), len(self._names))
             self.key.append((data.shape, data.strides, data.dtype, x._device, x._state, tape, name))
@@ -87,7 +90,7 @@ def _entries(grads: Gradients) -> list[tuple[Ghost | None, AnyTensor]]:
     """Each gradient, with its parameter's ghost. The ghost of an input is new in every call, so it must stay out of the
     signature: the gradient carries it, and so it gets a stand-in as an argument's ghost does."""
     parameters = {
-        x._cell.ghost for reference in all_parameters.valuerefs() if (x := reference()) is not None and x._cell
+        x._variable.ghost for reference in all_parameters.valuerefs() if (x := reference()) is not None and x._variable
     }
     entries = []
     for ghost, data in grads._buffers.items():

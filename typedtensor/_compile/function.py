@@ -8,13 +8,13 @@ import weakref
 from collections.abc import Callable, Hashable
 from itertools import count
 from types import MethodType
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from typedtensor._compile.arguments import Arguments
 from typedtensor._compile.replayable import Replay, first_call
-from typedtensor._kernels import replay
+from typedtensor._core.context import context
 from typedtensor.nn import Module
-from typedtensor.nn._tree import attributes
+from typedtensor.nn._wrapping import wrapped
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -45,27 +45,7 @@ def compile(function: F) -> F:
     if not callable(function):
         raise TypeError(f"tt.compile takes a function or a module, not {type(function).__name__}")
     # The casts say that what comes back is called as the original is.
-    return cast(F, _compiled_module(function) if isinstance(function, Module) else Compiled(function))
-
-
-def _compiled_module(module: Any) -> object:  # Any: a module that can be called
-    """The same module with its `__call__` compiled, so that it can still be trained, saved and put into another."""
-    kind = type(module)
-    members = {
-        "__call__": Compiled(kind.__call__),
-        "__reduce__": lambda self: (compile, (_same_module(self, kind),)),
-        "__module__": kind.__module__,
-        "__doc__": kind.__doc__,
-    }
-    return _same_module(module, type(kind.__name__, (kind,), members))
-
-
-def _same_module(module: object, kind: type) -> object:
-    same: object = object.__new__(kind)
-    object.__setattr__(same, "__dict__", vars(module))
-    for name, value in attributes(module).items():  # those in slots cannot be shared
-        object.__setattr__(same, name, value)
-    return same
+    return cast(F, wrapped(function, compile) if isinstance(function, Module) else Compiled(function))
 
 
 class _Signature:
@@ -87,7 +67,8 @@ class Cache:
         self._dropped = 0
 
     def call(self, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        if replay.capture.listener is not None:  # it becomes part of the function that is being captured
+        # Inside a capture it becomes part of that. A transform and a recomputation must see its ops.
+        if context.capture is not None or context.levels or context.recomputation is not None:
             return function(*args, **kwargs)
         arguments = Arguments(args, kwargs)
         key = tuple(arguments.key)

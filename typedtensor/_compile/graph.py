@@ -1,87 +1,61 @@
-"""The work of one call, as a list of nodes in an order that they can run in."""
+"""What a capture gives: primitives and host steps, in an order that they can run in."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
-from typedtensor._kernels.buffer import Buffer, Dims, Operand
-from typedtensor._kernels.expr import Formula
-from typedtensor._kernels.rehearsal import Launch, Rehearsal, Slot
-from typedtensor._kernels.replay import Crossing, HostStep
-
-# A piece of memory, real or a slot, goes by its `id`. The nodes keep it alive.
-Key = int
-# No memory: what may raise and what runs on the host writes it, and what changes the model reads it. So a bad index
-# stops a replay with just the changes made that eager mode would have made.
-ORDER: Final[Key] = 0
+from typedtensor._core.context import HostStep
+from typedtensor._core.primitive import Primitive
+from typedtensor._core.primitives.effects import TRANSFER, WRITE
+from typedtensor._devices import Device
+from typedtensor._dtypes import DType
+from typedtensor._kernels.buffer import Buffer, Dims
 
 
-def keys_of(operands: Iterable[object]) -> set[Key]:
-    return {id(x.memory) for x in operands if isinstance(x, Buffer)}
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """An argument or a result. It has no strides yet: lowering chooses those."""
 
-
-def is_real(x: Buffer) -> bool:
-    """Whether x lies in memory that outlasts a call: a parameter, an optimizer's state or a constant."""
-    return not isinstance(x.memory, Slot)
-
-
-class Write(NamedTuple):
-    """The arguments of `elementwise.write`."""
-
-    formula: Formula
-    operands: Sequence[Operand]
-    outputs: Sequence[Buffer]
-
-
-@dataclass(eq=False)
-class Node:
-    reads: set[Key]
-    writes: set[Key]
-
-
-@dataclass(eq=False)
-class Map(Node):
-    """Writes that can run as one loop. Each of their buffers has been broadcast to `shape`."""
-
-    rehearsal: Rehearsal
     shape: Dims
-    parts: list[Write]
-    depth: int  # of the one formula that they make, at most
+    dtype: type[DType]
+    device: Device
 
 
-@dataclass(eq=False)
-class Call(Node):
-    """A call of any other kernel, which writes new memory only."""
-
-    rehearsal: Rehearsal
-    launches: list[Launch]
-    # For a product: its result, and the call again as a function of a back end and an epilogue.
-    product: Buffer | None = None
-    again: Callable[..., object] | None = None
+# A buffer here is real: a parameter, an optimizer's state or a constant. A number may be a late one.
+Input = Symbol | Buffer | float | None
 
 
-@dataclass(eq=False)
-class Product(Node):
-    """A product, and a map that runs on each part of it while that is in the cache."""
+class Node(NamedTuple):
+    device: Device
+    primitive: Primitive
+    settings: object
+    inputs: Sequence[Input]
+    outputs: Sequence[Symbol | None]
+    may_raise: bool
 
-    call: Call
-    epilogue: Map
 
-
-@dataclass(eq=False)
-class Host(Node):
+class Host(NamedTuple):
     """Python code, whose results take the place of the late numbers."""
 
     step: HostStep | Callable[[], None]
     numbers: Sequence[float] = ()
 
 
-@dataclass(eq=False)
-class Transfer(Node):
-    """Python code that reads one buffer and gives the values of another."""
+Graph = list[Node | Host]
 
-    step: Crossing
-    source: Buffer
-    target: Buffer
+
+def pruned(graph: Graph, results: Iterable[Input]) -> Graph:
+    """Without the nodes that neither the results nor any effect needs."""
+    needed = set(results)
+    kept: Graph = []
+    for node in reversed(graph):
+        if isinstance(node, Node):
+            if not (node.may_raise or node.primitive in (WRITE, TRANSFER)) and needed.isdisjoint(
+                filter(None, node.outputs)
+            ):
+                continue
+            needed.update(node.inputs)
+        kept.append(node)
+    return kept[::-1]

@@ -30,7 +30,7 @@ class Guards:
         self._tracer.start()
 
     def watch(self, owner: object, name: str) -> None:
-        """Guard a setting that `replay.change` sets. The library's own code is not traced, and says this instead."""
+        """Guard a setting that `context.change` sets. The library's own code is not traced, and says this instead."""
         known = self._watched.get((id(owner), name))
         if known is None or known[0]() is not owner:  # an `id` may pass from an object that is gone to a new one
             self._watched[id(owner), name] = (weakref.ref(owner), name, getattr(owner, name))

@@ -6,11 +6,12 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 from math import prod
 
-from typedtensor._compile.graph import ORDER, Key, Map, Write, is_real, keys_of
+from typedtensor._compile.tasks import ORDER, Key, Map, is_real, keys_of
 from typedtensor._dtypes import DType
+from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import Expr, Formula, cast, walk
-from typedtensor._kernels.rehearsal import LateFloat, LateInt, Rehearsal
+from typedtensor._kernels.sink import LateFloat, LateInt, Write
 
 _DEEPEST = 150  # formulas are walked by recursion
 
@@ -37,14 +38,14 @@ def _depth(formula: Formula) -> int:
     return max(depths.values()) + 1
 
 
-def single(rehearsal: Rehearsal, write: Write) -> Map:
+def single(backend: Backend, write: Write) -> Map:
     shape = write.outputs[0].shape
     operands = [x.broadcast_to(shape) if isinstance(x, Buffer) else x for x in write.operands]
     reads = keys_of(operands)
     if any(map(is_real, write.outputs)) or any(isinstance(x, LateFloat | LateInt) for x in operands):
         reads.add(ORDER)
     part = write._replace(operands=operands)
-    return Map(reads, keys_of(write.outputs), rehearsal, shape, [part], _depth(write.formula))
+    return Map(reads, keys_of(write.outputs), backend, shape, [part], _depth(write.formula))
 
 
 def reshaped(node: Map, shape: Dims) -> Map | None:
@@ -63,23 +64,23 @@ def reshaped(node: Map, shape: Dims) -> Map | None:
             views.append(view)
         stored = [x for x in views[len(operands) :] if isinstance(x, Buffer)]
         parts.append(Write(formula, views[: len(operands)], stored))
-    return Map(node.reads, node.writes, node.rehearsal, shape, parts, node.depth)
+    return Map(node.reads, node.writes, node.backend, shape, parts, node.depth)
 
 
 def join(first: Map, second: Map) -> Map | None:
     """Both as one loop, if each element of the second depends on the same element of the first alone."""
     reads, writes, depth = first.reads | second.reads, first.writes | second.writes, first.depth + second.depth
-    if first.rehearsal is not second.rehearsal or depth > _DEEPEST:
+    if first.backend is not second.backend or depth > _DEEPEST:
         return None
     for shape in (first.shape, second.shape):
         a, b = reshaped(first, shape), reshaped(second, shape)
         if a is None or b is None:
             continue
-        joined = Map(reads, writes, first.rehearsal, shape, a.parts + b.parts, depth)
+        joined = Map(reads, writes, first.backend, shape, a.parts + b.parts, depth)
         views = set(map(view_of, buffers_of(joined)))
         one_view_each = sum(key in writes for key, _, _ in views) == len(writes)
         # What is both read and written is passed twice.
-        if one_view_each and len(views) + len(reads & writes) <= first.rehearsal.most_buffers:
+        if one_view_each and len(views) + len(reads & writes) <= first.backend.most_buffers:
             return joined
     return None
 

@@ -6,15 +6,16 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from typedtensor._kernels.rehearsal import Rehearsal, Slot
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.sink import Slot
 
 _ALIGNMENT = 128  # bytes
 _LARGE = 256 << 20  # an arena grows no further, since some devices limit the size of one allocation
 
 
 class Arena:
-    def __init__(self, rehearsal: Rehearsal) -> None:
-        self.rehearsal = rehearsal
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
         self.size = 0
         self._gaps: list[tuple[int, int]] = []  # where each starts and ends, in order
 
@@ -51,12 +52,12 @@ def _size(slot: Slot) -> int:
 def plan(uses: Sequence[Iterable[Slot]]) -> dict[Slot, tuple[Arena, int]]:
     """Each slot's arena and start, given the slots that each launch uses."""
     last = {slot: time for time, slots in enumerate(uses) for slot in slots}
-    arenas: defaultdict[Rehearsal, list[Arena]] = defaultdict(list)
+    arenas: defaultdict[Backend, list[Arena]] = defaultdict(list)
     places: dict[Slot, tuple[Arena, int]] = {}
     for time, slots in enumerate(uses):
         for slot in slots:
             if slot not in places:
-                places[slot] = _take(arenas[slot.rehearsal], slot)
+                places[slot] = _take(arenas[slot.backend], slot)
         for slot in dict.fromkeys(slots):
             if last[slot] == time:
                 arena, start = places[slot]
@@ -70,5 +71,5 @@ def _take(arenas: list[Arena], slot: Slot) -> tuple[Arena, int]:
         if (start := arena.take_gap(size)) is not None:
             return arena, start
     if not arenas or arenas[-1].size + size > _LARGE:
-        arenas.append(Arena(slot.rehearsal))
+        arenas.append(Arena(slot.backend))
     return arenas[-1], arenas[-1].grow(size)

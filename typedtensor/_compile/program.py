@@ -8,15 +8,17 @@ from operator import call, itemgetter
 
 from typedtensor._compile import planner
 from typedtensor._compile.fusion import simplified
-from typedtensor._compile.graph import Host, Node, Transfer, is_real, keys_of
-from typedtensor._compile.lowering import Lowering, Run, Step
+from typedtensor._compile.graph import Graph, Input, Symbol, pruned
+from typedtensor._compile.launches import Run, Schedule, Step
+from typedtensor._compile.lowering import Lowering
 from typedtensor._compile.maps import view_of
+from typedtensor._compile.tasks import OnHost, Transfer, is_real, keys_of
 from typedtensor._dtypes import DType, uint8
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims, Operand
+from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.rehearsal import Frame, LateInt, Locate, Place, Rehearsal, Slot, Stage, binder
+from typedtensor._kernels.sink import Frame, LateInt, Locate, Place, Slot, Stage, Word, binder
 
 _Allocation = tuple[Callable[[Dims, type[DType]], Buffer], Dims, type[DType]]
 
@@ -28,49 +30,58 @@ class Program:
     overwritten, threads need no lock, and a program that is not running holds no memory but its constants.
     """
 
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Slot | LateInt], results: Sequence[Operand]) -> None:
-        lowering = Lowering(simplified(nodes, keys_of(results)), map(id, inputs), keys_of(results))
-        steps = lowering.steps
+    def __init__(
+        self, graph: Graph, arguments: Sequence[Symbol | LateInt], like: Frame, wanted: Sequence[Input]
+    ) -> None:
+        """Every run's inputs will have the layouts of `like`."""
+        slots = {
+            x: Slot(x.device._backend, data) for x, data in zip(arguments, like, strict=True) if isinstance(x, Symbol)
+        }
+        inputs = [slots[x] if isinstance(x, Symbol) else x for x in arguments]
+        lowering = Lowering(pruned(graph, wanted), {symbol: slot.whole for symbol, slot in slots.items()})
+        results = list(map(lowering.lowered, wanted))
+        schedule = Schedule(simplified(lowering.tasks, keys_of(results)), map(id, inputs), keys_of(results))
+        steps = schedule.steps
 
         # The frame holds the inputs, then the new memory for results, then the arenas, and then the late numbers.
         places = {id(slot): Place(entry) for entry, slot in enumerate(inputs)}
         self._allocations: list[_Allocation] = []
 
-        def allocate(rehearsal: Rehearsal, shape: Dims, dtype: type[DType]) -> int:
-            self._allocations.append((rehearsal.backend.memory.empty, shape, dtype))
+        def allocate(backend: Backend, shape: Dims, dtype: type[DType]) -> int:
+            self._allocations.append((backend.sink.empty, shape, dtype))
             return len(inputs) + len(self._allocations) - 1
 
         for x in results:
             if isinstance(x, Buffer) and not is_real(x) and id(x.memory) not in places:
-                places[id(x.memory)] = Place(allocate(x.memory.rehearsal, x.memory.whole.shape, x.dtype))
-        owners = [map(lowering.owner, _slots(step)) for step in steps]
+                places[id(x.memory)] = Place(allocate(x.memory.backend, x.memory.whole.shape, x.dtype))
+        owners = [map(schedule.owner, _slots(step)) for step in steps]
         entries: dict[planner.Arena, int] = {}
         for slot, (arena, start) in planner.plan([[s for s in used if id(s) not in places] for used in owners]).items():
             if arena not in entries:
-                entries[arena] = allocate(arena.rehearsal, (arena.size,), uint8)
+                entries[arena] = allocate(arena.backend, (arena.size,), uint8)
             places[id(slot)] = Place(entries[arena], start)
-        numbers = [number for step in steps if isinstance(step, Host) for number in step.numbers]
+        numbers = [number for step in steps if isinstance(step, OnHost) for number in step.numbers]
         first_number = len(inputs) + len(self._allocations)
         places |= {id(number): Place(entry) for entry, number in enumerate(numbers, first_number)}
         self._blanks = [0] * len(numbers)
 
         def locate(what: object) -> Place:
-            return places[id(lowering.owner(what) if isinstance(what, Slot) else what)]
+            return places[id(schedule.owner(what) if isinstance(what, Slot) else what)]
 
         self._stages = _stages(steps, locate)
         self._results = [_result(x, locate) for x in results]
         self._picky = [
-            (at, x.rehearsal) for at, x in enumerate(inputs) if isinstance(x, Slot) and x.rehearsal.alignment > 1
+            (at, x.backend) for at, x in enumerate(inputs) if isinstance(x, Slot) and x.backend.alignment > 1
         ]
-        self._has_host_steps = any(isinstance(step, Host) for step in steps)
+        self._has_host_steps = any(isinstance(step, OnHost) for step in steps)
         self.launches = sum(isinstance(step, Run) for step in steps)
         self.temporary_bytes = sum(arena.size for arena in entries)
 
     def run(self, inputs: Frame) -> Frame:
         frame = inputs.copy()
-        for entry, rehearsal in self._picky:
-            if frame[entry].offset % rehearsal.alignment:
-                frame[entry] = _realigned(rehearsal.backend, frame[entry])
+        for entry, backend in self._picky:
+            if frame[entry].offset % backend.alignment:
+                frame[entry] = _realigned(backend, frame[entry])
         # All memory comes first, so that running out of it leaves the model as it was.
         for empty, shape, dtype in self._allocations:
             frame.append(empty(shape, dtype))
@@ -89,13 +100,13 @@ class Program:
 
 
 def _slots(step: Step) -> list[Slot]:
-    if isinstance(step, Host):
+    if isinstance(step, OnHost):
         return []
     words = (step.source, step.target) if isinstance(step, Transfer) else step.launch.words
     return [word.memory for word in words if isinstance(word, Buffer) and not is_real(word)]
 
 
-def _result(x: Operand, locate: Locate) -> Callable[[Frame], Operand]:
+def _result(x: Word, locate: Locate) -> Callable[[Frame], Word]:
     if isinstance(x, Buffer) and not is_real(x):
         whole = x.memory.whole
         if x.shape == whole.shape and view_of(x) == view_of(whole):
@@ -105,18 +116,18 @@ def _result(x: Operand, locate: Locate) -> Callable[[Frame], Operand]:
 
 def _stages(steps: Sequence[Step], locate: Locate) -> list[Stage]:
     stages = []
-    for kind, grouped in groupby(steps, lambda step: step.rehearsal if isinstance(step, Run) else type(step)):
+    for kind, grouped in groupby(steps, lambda step: step.backend if isinstance(step, Run) else type(step)):
         group = list(grouped)
-        if isinstance(kind, Rehearsal):
+        if isinstance(kind, Backend):
             stages.append(kind.link([step.launch for step in group if isinstance(step, Run)], locate))
-        elif kind is Host:
-            stages.append(_host_stage([step for step in group if isinstance(step, Host)], locate))
+        elif kind is OnHost:
+            stages.append(_host_stage([step for step in group if isinstance(step, OnHost)], locate))
         else:
             stages += [_transfer_stage(step, locate) for step in group if isinstance(step, Transfer)]
     return stages
 
 
-def _host_stage(hosts: Sequence[Host], locate: Locate) -> Stage:
+def _host_stage(hosts: Sequence[OnHost], locate: Locate) -> Stage:
     steps = []
     for host in hosts:
         kinds = [float if isinstance(number, float) else int for number in host.numbers]
@@ -135,7 +146,7 @@ def _host_stage(hosts: Sequence[Host], locate: Locate) -> Stage:
 
 def _transfer_stage(transfer: Transfer, locate: Locate) -> Stage:
     step, source, target = transfer.step, binder(transfer.source, locate), binder(transfer.target, locate)
-    write = transfer.target.memory.rehearsal.backend.elementwise.write
+    write = transfer.target.memory.backend.elementwise.write
     return lambda frame: write(COPY, (step(source(frame)),), (target(frame),))
 
 

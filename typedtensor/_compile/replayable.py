@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from typedtensor._compile import tapes
 from typedtensor._compile.arguments import Arguments, contents, substituted
-from typedtensor._compile.capture import Capture
-from typedtensor._compile.graph import Node
+from typedtensor._compile.capture import Capture, in_graph
+from typedtensor._compile.graph import Graph, Symbol
 from typedtensor._compile.guards import Guards
 from typedtensor._compile.program import Program
 from typedtensor._compile.results import Dismantler, Results, ghost_of_argument, give_views_a_copy
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import new_tensor
 from typedtensor._errors import CompileError
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.rehearsal import Slot
-from typedtensor._ops._record import WEIGHT
-from typedtensor._tape import Ghost
-from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._rules.tapes import WEIGHT
+from typedtensor._tensor import AnyTensor
 
 _OUTSIDE_HISTORY = (
     "tt.compile: a backward pass inside a compiled function reaches an argument whose history lies outside it. Compute"
@@ -39,16 +39,13 @@ def first_call(
     """Capture the function and run it once. If it stores a tensor somewhere there is no replay, as that would not."""
     capture = Capture(Guards(function, *arguments.objects))
     try:
-        inputs = [
-            Slot(capture.recorder(x._device).rehearsal, data)
-            for x, data in zip(arguments.tensors, arguments.buffers, strict=True)
-        ]
+        inputs = [Symbol(x.shape, x.dtype, x._device) for x in arguments.tensors]
         ghosts = _stand_in_ghosts(arguments.tensors)
         with capture.listening():
-            nodes, results = _run(capture, function, (args, kwargs), _stand_ins(capture, arguments, inputs, ghosts))
+            graph, results = _run(capture, function, (args, kwargs), _stand_ins(capture, arguments, inputs, ghosts))
         stored = capture.stored_buffers()
         keys = capture.keys if stored else []
-        program = Program(nodes, inputs, [*results.buffers, *capture.inward(stored), *keys])
+        program = Program(graph, inputs, arguments.buffers, [*results.buffers, *map(in_graph, stored), *keys])
         buffers = program.run(arguments.buffers)
     except BaseException:
         capture.abandon()
@@ -56,12 +53,13 @@ def first_call(
     rest = iter(buffers[len(results.buffers) :])
     for buffer, computed in zip(stored, rest, strict=False):
         buffer.memory, buffer.offset = computed.memory, computed.offset
+        buffer.strides, buffer.packed = computed.strides, computed.packed
     for key, drawn in zip(keys, rest, strict=True):
         key.value = drawn
     if stored:
         for x, ghost in zip(arguments.tensors, ghosts, strict=True):
             if ghost is not None and ghost is not x._ghost:
-                tapes.connect(ghost, ghost_of_argument(x, ghost.watched))
+                tapes.connect(ghost, ghost_of_argument(x, ghost.watchers is not None))
     return results.make(arguments.tensors, buffers), None if stored else Replay(capture.guards, program, results)
 
 
@@ -73,29 +71,25 @@ def _stand_in_ghosts(tensors: list[AnyTensor]) -> list[Ghost | None]:
         ghost = x._ghost
         if x.dtype.kind != "float" or (ghost is None and x._state >= WEIGHT):
             ghosts.append(None)
-        elif ghost is not None and x._cell is not None and ghost is x._cell.ghost:
+        elif ghost is not None and x._variable is not None and ghost is x._variable.ghost:
             ghosts.append(ghost)  # an optimizer knows its parameter by it
         else:
-            leaf = Ghost(x.shape, x.dtype, x._device)
+            leaf = Ghost((x.shape, x.dtype), x._device)
             stand_in = tapes.barred(leaf, _OUTSIDE_HISTORY) if ghost is not None and len(ghost.inputs) else leaf
             ghosts.append(made.setdefault(ghost or id(x), stand_in))
     return ghosts
 
 
 def _stand_ins(
-    capture: Capture, arguments: Arguments, slots: list[Slot], ghosts: list[Ghost | None]
+    capture: Capture, arguments: Arguments, symbols: list[Symbol], ghosts: list[Ghost | None]
 ) -> list[AnyTensor]:
-    stand_ins = []
-    for x, slot, ghost in zip(arguments.tensors, slots, ghosts, strict=True):
-        stand_in: AnyTensor = Tensor(capture.outward(slot.whole), x._device, x._state)
-        stand_in._ghost = ghost
-        stand_ins.append(stand_in)
-    return stand_ins
+    found = zip(arguments.tensors, symbols, ghosts, strict=True)
+    return [new_tensor(capture.stand_in(symbol), x._device, x._state, ghost) for x, symbol, ghost in found]
 
 
 def _run(
     capture: Capture, function: Callable[..., object], given: object, stand_ins: list[AnyTensor]
-) -> tuple[list[Node], Results]:
+) -> tuple[Graph, Results]:
     """All that the function made dies with this frame, unless it was stored somewhere."""
     passed: Any = substituted(given, iter(stand_ins).__next__)  # Any: the arguments and the keywords
     before = contents(passed)
@@ -106,5 +100,5 @@ def _run(
             " do. Return the new values."
         )
     copies: dict[int, Buffer] = give_views_a_copy(value)
-    nodes = capture.end_function()
-    return nodes, Dismantler(capture, stand_ins, copies).dismantle(value)
+    graph = capture.end_function()
+    return graph, Dismantler(capture, stand_ins, copies).dismantle(value)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable, Sequence
 
-from typedtensor._compile.capture import Capture
-from typedtensor._compile.graph import is_real
-from typedtensor._compile.tapes import BackwardPass, as_leaves, barred
-from typedtensor._compile.trees import opened
+from typedtensor._compile.capture import Capture, in_graph
+from typedtensor._compile.graph import Input, Symbol
+from typedtensor._compile.tapes import BackwardPass, barred
+from typedtensor._core.primitive import Value
+from typedtensor._core.tape import Ghost
+from typedtensor._core.variables import copied, is_mutable
 from typedtensor._errors import TapeError
 from typedtensor._gradients import Gradients, gradients_from
-from typedtensor._kernels.buffer import Buffer, Operand
-from typedtensor._ops.mutable import is_mutable
-from typedtensor._tape import Ghost
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._transforms.trees import opened, tensors_in
 
 # Each makes its part from the call's tensor arguments, the program's results, and the ghosts made so far.
 _Maker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], object]
@@ -24,7 +24,7 @@ _GhostMaker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], Ghost]
 
 def ghost_of_argument(x: AnyTensor, is_watched: bool) -> Ghost:
     ghost: Ghost | None = x._ghost
-    if ghost is None or (is_watched and not ghost.watched):
+    if ghost is None or (is_watched and ghost.watchers is None):
         ghost = x.trace()._ghost
     assert ghost is not None
     return ghost
@@ -34,7 +34,7 @@ class Results:
     """It must hold none of the captured code's tensors or tapes, or those would seem to have been stored."""
 
     def __init__(self) -> None:
-        self.buffers: list[Operand] = []  # what the program must give
+        self.buffers: list[Input] = []  # what the program must give
         self.ghost_makers: list[_GhostMaker] = []
         self.maker: _Maker = lambda arguments, buffers, ghosts: None
 
@@ -45,18 +45,10 @@ class Results:
         return self.maker(arguments, buffers, ghosts)
 
 
-def tensors_in(value: object) -> Iterator[AnyTensor]:
-    if type(value) is Tensor:
-        yield value
-    elif (container := opened(value)) is not None:
-        for item in container.items:
-            yield from tensors_in(item)
-
-
 def give_views_a_copy(value: object) -> dict[int, Buffer]:
     """A result that views a parameter must not change with it. These are the copies, by the `id` of the tensors."""
-    views = [x for x in tensors_in(value) if x._cell is not None and not is_mutable(x)]
-    return {id(x): x._device._backend.copy(x._data) for x in views}
+    views = [x for x in tensors_in(value) if x._variable is not None and not is_mutable(x)]
+    return {id(x): copied(x._data, x._device) for x in views}
 
 
 class Dismantler:
@@ -64,7 +56,9 @@ class Dismantler:
         self._capture = capture
         self._copies = copies
         self._arguments = {id(x): place for place, x in enumerate(stand_ins)}
-        self._argument_ghosts = {x._ghost: (place, x._ghost.watched) for place, x in enumerate(stand_ins) if x._ghost}
+        self._argument_ghosts = {
+            x._ghost: (place, x._ghost.watchers is not None) for place, x in enumerate(stand_ins) if x._ghost
+        }
         self._places: dict[Ghost, int] = {}
         self._results = Results()
 
@@ -75,18 +69,18 @@ class Dismantler:
             if ghost is None or ghost in self._argument_ghosts or is_mutable(x):
                 continue
             # A leaf in real memory is a parameter or a constant, the same in every call.
-            if len(ghost.inputs) or not is_real(*self._capture.inward([x._data])):
+            if len(ghost.inputs) or isinstance(in_graph(x._data), Symbol):
                 own.add(ghost)
         # A result's step ends at the results before it, so that those get their whole gradients on the caller's tape.
-        with as_leaves(list(self._argument_ghosts)), ExitStack() as ends:
-            for ghost in sorted(own, key=lambda ghost: ghost.order):
-                self._add_ghost(ghost, self._own_ghost(ghost))
-                ends.enter_context(as_leaves([ghost]))
+        ends = set(self._argument_ghosts)
+        for ghost in sorted(own, key=lambda ghost: ghost.order):
+            self._add_ghost(ghost, self._own_ghost(ghost, ends))
+            ends.add(ghost)
         self._results.maker = self._maker(value)
         return self._results
 
-    def _buffer(self, data: Operand) -> int:
-        self._results.buffers += self._capture.inward([data])
+    def _buffer(self, data: Value) -> int:
+        self._results.buffers.append(in_graph(data))
         return len(self._results.buffers) - 1
 
     def _add_ghost(self, ghost: Ghost, maker: _GhostMaker) -> None:
@@ -103,15 +97,15 @@ class Dismantler:
                 self._add_ghost(ghost, _always(barred(ghost, "") if len(ghost.inputs) else ghost))
         return self._places[ghost]
 
-    def _own_ghost(self, ghost: Ghost) -> _GhostMaker:
-        shape, dtype, device, is_watched = ghost.shape, ghost.dtype, ghost.device, ghost.watched
+    def _own_ghost(self, ghost: Ghost, ends: set[Ghost]) -> _GhostMaker:
+        spec, device, is_watched = ghost.spec, ghost.device, ghost.watchers is not None
         if not len(ghost.inputs):
-            return lambda arguments, buffers, ghosts: Ghost(shape, dtype, device)
+            return lambda arguments, buffers, ghosts: Ghost(spec, device)
         try:
-            backward = BackwardPass(self._capture, ghost)
+            backward = BackwardPass(self._capture, ghost, ends)
         except TapeError as error:
             message = str(error)
-            like = Ghost(shape, dtype, device)
+            like = Ghost(spec, device)
             # One ghost serves every call, unless it is a key of gradients.
             return (
                 (lambda arguments, buffers, ghosts: barred(like, message))
@@ -123,10 +117,8 @@ class Dismantler:
         backward.leaves = []
 
         def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> Ghost:
-            step = partial(backward.run, [buffers[place] for place in saved])
-            reads = [(source, source.version) for source in backward.reads]
-            made = Ghost(shape, dtype, device, [ghosts[place] for place in leaves], step, reads)
-            made.watched = is_watched
+            made = backward.ghost([ghosts[place] for place in leaves], [buffers[place] for place in saved])
+            made.watchers = () if is_watched else None
             return made
 
         return make
@@ -152,9 +144,8 @@ class Dismantler:
         ghost = self._ghost(x._ghost)
 
         def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> AnyTensor:
-            out: AnyTensor = Tensor(buffers[place], device, state)
-            out._ghost = ghosts[ghost]
-            return out
+            out: AnyTensor = Tensor(buffers[place], device, state, ghosts[ghost])
+            return out.trace() if ghosts[ghost].watchers == () and state == TRACED else out
 
         return make
 

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from typedtensor._compile import maps
-from typedtensor._compile.graph import Key, Map, Node, Write, is_real
+from typedtensor._compile.tasks import Key, Map, Task, is_real
 from typedtensor._dtypes import float32, float64
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Expr, Formula, walk
+from typedtensor._kernels.sink import Write, new_slot
 
 _COSTLY = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
-_KEEP_THE_DTYPE = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", *_COSTLY)
+_KEEP_THE_DTYPE = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "sigmoid", *_COSTLY)
 
 
-def with_early_slopes(nodes: Sequence[Node]) -> list[Node]:
+def with_early_slopes(nodes: Sequence[Task]) -> list[Task]:
     writers = Counter(key for node in nodes for key in node.writes)
     readers: defaultdict[Key, list[int]] = defaultdict(list)
     for place, node in enumerate(nodes):
@@ -49,11 +50,11 @@ def _moved(forward: Map, backward: Map, key: Key) -> tuple[Map, Map] | None:
     if (formulas := _split(value, gradient, place)) is None:
         return None
     slope, rest = formulas
-    rehearsal = forward.rehearsal
-    stored = rehearsal.result_of(slope, [x], forward.shape, x.dtype)
-    joined = maps.join(forward, maps.single(rehearsal, Write(slope, [x], [stored])))
+    backend = forward.backend
+    stored = new_slot(backend, x.shape, x.dtype).view(x.shape, backend.elementwise.result_strides(slope, [x], x.shape))
+    joined = maps.join(forward, maps.single(backend, Write(slope, [x], [stored])))
     remaining = Write(rest, [*operands[:place], stored, *operands[place + 1 :]], outputs)
-    return None if joined is None else (joined, maps.single(rehearsal, remaining))
+    return None if joined is None else (joined, maps.single(backend, remaining))
 
 
 def _functions_of(formula: Formula, place: int) -> dict[Expr, object]:

@@ -25,7 +25,7 @@ from typedtensor.nn import _tree
 
 Trace = Callable[..., Any]  # Any: the next trace function, or None
 
-# Of this package only the layers are followed. The rest says what it depends on with `replay.watch`.
+# Of this package only the layers are followed. The rest says what it depends on with `context.watch`.
 _LAYERS = ("typedtensor.nn.", "typedtensor.models.")
 _NOT_LAYERS = ("typedtensor.nn._tree", "typedtensor.nn._modes", "typedtensor.nn._module", "typedtensor.nn._closures")
 # Of the standard library, only what holds the user's values. The state of `logging` or `re` changes no result.

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from typedtensor import _rules
 from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels import fused, traits
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
-from typedtensor._kernels.composed.attention import ComposedAttention
-from typedtensor._kernels.composed.linear import ComposedLinear
-from typedtensor._kernels.composed.norm import ComposedNorm
-from typedtensor._kernels.composed.softmax import ComposedCrossEntropy, ComposedSoftmax
-from typedtensor._kernels.composed.windows import ComposedAvgPool, ComposedConv, ComposedMaxPool
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY, SUM
+from typedtensor._kernels.sink import Launch, Locate, Sink, Stage, Word, link_calls
+from typedtensor._kernels.windows import ComposedAvgPool, ComposedConv, ComposedMaxPool
 
 
-class Backend:
+class Backend(ABC):
     """A subclass sets the basic families, and replaces any fused one that it can do better."""
 
     memory: traits.Memory
@@ -26,15 +27,32 @@ class Backend:
     scan: traits.Scan
     sort: traits.Sort
 
-    def __init__(self) -> None:
-        self.softmax: fused.Softmax = ComposedSoftmax(self)
-        self.linear: fused.Linear = ComposedLinear(self)
-        self.cross_entropy: fused.CrossEntropy = ComposedCrossEntropy(self)
-        self.norm: fused.Norm = ComposedNorm(self)
-        self.attention: fused.Attention = ComposedAttention(self)
+    most_buffers = 24  # in one formula; OpenCL promises only 1 KiB of arguments to a kernel
+    alignment = 1  # in elements: launches are planned for buffers that start at a multiple of it
+
+    def __init__(self, sink: Sink) -> None:
+        self.sink = sink
+        # Gives `function(self, settings, *operands)`, which may look at layouts but must only pass numbers on.
+        # Any: a buffer, several, or nothing.
+        self.run: Callable[[Callable[..., object], object, Sequence[Word]], Any] = self._call
+        self.softmax = fused.Softmax(self)
+        self.cross_entropy = fused.CrossEntropy(self)
+        self.norm = fused.Norm(self)
+        self.attention = fused.Attention(self)
         self.conv: fused.Conv = ComposedConv(self)
         self.max_pool: fused.MaxPool = ComposedMaxPool(self)
         self.avg_pool: fused.AvgPool = ComposedAvgPool(self)
+
+    def _call(self, function: Callable[..., object], settings: object, operands: Sequence[Word]) -> object:
+        return function(self, settings, *operands)
+
+    @abstractmethod
+    def sending_to(self, sink: Sink) -> Backend:
+        """A back end like this one, whose work goes to `sink`."""
+
+    def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
+        """A function that runs recorded launches."""
+        return link_calls(launches, locate)
 
     # Shorthands for code that works on buffers.
 

@@ -51,6 +51,10 @@ class Buffer:
     def size(self) -> int:
         return prod(self.shape)
 
+    def over(self, memory: object) -> Buffer:
+        """The same layout in other memory."""
+        return Buffer(memory, self.dtype, self.shape, self.strides, self.offset, self.packed)
+
     def view(self, shape: Dims, strides: Dims, shift: int = 0) -> Buffer:
         """The same memory under another layout, starting `shift` elements further on."""
         if 0 in shape:

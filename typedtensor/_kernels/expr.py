@@ -111,6 +111,11 @@ sqrt, exp, expm1, log, log1p, sin, cos, tanh, erf, floor, ceil, rint = map(_func
 POSITION = Expr("position")
 
 
+def sigmoid(x: Expr) -> Expr:
+    """An op of its own, whose second argument defines it: the derivative of that definition is NaN far below 0."""
+    return Expr("sigmoid", x, 1 / (1 + exp(-x)))
+
+
 def where(condition: Expr, a: Term, b: Term) -> Expr:
     """`a` where the condition holds, else `b`."""
     return Expr("where", condition, a, b)
@@ -175,12 +180,14 @@ class Formula:
         self.results = tuple(map(as_expr, results if isinstance(results, tuple) else (results,)))
         self.positional = POSITION in walk(self.results)
 
-    def __call__(self, *operands: Term) -> tuple[Expr, ...]:
+    def __call__(self, *operands: Term, position: Expr = POSITION) -> tuple[Expr, ...]:
         """The results with `operands` put in, which is how one formula becomes part of another."""
         new: dict[Expr, Expr] = {}
         for node in walk(self.results):
             if node.op == "operand" and isinstance(node.value, int):
                 new[node] = as_expr(operands[node.value])
+            elif node is POSITION:
+                new[node] = position
             else:
                 new[node] = Expr(node.op, *(new[arg] for arg in node.args), value=node.value) if node.args else node
         return tuple(new[result] for result in self.results)

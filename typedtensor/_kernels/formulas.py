@@ -1,13 +1,14 @@
 """Every elementwise op and reduction, written once. Back ends render these; none has its own copy."""
 
 import math
+from collections.abc import Callable
 from math import inf, pi
 
 from typedtensor._dtypes import DType, bool_, uint8
+from typedtensor._kernels.calculus import SLOPES, sign
 from typedtensor._kernels.expr import (
     POSITION,
     Expr,
-    Formula,
     ceil,
     cos,
     equal,
@@ -22,6 +23,7 @@ from typedtensor._kernels.expr import (
     maximum,
     minimum,
     rint,
+    sigmoid,
     sin,
     sqrt,
     tanh,
@@ -29,14 +31,6 @@ from typedtensor._kernels.expr import (
     where,
 )
 from typedtensor._kernels.records import Binary, Pointwise, Reduction, Unary
-
-
-def sign(x: Expr) -> Expr:
-    return where(x > 0, 1, where(x < 0, -1, 0))
-
-
-def sigmoid(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
 
 
 def softplus(x: Expr) -> Expr:
@@ -64,36 +58,24 @@ def _tanh_pdf(x: Expr) -> Expr:
     return _tanh_cdf(x) * (1 - _tanh_cdf(x)) * math.sqrt(8 / pi) * (1 + 3 * 0.044715 * x * x)
 
 
-def _share(wins: Expr, ties: Expr) -> Expr:
-    """A tie splits the gradient, so that maximum(x, x) has the gradient of x."""
-    return where(ties, 0.5, where(wins, 1, 0))
+def _basic(op: str, value: Callable[..., Expr]) -> Pointwise:
+    return Pointwise(value, *SLOPES[op])
 
 
-COPY = Formula(lambda x: x)
+IDENTITY = Unary(value=lambda x: x, derivative=lambda x, y: 1)
+COPY = IDENTITY.value
 
 # Arithmetic
-NEGATE = Unary(value=lambda x: -x, derivative=lambda x, y: -1)
-ADD = Binary(value=lambda a, b: a + b, left=lambda a, b, y: 1, right=lambda a, b, y: 1)
-SUBTRACT = Binary(value=lambda a, b: a - b, left=lambda a, b, y: 1, right=lambda a, b, y: -1)
-MULTIPLY = Binary(value=lambda a, b: a * b, left=lambda a, b, y: b, right=lambda a, b, y: a)
-DIVIDE = Binary(value=lambda a, b: a / b, left=lambda a, b, y: 1 / b, right=lambda a, b, y: -(a / b) / b)
+NEGATE = _basic("neg", lambda x: -x)
+ADD = _basic("add", lambda a, b: a + b)
+SUBTRACT = _basic("sub", lambda a, b: a - b)
+MULTIPLY = _basic("mul", lambda a, b: a * b)
+DIVIDE = _basic("div", lambda a, b: a / b)
 FLOOR_DIVIDE = Binary(value=lambda a, b: a // b, left=lambda a, b, y: 0, right=lambda a, b, y: 0)
-MODULO = Binary(value=lambda a, b: a % b, left=lambda a, b, y: 1, right=lambda a, b, y: -(a // b))
-POWER = Binary(
-    value=lambda a, b: a**b,
-    left=lambda a, b, y: where(equal(b, 0), 0, b * a ** (b - 1)),
-    right=lambda a, b, y: where(equal(a, 0) & (b >= 0), 0, y * log(a)),
-)
-MAXIMUM = Binary(
-    value=maximum,
-    left=lambda a, b, y: _share(~(a < b), equal(a, b)),
-    right=lambda a, b, y: _share(~(b < a), equal(a, b)),
-)
-MINIMUM = Binary(
-    value=minimum,
-    left=lambda a, b, y: _share(~(a > b), equal(a, b)),
-    right=lambda a, b, y: _share(~(b > a), equal(a, b)),
-)
+MODULO = _basic("mod", lambda a, b: a % b)
+POWER = _basic("pow", lambda a, b: a**b)
+MAXIMUM = _basic("max", maximum)
+MINIMUM = _basic("min", minimum)
 WHERE = Binary(
     value=lambda a, b, mask: where(mask, a, b),
     left=lambda a, b, mask, y: where(mask, 1, 0),
@@ -101,21 +83,21 @@ WHERE = Binary(
 )
 
 # Functions
-ABS = Unary(value=lambda x: abs(x), derivative=lambda x, y: sign(x))
+ABS = _basic("abs", lambda x: abs(x))
 SIGN = Unary(value=lambda x: where(isnan(x), x, sign(x)), derivative=lambda x, y: 0)
 SQUARE = Unary(value=lambda x: x * x, derivative=lambda x, y: 2 * x)
 CUBE = Unary(value=lambda x: x * x * x, derivative=lambda x, y: 3 * x * x)
-SQRT = Unary(value=sqrt, derivative=lambda x, y: 0.5 / y)
+SQRT = _basic("sqrt", sqrt)
 RSQRT = Unary(value=lambda x: 1 / sqrt(x), derivative=lambda x, y: -0.5 * y * y * y)
 RECIPROCAL = Unary(value=lambda x: 1 / x, derivative=lambda x, y: -y * y)
-EXP = Unary(value=exp, derivative=lambda x, y: y)
-EXPM1 = Unary(value=expm1, derivative=lambda x, y: y + 1)
-LOG = Unary(value=log, derivative=lambda x, y: 1 / x)
-LOG1P = Unary(value=log1p, derivative=lambda x, y: 1 / (1 + x))
-SIN = Unary(value=sin, derivative=lambda x, y: cos(x))
-COS = Unary(value=cos, derivative=lambda x, y: -sin(x))
-TANH = Unary(value=tanh, derivative=lambda x, y: 1 - y * y)
-ERF = Unary(value=erf, derivative=lambda x, y: 2 / pi**0.5 * exp(-x * x))
+EXP = _basic("exp", exp)
+EXPM1 = _basic("expm1", expm1)
+LOG = _basic("log", log)
+LOG1P = _basic("log1p", log1p)
+SIN = _basic("sin", sin)
+COS = _basic("cos", cos)
+TANH = _basic("tanh", tanh)
+ERF = _basic("erf", erf)
 FLOOR = Unary(value=floor, derivative=lambda x, y: 0)
 CEIL = Unary(value=ceil, derivative=lambda x, y: 0)
 ROUND = Unary(value=rint, derivative=lambda x, y: 0)
@@ -157,6 +139,8 @@ DROPOUT = Unary(
     derivative=lambda x, key, p, scale, y: where(uniform(key) < p, 0, scale),
 )
 
+POSITIONS = Pointwise(lambda: POSITION)
+
 # Keeps the elements of each matrix whose diagonal, column minus row, lies in [low, high].
 BAND = Unary(
     value=lambda x, rows, columns, low, high: where(_in_band(rows, columns, low, high), x, 0),
@@ -168,6 +152,16 @@ def _in_band(rows: Expr, columns: Expr, low: Expr, high: Expr) -> Expr:
     diagonal = POSITION % columns - POSITION // columns % rows
     return (diagonal >= low) & (diagonal <= high)
 
+
+def _standard(x: Expr, mean: Expr, variance: Expr, eps: Expr) -> Expr:
+    return (x - mean) / sqrt(variance + eps)
+
+
+# The steps of a norm
+SQUARED_DEVIATION = Pointwise(lambda x, mean: (x - mean) * (x - mean))
+STANDARD = Pointwise(_standard)
+NORMALIZED = Pointwise(lambda x, mean, variance, eps, weight, bias: _standard(x, mean, variance, eps) * weight + bias)
+NORM_GRAD = Pointwise(lambda g, z, mean_g, mean_gz, variance, eps: (g - mean_g - z * mean_gz) / sqrt(variance + eps))
 
 # Tests, which give bool_ and have no derivative
 EQUAL = Pointwise(equal)
@@ -193,7 +187,7 @@ def limits(dtype: type[DType]) -> tuple[float, float]:
     return -half, half - 1
 
 
-SUM = Reduction("sum", ADD.value, identity=lambda dtype: 0)
-PROD = Reduction("prod", MULTIPLY.value, identity=lambda dtype: 1)
-MAX = Reduction("max", MAXIMUM.value, identity=lambda dtype: limits(dtype)[0])
-MIN = Reduction("min", MINIMUM.value, identity=lambda dtype: limits(dtype)[1])
+SUM = Reduction("sum", ADD, identity=lambda dtype: 0)
+PROD = Reduction("prod", MULTIPLY, identity=lambda dtype: 1)
+MAX = Reduction("max", MAXIMUM, identity=lambda dtype: limits(dtype)[0])
+MIN = Reduction("min", MINIMUM, identity=lambda dtype: limits(dtype)[1])

@@ -1,6 +1,8 @@
-"""The fused kernel families. `composed` builds each from the basic ones, and a back end overrides what pays.
+"""The fused kernel families, which a back end implements where that pays.
 
-The rules in `traits` hold here too. Every buffer is float unless a docstring says otherwise.
+A method that returns None has no kernel for its arguments, and the primitive does the work in simpler ones. The
+families with windows have defaults in `windows`. The rules in `traits` hold here too. Every buffer is float unless a
+docstring says otherwise.
 """
 
 from __future__ import annotations
@@ -16,54 +18,44 @@ Needs = tuple[bool, ...]  # which inputs want a gradient
 Grads = tuple[Buffer | None, ...]  # one for each input, None where it is not wanted
 
 
-class Softmax(Family, Protocol):
+class Softmax(Family):
     """Softmax along an axis, or with `log` its logarithm. A row whose maximum is not finite gives NaN."""
 
-    @abstractmethod
-    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer: ...
+    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer | None:
+        return None
 
-    @abstractmethod
-    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer: ...
-
-
-class Linear(Family, Protocol):
-    """x @ weight.T + bias, for x (M, K), weight (N, K) and bias (N,)."""
-
-    @abstractmethod
-    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None) -> Buffer: ...
-
-    @abstractmethod
-    def backward(self, grad: Buffer, x: Buffer | None, weight: Buffer | None, bias: bool) -> Grads:
-        """The gradients of x, weight and bias: the first if `weight` is given, the second if `x` is."""
+    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer | None:
+        return None
 
 
-class CrossEntropy(Family, Protocol):
+class CrossEntropy(Family):
     """-log_softmax(logits)[i, labels[i]], for float32 or float64 logits (N, C) and integer labels (N,).
 
     A label outside [0, C) is an `index_error`, as in `Gather`.
     """
 
-    @abstractmethod
-    def forward(self, logits: Buffer, labels: Buffer) -> tuple[Buffer, Buffer]:
-        """The losses (N,), and an (N, C) buffer for `backward`."""
+    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
+        return None
 
-    @abstractmethod
-    def backward(self, grad: Buffer, saved: Buffer, labels: Buffer) -> Buffer: ...
+    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer) -> Buffer | None:
+        return None
 
 
-class Norm(Family, Protocol):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, with the statistics taken over `axes`.
+class Normalization(NamedTuple):
+    axes: Dims  # that the statistics are taken over
+    eps: float
+    center: bool  # without it the mean is 0, which is RMS norm
 
-    Weight and bias have one shape, which broadcasts to x's. Without `center` the mean is 0, which is RMS norm.
-    """
 
-    @abstractmethod
+class Norm(Family):
+    """(x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias have one shape, which broadcasts to x's."""
+
     def forward(
-        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, axes: Dims, eps: float, center: bool
-    ) -> tuple[Buffer, Buffer, Buffer]:
-        """The result, then the mean and the biased variance with `axes` kept, as `computed_as(x.dtype)`."""
+        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, how: Normalization
+    ) -> tuple[Buffer, Buffer, Buffer] | None:
+        """The result, then the mean and the biased variance with the axes kept, as `computed_as(x.dtype)`."""
+        return None
 
-    @abstractmethod
     def backward(
         self,
         grad: Buffer,
@@ -71,29 +63,28 @@ class Norm(Family, Protocol):
         weight: Buffer | None,
         mean: Buffer,
         variance: Buffer,
-        axes: Dims,
-        eps: float,
-        center: bool,
+        how: Normalization,
         needs: Needs,
-    ) -> Grads:
+    ) -> Grads | None:
         """The gradients of x, weight and bias. A bias comes only with a weight."""
+        return None
 
 
-class Attention(Family, Protocol):
+class Attention(Family):
     """softmax(q @ k.T * scale) @ v, for q (*batch, T, D), k (*batch, S, D) and v (*batch, S, E).
 
     The bool_ mask broadcasts to (*batch, T, S), and true keeps. With `causal`, query t sees the keys up to
     t + S - T. A query that sees no key gives zeros.
     """
 
-    @abstractmethod
     def forward(
         self, q: Buffer, k: Buffer, v: Buffer, mask: Buffer | None, causal: bool, scale: float
-    ) -> tuple[Buffer, Buffer]:
+    ) -> tuple[Buffer, Buffer] | None:
         """The result, and the attention weights (*batch, T, S) for `backward`."""
+        return None
 
-    @abstractmethod
-    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads: ...
+    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads | None:
+        return None
 
 
 class Window(NamedTuple):
@@ -117,7 +108,7 @@ class Conv(Family, Protocol):
     def backward(
         self, grad: Buffer, x: Buffer | None, weight: Buffer | None, bias: bool, window: Window, groups: int
     ) -> Grads:
-        """As `Linear.backward`. The gradient of x is also the forward pass of a transposed convolution."""
+        """The gradients of x, weight and bias: the first if `weight` is given, the second if `x` is."""
 
 
 class MaxPool(Family, Protocol):
@@ -125,7 +116,7 @@ class MaxPool(Family, Protocol):
 
     @abstractmethod
     def forward(self, x: Buffer, window: Window) -> tuple[Buffer, Buffer]:
-        """The result, and for `backward` each winner's row-major place in its window, as any integer dtype."""
+        """The result, and for `backward` each winner's row-major place in its window, as int32."""
 
     @abstractmethod
     def backward(self, grad: Buffer, winners: Buffer, window: Window) -> Buffer: ...

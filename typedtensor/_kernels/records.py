@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from typedtensor._dtypes import DType
-from typedtensor._kernels.expr import Expr, Formula, Term, as_expr, operand, walk, where
+from typedtensor._kernels.calculus import differentiate, times
+from typedtensor._kernels.expr import Expr, Formula, Term, walk
 
 
 class Derivative(NamedTuple):
-    """The gradient of one operand, as a formula of the result's gradient and then of the values that it reads."""
+    """The gradient of one operand, as an op of the result's gradient and then of the values that it reads."""
 
-    formula: Formula
+    op: Pointwise
     reads: tuple[int, ...]  # places in (*operands, result); the tape saves these and nothing else
     passes_through: bool  # the derivative is 1, so no kernel need run
 
@@ -22,21 +24,51 @@ class Pointwise:
     """An elementwise op: its value, and its derivative by each of its first operands.
 
     A derivative is a function of all the operands and then the result. Operands past the last derivative, such as a
-    slope or a mask, get no gradient.
+    slope or a mask, get no gradient. If none is given, all are worked out from the value.
     """
 
-    def __init__(self, value: Callable[..., Term], *derivatives: Callable[..., Term]) -> None:
+    def __init__(self, value: Callable[..., Term], *derivatives: Callable[..., Term], arity: int | None = None) -> None:
         self._value = value
         self._derivatives = derivatives
+        self._arity = arity
 
     # Lazy, since a program uses few of the records that importing the library defines.
     @cached_property
     def value(self) -> Formula:
-        return Formula(self._value)
+        return Formula(self._value, self._arity)
 
     @cached_property
-    def derivatives(self) -> tuple[Derivative, ...]:
-        return tuple(_derive(function, self.value.arity) for function in self._derivatives)
+    def _slopes(self) -> list[Formula]:
+        value = self.value
+
+        def worked_out(place: int, *values: Expr) -> Term:
+            return differentiate(value(*values)[0], values[place])
+
+        functions = self._derivatives or [partial(worked_out, place) for place in range(value.arity)]
+        return [Formula(function, value.arity + 1) for function in functions]
+
+    @cached_property
+    def derivatives(self) -> dict[int, Derivative]:
+        """By the operand's place."""
+        return dict(enumerate(map(_derive, self._slopes)))
+
+    @cached_property
+    def with_position(self) -> Pointwise:
+        """The same op with one more operand, which takes the place of the element's position."""
+        last = self.value.arity
+
+        def moved(formula: Formula, *values: Expr) -> Expr:
+            return formula(*values[:last], *values[last + 1 :], position=values[last])[0]
+
+        return Pointwise(*[partial(moved, each) for each in (self.value, *self._slopes)], arity=last + 1)
+
+    @cached_property
+    def reads(self) -> Callable[[int], tuple[int, ...]]:
+        """What the derivatives read, for the operands whose bits are set in an int."""
+        each = [derivative.reads for derivative in self.derivatives.values()]
+        return cache(
+            lambda wanted: tuple({at for place, reads in enumerate(each) if wanted >> place & 1 for at in reads})
+        )
 
 
 class Unary(Pointwise):
@@ -53,32 +85,22 @@ class Binary(Pointwise):
         super().__init__(value, left, right)
 
 
-def _derive(function: Callable[..., Term], arity: int) -> Derivative:
-    values = [operand(place) for place in range(arity + 1)]
-    slope = as_expr(function(*values))
-    used = walk([slope])
-    reads = tuple(place for place, value in enumerate(values) if value in used)
+def _derive(slope: Formula) -> Derivative:
+    used = {node.value for node in walk(slope.results) if node.op == "operand"}
+    reads = tuple(place for place in range(slope.arity) if place in used)
 
     def gradient(grad: Expr, *saved: Expr) -> Term:
         known = dict(zip(reads, saved, strict=True))
-        return _times(grad, as_expr(function(*(known.get(place, grad) for place in range(arity + 1)))))
+        return times(grad, *slope(*[known.get(place, grad) for place in range(slope.arity)]))
 
-    return Derivative(Formula(gradient, 1 + len(reads)), reads, slope.op == "const" and slope.value == 1)
-
-
-def _times(grad: Expr, slope: Expr) -> Term:
-    """grad * slope, except that a branch with slope 0 gives exactly 0, even for an infinite gradient."""
-    if slope.op == "const" and slope.value in (0, 1):
-        return grad if slope.value else 0
-    if slope.op == "where":
-        condition, a, b = slope.args
-        return where(condition, _times(grad, a), _times(grad, b))
-    return grad * slope
+    (result,) = slope.results
+    return Derivative(Pointwise(gradient, arity=1 + len(reads)), reads, result.op == "const" and result.value == 1)
 
 
-class Reduction(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Reduction:
     """An associative way to combine two values, and the value that it starts from for a dtype."""
 
     name: str
-    combine: Formula
+    combine: Pointwise
     identity: Callable[[type[DType]], float]

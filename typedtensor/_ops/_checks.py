@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
+from typedtensor._core.tensor import TensorBase, is_tensor
 from typedtensor._devices import Cpu, Device
 from typedtensor._dtypes import DTYPES, DType, bool_
 from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._kernels.formulas import limits
+from typedtensor._rules.ops import ACCEPTS, OPS, Op
 
 if TYPE_CHECKING:
-    from typedtensor._kernels.backend import Backend
     from typedtensor._tensor import AnyTensor
 
 # PyTorch has the axis first in these.
@@ -23,9 +25,9 @@ _Choice = TypeVar("_Choice", bound=str)
 
 
 def tensor(op: str, x: object) -> AnyTensor:
-    if isinstance(x, _tensor.Tensor):
-        return x
-    if isinstance(x, list | tuple) and x and isinstance(x[0], _tensor.Tensor):
+    if isinstance(x, TensorBase):
+        return x  # type: ignore[return-value]  # as `is_tensor` would tell, which costs a call
+    if isinstance(x, list | tuple) and x and is_tensor(x[0]):
         hint = "Unpack it, as in output, state = layer(x)" if isinstance(x, tuple) else "Join them with tt.stack"
         raise TypeError(f"{op}: expected a tensor, got a {type(x).__name__} of tensors. {hint}.")
     hint = ". Convert it with tt.tensor(...)" if isinstance(x, np.ndarray | list | tuple) else ""
@@ -42,24 +44,29 @@ def _device_name(x: AnyTensor, other: AnyTensor) -> str:
     return repr(x._device) if type(x._device) is type(other._device) else type(x._device).__name__
 
 
-def alike(op: str, x: AnyTensor, *others: AnyTensor | None) -> Backend:
-    """The back end of tensors that must share a dtype and a device."""
+def alike(op: str, x: AnyTensor, *others: AnyTensor | None) -> type[DType]:
+    """The dtype of tensors that must share it, and their device."""
     dtype = tensor(op, x)._data.dtype
     for other in others:
         if other is not None:
             same_device(op, x, other)
             if other._data.dtype is not dtype:
                 raise DTypeError(_rules.dtype_mismatch(op, dtype, other._data.dtype))
-    backend: Backend = x._device._backend
-    return backend
+    return dtype
 
 
-def floats(op: str, x: AnyTensor, *others: AnyTensor | None) -> Backend:
-    """As `alike`, for an op that takes only floats."""
-    backend = alike(op, x, *others)
-    if x._data.dtype.kind != "float":
-        raise wrong_kind(op, "float", x._data.dtype)
-    return backend
+@cache
+def dtype_rule(name: str, dtype: type[DType]) -> tuple[str, type[DType]]:
+    """What errors call an op, and the dtype that it gives. A layer, which the table of ops lacks, takes floats."""
+    op = OPS.get(name) or Op(name, takes="float")
+    if op.takes and dtype.kind not in ACCEPTS[op.takes]:
+        raise wrong_kind(op.label, op.takes, dtype)
+    return op.label, op.result_dtype(dtype)
+
+
+def operands(op: str, x: AnyTensor, *others: AnyTensor | None) -> type[DType]:
+    """The dtype that an op gives for tensors which must be `alike`."""
+    return dtype_rule(op, alike(op, x, *others))[1]
 
 
 def index(op: str, x: AnyTensor, index: AnyTensor) -> None:
@@ -86,7 +93,7 @@ def number(op: str, value: object) -> float:
         value = value.item()
     if isinstance(value, int | float):
         return value
-    if isinstance(value, _tensor.Tensor):
+    if is_tensor(value):
         raise TypeError(
             f"{op}: expected a number, got a tensor. Read it with .item(), or keep it a tensor with an op that takes"
             " one, such as tt.where or tt.maximum."
@@ -122,9 +129,10 @@ def scalar(op: str, value: object, dtype: type[DType]) -> float:
     return int(value)
 
 
-def dtype_or(op: str, dtype: type[DType] | None, default: type[DType]) -> type[DType]:
+def dtype_or(op: str, dtype: type[DType] | None, default: type[DType] | None = None) -> type[DType]:
+    """The dtype that was asked for. The default is by default the one in the table of ops."""
     if dtype is None:
-        return default
+        return default or OPS[op].result_dtype(DType)
     if not any(dtype is known for known in DTYPES):
         names = ", ".join(f"tt.{known}" for known in DTYPES)
         raise DTypeError(f"{op}: {dtype!r} is not a dtype. The dtypes are {names}")

@@ -82,12 +82,12 @@ class _Missing:
         raise AttributeError(f"{owner.__name__} has no attribute {self.name!r}. {self.advice}", name=self.name)
 
 
-def advise(cls: type, table: Mapping[str, str]) -> None:
-    """A subclass or an instance may still use these names for its own ends."""
+def advise(members: dict[str, object], table: Mapping[str, str]) -> None:
+    """For a class's body, which passes its `locals()`. A subclass or an instance may still use these names."""
     for name, advice in table.items():
-        assert not hasattr(cls, name), f"{name} exists, and needs no advice"
-        setattr(cls, name, _Missing(name, advice))
-    setattr(cls, "__dir__", _dir)  # noqa: B010  # a checker refuses to assign a method
+        assert name not in members, f"{name} exists, and needs no advice"
+        members[name] = _Missing(name, advice)
+    members["__dir__"] = _dir
 
 
 def _dir(self: object) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from typedtensor import _rules
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import apply, on_floats, on_numbers
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def relu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-1.0, 2.0]).relu().tolist()
     [0.0, 2.0]
     """
-    return on_numbers("relu", formulas.RELU, x)
+    return unary("relu", formulas.RELU, x)
 
 
 def leaky_relu(x: Tensor[S, DT, Dev, Tp], slope: float = 0.01) -> Tensor[S, DT, Dev, Tp]:
@@ -29,7 +29,7 @@ def leaky_relu(x: Tensor[S, DT, Dev, Tp], slope: float = 0.01) -> Tensor[S, DT, 
     >>> tt.tensor([-1.0, 2.0]).leaky_relu(0.25).tolist()
     [-0.25, 2.0]
     """
-    return on_floats("leaky_relu", formulas.LEAKY_RELU, x, float(_checks.number("leaky_relu", slope)))
+    return unary("leaky_relu", formulas.LEAKY_RELU, x, float(_checks.number("leaky_relu", slope)))
 
 
 def prelu(x: Tensor[Any, DT, Dev, Any], slope: Tensor[Any, DT, Dev, Any]) -> Tensor[Any, DT, Dev, Any]:
@@ -38,8 +38,9 @@ def prelu(x: Tensor[Any, DT, Dev, Any], slope: Tensor[Any, DT, Dev, Any]) -> Ten
     >>> tt.tensor([-1.0, -1.0]).prelu(tt.tensor([0.5, 0.25])).tolist()
     [-0.5, -0.25]
     """
-    _checks.floats("prelu", x, _checks.tensor("prelu", slope))
-    return apply("prelu", formulas.LEAKY_RELU, (x, slope), _rules.prelu(x.shape, slope.shape), x.dtype)
+    _checks.operands("prelu", x, _checks.tensor("prelu", slope))
+    _rules.prelu(x.shape, slope.shape)
+    return unary("prelu", formulas.LEAKY_RELU, x, slope)
 
 
 def elu(x: Tensor[S, DT, Dev, Tp], alpha: float = 1.0) -> Tensor[S, DT, Dev, Tp]:
@@ -48,7 +49,7 @@ def elu(x: Tensor[S, DT, Dev, Tp], alpha: float = 1.0) -> Tensor[S, DT, Dev, Tp]
     >>> round(tt.tensor(-1.0).elu().item(), 4)
     -0.6321
     """
-    return on_floats("elu", formulas.ELU, x, float(_checks.number("elu", alpha)))
+    return unary("elu", formulas.ELU, x, float(_checks.number("elu", alpha)))
 
 
 def sigmoid(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -57,7 +58,7 @@ def sigmoid(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-200.0, 0.0, 200.0]).sigmoid().tolist()
     [0.0, 0.5, 1.0]
     """
-    return on_floats("sigmoid", formulas.SIGMOID, x)
+    return unary("sigmoid", formulas.SIGMOID, x)
 
 
 def softplus(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -66,7 +67,7 @@ def softplus(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-200.0, 200.0]).softplus().tolist()
     [0.0, 200.0]
     """
-    return on_floats("softplus", formulas.SOFTPLUS, x)
+    return unary("softplus", formulas.SOFTPLUS, x)
 
 
 def silu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -75,7 +76,7 @@ def silu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).silu().item(), 4)
     0.7311
     """
-    return on_floats("silu", formulas.SILU, x)
+    return unary("silu", formulas.SILU, x)
 
 
 def gelu(x: Tensor[S, DT, Dev, Tp], approximate: Literal["none", "tanh"] = "none") -> Tensor[S, DT, Dev, Tp]:
@@ -86,4 +87,4 @@ def gelu(x: Tensor[S, DT, Dev, Tp], approximate: Literal["none", "tanh"] = "none
     (0.8413, 0.8412)
     """
     _checks.choice("gelu", "approximate", approximate, "none", "tanh")
-    return on_floats("gelu", formulas.GELU if approximate == "none" else formulas.GELU_TANH, x)
+    return unary("gelu", formulas.GELU if approximate == "none" else formulas.GELU_TANH, x)

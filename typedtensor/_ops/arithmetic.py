@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import binary, on_numbers
+from typedtensor._ops._pointwise import binary, unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def negative(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> (-tt.tensor([1, -2])).tolist()
     [-1, 2]
     """
-    return on_numbers("-", formulas.NEGATE, x)
+    return unary("__neg__", formulas.NEGATE, x)
 
 
 def add(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -36,11 +36,11 @@ def add(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) 
     >>> (tt.tensor([[10], [20]]) + tt.tensor([[1, 2]])).tolist()
     [[11, 12], [21, 22]]
     """
-    return binary("+", formulas.ADD, x, other, "number")
+    return binary("__add__", formulas.ADD, x, other)
 
 
 def reflected_add(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("+", formulas.ADD, other, x, "number")
+    return binary("__add__", formulas.ADD, other, x)
 
 
 def subtract(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -49,11 +49,11 @@ def subtract(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | fl
     >>> (1 - tt.tensor([1.0, 3.0])).tolist()
     [0.0, -2.0]
     """
-    return binary("-", formulas.SUBTRACT, x, other, "number")
+    return binary("__sub__", formulas.SUBTRACT, x, other)
 
 
 def reflected_subtract(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("-", formulas.SUBTRACT, other, x, "number")
+    return binary("__sub__", formulas.SUBTRACT, other, x)
 
 
 def multiply(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -62,11 +62,11 @@ def multiply(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | fl
     >>> (tt.tensor([1.0, 3.0]) * 2).tolist()
     [2.0, 6.0]
     """
-    return binary("*", formulas.MULTIPLY, x, other, "number")
+    return binary("__mul__", formulas.MULTIPLY, x, other)
 
 
 def reflected_multiply(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("*", formulas.MULTIPLY, other, x, "number")
+    return binary("__mul__", formulas.MULTIPLY, other, x)
 
 
 def divide(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -75,11 +75,11 @@ def divide(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | floa
     >>> (tt.tensor([1.0, 3.0]) / 2).tolist()
     [0.5, 1.5]
     """
-    return binary("/", formulas.DIVIDE, x, other, "float")
+    return binary("__truediv__", formulas.DIVIDE, x, other)
 
 
 def reflected_divide(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("/", formulas.DIVIDE, other, x, "float")
+    return binary("__truediv__", formulas.DIVIDE, other, x)
 
 
 def floor_divide(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -88,11 +88,11 @@ def floor_divide(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] 
     >>> (tt.tensor([7, -7]) // 2).tolist()
     [3, -4]
     """
-    return binary("//", formulas.FLOOR_DIVIDE, x, other, "number")
+    return binary("__floordiv__", formulas.FLOOR_DIVIDE, x, other)
 
 
 def reflected_floor_divide(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("//", formulas.FLOOR_DIVIDE, other, x, "number")
+    return binary("__floordiv__", formulas.FLOOR_DIVIDE, other, x)
 
 
 def remainder(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -101,11 +101,11 @@ def remainder(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | f
     >>> (tt.tensor([7, -7]) % 3).tolist()
     [1, 2]
     """
-    return binary("%", formulas.MODULO, x, other, "number")
+    return binary("__mod__", formulas.MODULO, x, other)
 
 
 def reflected_remainder(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("%", formulas.MODULO, other, x, "number")
+    return binary("__mod__", formulas.MODULO, other, x)
 
 
 def power(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -119,9 +119,9 @@ def power(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float
         if exponent < 0 and x.dtype.kind == "int":
             raise ValueError(f"**: an integer cannot be raised to {other}. Convert it with .astype(tt.float32)")
         if exponent in _CHEAP_POWERS:
-            return on_numbers("**", _CHEAP_POWERS[exponent], x)
-    return binary("**", formulas.POWER, x, other, "number")
+            return unary("__pow__", _CHEAP_POWERS[exponent], x)
+    return binary("__pow__", formulas.POWER, x, other)
 
 
 def reflected_power(x: Tensor[S, DT, Dev, Tp], other: float) -> Tensor[S, DT, Dev, Tp]:
-    return binary("**", formulas.POWER, other, x, "number")
+    return binary("__pow__", formulas.POWER, other, x)

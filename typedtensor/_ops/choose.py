@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.tensor import is_tensor
 from typedtensor._dtypes import DType, bool_, float32, int64
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import apply, binary, on_numbers
+from typedtensor._ops._pointwise import binary, unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -24,14 +27,14 @@ def where(
     >>> tt.where(x > 0, x, 9).tolist()
     [9.0, 2.0]
     """
-    tensors: list[AnyTensor] = [x for x in (a, b) if isinstance(x, _tensor.Tensor)]
+    tensors: list[AnyTensor] = [x for x in (a, b) if is_tensor(x)]
     _checks.mask("where", tensors[0] if tensors else _checks.tensor("where", mask), mask)
     if tensors:
         _checks.alike("where", *tensors)
     dtype = tensors[0].dtype if tensors else dtype_of_numbers("where", a, b)
-    values = [x if isinstance(x, _tensor.Tensor) else _checks.scalar("where", x, dtype) for x in (a, b)]
-    shape = _rules.broadcast("where", mask.shape, *(x.shape for x in tensors))
-    return apply("where", formulas.WHERE, (*values, mask), shape, dtype)
+    values = [x if is_tensor(x) else _checks.scalar("where", x, dtype) for x in (a, b)]
+    _rules.broadcast("where", mask.shape, *(x.shape for x in tensors))
+    return apply("where", MAP, (formulas.WHERE, dtype), *values, mask)
 
 
 def dtype_of_numbers(op: str, *values: object) -> type[DType]:
@@ -50,10 +53,8 @@ def masked_fill(
     [-inf, 2.0]
     """
     _checks.mask("masked_fill", x, mask)
-    shape = _rules.masked_fill(x.shape, mask.shape)
-    return apply(
-        "masked_fill", formulas.WHERE, (_checks.scalar("masked_fill", value, x.dtype), x, mask), shape, x.dtype
-    )
+    _rules.masked_fill(x.shape, mask.shape)
+    return apply("masked_fill", MAP, (formulas.WHERE, x.dtype), _checks.scalar("masked_fill", value, x.dtype), x, mask)
 
 
 def maximum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -62,7 +63,7 @@ def maximum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] |
     >>> tt.maximum(tt.tensor([1, 5]), 3).tolist()
     [3, 5]
     """
-    return binary("maximum", formulas.MAXIMUM, a, b, "number")
+    return binary("maximum", formulas.MAXIMUM, a, b)
 
 
 def minimum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, DT, Dev, Any]:
@@ -71,7 +72,7 @@ def minimum(a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] |
     >>> tt.minimum(tt.tensor([1, 5]), 3).tolist()
     [1, 3]
     """
-    return binary("minimum", formulas.MINIMUM, a, b, "number")
+    return binary("minimum", formulas.MINIMUM, a, b)
 
 
 def clip(x: Tensor[S, DT, Dev, Tp], low: float | None = None, high: float | None = None) -> Tensor[S, DT, Dev, Tp]:
@@ -85,7 +86,7 @@ def clip(x: Tensor[S, DT, Dev, Tp], low: float | None = None, high: float | None
     high = highest if high is None else _checks.scalar("clip", high, x.dtype)
     if low > high:
         raise ValueError(f"clip: low ({low}) is above high ({high})")
-    return on_numbers("clip", formulas.CLIP, x, low, high)
+    return unary("clip", formulas.CLIP, x, low, high)
 
 
 def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
@@ -96,7 +97,7 @@ def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     """
     rows, columns = _rules.tril(x.shape, k)[-2:]
     high = max(-rows, min(int(k), columns))
-    return apply("tril", formulas.BAND, (x, rows, columns, -rows, high), x.shape, x.dtype)
+    return unary("tril", formulas.BAND, x, rows, columns, -rows, high)
 
 
 def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
@@ -107,4 +108,4 @@ def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     """
     rows, columns = _rules.triu(x.shape, k)[-2:]
     low = max(-rows, min(int(k), columns))
-    return apply("triu", formulas.BAND, (x, rows, columns, low, columns), x.shape, x.dtype)
+    return unary("triu", formulas.BAND, x, rows, columns, low, columns)

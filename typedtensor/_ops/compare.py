@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
 from typedtensor._backends.host import decode, encode
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.tensor import is_tensor
 from typedtensor._dtypes import DType, bool_
 from typedtensor._kernels import formulas
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import apply, binary
+from typedtensor._ops._pointwise import binary, unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -21,16 +24,15 @@ if TYPE_CHECKING:
 
 
 def _compare(name: str, op: Pointwise, x: AnyTensor, other: AnyTensor | float, swap: bool = False) -> AnyTensor:
-    if name in ("==", "!=") and not isinstance(
-        other, _tensor.Tensor | float | int | np.generic | np.ndarray | list | tuple
-    ):
+    label, dtype = _checks.dtype_rule(name, x._data.dtype)
+    if is_tensor(other):
+        _checks.alike(label, x, other)
+        _rules.broadcast(label, x.shape, other.shape)
+    elif label in ("==", "!=") and not isinstance(other, float | int | np.generic | np.ndarray | list | tuple):
         return NotImplemented  # so that `x in (None, ...)` is merely false
-    if isinstance(other, _tensor.Tensor):
-        _checks.alike(name, x, other)
-        shape = _rules.broadcast(name, x.shape, other.shape)
     else:
-        shape, other = x.shape, _comparable(_checks.number(name, other), x.dtype)
-    return apply(name, op, (other, x) if swap else (x, other), shape, bool_)
+        other = _comparable(_checks.number(label, other), x.dtype)
+    return apply(label, MAP, (op, dtype), *((other, x) if swap else (x, other)))
 
 
 def _comparable(value: float, dtype: type[DType]) -> float:
@@ -49,7 +51,7 @@ def equal(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float
     >>> (tt.tensor([1, 2, 3]) == 2).tolist()
     [False, True, False]
     """
-    return _compare("==", formulas.EQUAL, x, other)
+    return _compare("__eq__", formulas.EQUAL, x, other)
 
 
 def not_equal(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, bool_, Dev, Any]:
@@ -58,7 +60,7 @@ def not_equal(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | f
     >>> (tt.tensor([1, 2, 3]) != 2).tolist()
     [True, False, True]
     """
-    return _compare("!=", formulas.NOT_EQUAL, x, other)
+    return _compare("__ne__", formulas.NOT_EQUAL, x, other)
 
 
 def less(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, bool_, Dev, Any]:
@@ -67,7 +69,7 @@ def less(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float)
     >>> (tt.tensor([1, 2, 3]) < 2).tolist()
     [True, False, False]
     """
-    return _compare("<", formulas.LESS, x, other)
+    return _compare("__lt__", formulas.LESS, x, other)
 
 
 def less_equal(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, bool_, Dev, Any]:
@@ -76,7 +78,7 @@ def less_equal(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | 
     >>> (tt.tensor([1, 2, 3]) <= 2).tolist()
     [True, True, False]
     """
-    return _compare("<=", formulas.LESS_EQUAL, x, other)
+    return _compare("__le__", formulas.LESS_EQUAL, x, other)
 
 
 def greater(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | float) -> Tensor[Any, bool_, Dev, Any]:
@@ -85,7 +87,7 @@ def greater(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | flo
     >>> (tt.tensor([1, 2, 3]) > 2).tolist()
     [False, False, True]
     """
-    return _compare(">", formulas.LESS, x, other, swap=True)
+    return _compare("__gt__", formulas.LESS, x, other, swap=True)
 
 
 def greater_equal(
@@ -96,7 +98,7 @@ def greater_equal(
     >>> (tt.tensor([1, 2, 3]) >= 2).tolist()
     [False, True, True]
     """
-    return _compare(">=", formulas.LESS_EQUAL, x, other, swap=True)
+    return _compare("__ge__", formulas.LESS_EQUAL, x, other, swap=True)
 
 
 def logical_and(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
@@ -105,7 +107,7 @@ def logical_and(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] |
     >>> (tt.tensor([True, True, False]) & tt.tensor([True, False, False])).tolist()
     [True, False, False]
     """
-    return binary("&", formulas.AND, x, other, "bool")
+    return binary("__and__", formulas.AND, x, other)
 
 
 def logical_or(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
@@ -114,7 +116,7 @@ def logical_or(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | 
     >>> (tt.tensor([True, True, False]) | tt.tensor([True, False, False])).tolist()
     [True, True, False]
     """
-    return binary("|", formulas.OR, x, other, "bool")
+    return binary("__or__", formulas.OR, x, other)
 
 
 def logical_xor(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
@@ -123,7 +125,7 @@ def logical_xor(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] |
     >>> (tt.tensor([True, True, False]) ^ tt.tensor([True, False, False])).tolist()
     [False, True, False]
     """
-    return binary("^", formulas.XOR, x, other, "bool")
+    return binary("__xor__", formulas.XOR, x, other)
 
 
 def logical_not(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
@@ -132,6 +134,4 @@ def logical_not(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
     >>> (~tt.tensor([True, False])).tolist()
     [False, True]
     """
-    if x.dtype is not bool_:
-        raise _checks.wrong_kind("~", "bool", x.dtype)
-    return apply("~", formulas.NOT, (x,), x.shape, bool_)
+    return unary("__invert__", formulas.NOT, x)

@@ -6,15 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.windows import CONV, CONV_INPUT
 from typedtensor._errors import ShapeError
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.fused import Grads, Pair, Window
+from typedtensor._kernels.buffer import Dims
+from typedtensor._kernels.fused import Pair, Window
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-    wants_gradient,
-)
 from typedtensor._ops._typing import DT, Dev
 from typedtensor._ops.reshape import reshaped
 
@@ -32,21 +29,6 @@ def _spatial(shape: Dims) -> Pair:
 def _check_bias(name: str, bias: AnyTensor | None, channels: int) -> None:
     if bias is not None and bias.shape != (channels,):
         raise ShapeError(f"{name}: the bias must be ({channels},), not {_rules.show(bias.shape)}")
-
-
-def _convolve(
-    name: str, x: AnyTensor, weight: AnyTensor, bias: AnyTensor | None, window: Window, groups: int
-) -> AnyTensor:
-    _check_bias(name, bias, weight.shape[0])
-    y = x._device._backend.conv.forward(x._data, weight._data, None if bias is None else bias._data, window, groups)
-    saved_x = x._data if wants_gradient(weight) else None
-    saved_weight = weight._data if wants_gradient(x) else None
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        image, filters = saved_x if needs[1] else None, saved_weight if needs[0] else None
-        return backend.conv.backward(grad, image, filters, len(needs) == 3 and needs[2], window, groups)
-
-    return record(name, y, (x, weight) if bias is None else (x, weight, bias), backward)
 
 
 def conv2d(
@@ -68,12 +50,13 @@ def conv2d(
     (1, 5, 3, 3)
     """
     name = "conv2d"
-    _checks.floats(name, x, _checks.tensor(name, weight), bias)
+    _checks.operands(name, x, _checks.tensor(name, weight), bias)
     shape = _rules.conv2d(x.shape, weight.shape, stride, padding, dilation, groups)
     (top, _), (left, _) = _rules.conv_padding(name, weight.shape[2:], stride, padding, dilation)
     strides, gaps = _rules.pair(name, "stride", stride), _rules.pair(name, "dilation", dilation)
     window = Window(_spatial(x.shape), _spatial(shape), _spatial(weight.shape), strides, (top, left), gaps)
-    return _convolve(name, x, weight, bias, window, int(groups))
+    _check_bias(name, bias, shape[1])
+    return apply(name, CONV, (window, int(groups)), x, weight, bias)
 
 
 def conv1d(
@@ -92,12 +75,13 @@ def conv1d(
     [[[1.0, 2.0]]]
     """
     name = "conv1d"
-    _checks.floats(name, x, _checks.tensor(name, weight), bias)
+    _checks.operands(name, x, _checks.tensor(name, weight), bias)
     shape = _rules.conv1d(x.shape, weight.shape, stride, padding, dilation, groups)
     ((left, _),) = _rules.conv_padding(name, weight.shape[2:], stride, padding, dilation)
     (step,), (gap,) = _rules.per_axis(name, "stride", stride, 1), _rules.per_axis(name, "dilation", dilation, 1)
     window = Window((1, x.shape[2]), (1, shape[2]), (1, weight.shape[2]), (1, step), (0, left), (1, gap))
-    return reshaped(name, _convolve(name, x.unsqueeze(2), weight.unsqueeze(2), bias, window, int(groups)), shape)
+    _check_bias(name, bias, shape[1])
+    return reshaped(name, apply(name, CONV, (window, int(groups)), x.unsqueeze(2), weight.unsqueeze(2), bias), shape)
 
 
 def conv_transpose2d(
@@ -117,22 +101,12 @@ def conv_transpose2d(
     [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
     """
     name = "conv_transpose2d"
-    backend = _checks.floats(name, x, _checks.tensor(name, weight), bias)
+    _checks.operands(name, x, _checks.tensor(name, weight), bias)
     shape = _rules.conv_transpose2d(x.shape, weight.shape, stride, padding, output_padding, groups, dilation)
     _check_bias(name, bias, shape[1])
     strides, gaps = _rules.pair(name, "stride", stride), _rules.pair(name, "dilation", dilation)
     crops, groups = _rules.pair(name, "padding", padding), int(groups)
     # The convolution that would take the output back to x. This op's forward pass is that one's backward pass.
     window = Window(_spatial(shape), _spatial(x.shape), _spatial(weight.shape), strides, crops, gaps)
-    data, filters = x._data, weight._data
-    y = backend.conv.backward(data, None, filters, False, window, groups)[0]
-    assert y is not None
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        return (
-            backend.conv.forward(grad, filters, None, window, groups) if needs[0] else None,
-            backend.conv.backward(data, grad, None, False, window, groups)[1] if needs[1] else None,
-        )
-
-    out = record(name, y, (x, weight), backward)
+    out = apply(name, CONV_INPUT, (window, groups), x, weight)
     return out if bias is None else out + bias.reshape(-1, 1, 1)

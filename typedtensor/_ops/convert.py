@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.effects import TRANSFER, Trip
+from typedtensor._core.primitives.elementwise import MAP
 from typedtensor._devices import Device
 from typedtensor._errors import DeviceError, DTypeError
-from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.replay import through_host
+from typedtensor._kernels.formulas import IDENTITY
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, S, ToDev, ToDT, Tp
 
 if TYPE_CHECKING:
@@ -30,17 +29,7 @@ def astype(x: Tensor[S, Any, Dev, Tp], dtype: type[ToDT]) -> Tensor[S, ToDT, Dev
         return unchanged
     if dtype is None:
         raise DTypeError("astype: None is not a dtype")
-    y = x._device._backend.cast(x._data, _checks.dtype_or("astype", dtype, source))
-    return record("astype", y, (x,), lambda backend, grad, _: (backend.cast(grad, source),))
-
-
-def transfer(data: Buffer, source: Device, target: Device) -> Buffer:
-    """A copy of `data` on another device, by way of the host."""
-
-    def copy(data: Buffer) -> Buffer:
-        return target._backend.memory.upload(source._backend.memory.download(data).copy(), data.dtype)
-
-    return through_host(copy, data, source, target)
+    return apply("astype", MAP, (IDENTITY, _checks.dtype_or("astype", dtype, source)), x)
 
 
 def to(x: Tensor[S, DT, Any, Tp], device: ToDev) -> Tensor[S, DT, ToDev, Tp]:
@@ -56,5 +45,4 @@ def to(x: Tensor[S, DT, Any, Tp], device: ToDev) -> Tensor[S, DT, ToDev, Tp]:
     if not isinstance(device, Device):
         hint = "Change the dtype with .astype(...)." if isinstance(device, type) else 'Write tt.device("cuda:0").'
         raise DeviceError(f"to: {device!r} is not a device. {hint}")
-    y = transfer(x._data, source, device)
-    return record("to", y, (x,), lambda _, grad, __: (transfer(grad, device, source),), device)
+    return apply("to", TRANSFER, Trip(source, device), x)

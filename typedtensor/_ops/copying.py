@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from typedtensor._core.variables import is_frozen, is_mutable, is_parameter, set_frozen
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import TapeError
 from typedtensor._kernels.traits import HostArray
-from typedtensor._ops._record import (
-    WEIGHT,
-)
 from typedtensor._ops.interop import from_stored, stored_values
-from typedtensor._ops.mutable import buffer, is_frozen, is_mutable, is_parameter, parameter, set_frozen
+from typedtensor._ops.mutable import buffer, parameter
+from typedtensor._rules.tapes import WEIGHT
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor

@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitive import Value
+from typedtensor._core.primitives.elementwise import GENERATE
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, float32, int64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.buffer import Operand
-from typedtensor._kernels.expr import POSITION, Formula, equal
+from typedtensor._kernels.expr import POSITION, equal
+from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, LikeDev, LikeDT, NewDev, S
 from typedtensor._ops.choose import dtype_of_numbers
 from typedtensor._ops.interop import from_host
+from typedtensor._rules.tapes import PLAIN
 from typedtensor._types import NoTape
 
 if TYPE_CHECKING:
@@ -25,16 +29,17 @@ if TYPE_CHECKING:
 
 Sizes = int | Sequence[int]
 
-_COUNT = Formula(lambda start, step: start + POSITION * step)
-_DIAGONAL = Formula(lambda n: equal(POSITION % (n + 1), 0))
+_COUNT = Pointwise(lambda start, step: start + POSITION * step)
+_DIAGONAL = Pointwise(lambda n: equal(POSITION % (n + 1), 0))
 
 
 def generate(
-    name: str, formula: Formula, operands: Sequence[Operand], shape: Sizes, dtype: type[DType], device: Device | None
+    name: str, op: Pointwise, numbers: Sequence[Value], shape: Sizes, dtype: type[DType], device: Device | None
 ) -> AnyTensor:
     device = _checks.device_or_cpu(name, device)
-    data = device._backend.elementwise.map(formula, operands, _rules.new_shape(name, shape), dtype)
-    return _tensor.Tensor(data, device)
+    made = apply(name, GENERATE, (op, dtype, _rules.new_shape(name, shape)), *numbers, device=device)
+    made._state = PLAIN
+    return made
 
 
 def layout_like(
@@ -51,7 +56,7 @@ def _filled(name: str, value: float, shape: Sizes, dtype: type[DType], device: D
         if not value.is_integer():
             raise DTypeError(f"{name}: {value} is not a whole number, so {dtype} cannot hold it")
         value = int(value)
-    return generate(name, formulas.COPY, (_checks.scalar(name, value, dtype),), shape, dtype, device)
+    return generate(name, formulas.IDENTITY, (_checks.scalar(name, value, dtype),), shape, dtype, device)
 
 
 def zeros(
@@ -62,7 +67,7 @@ def zeros(
     >>> tt.zeros((2,)).tolist()
     [0.0, 0.0]
     """
-    return _filled("zeros", 0, shape, _checks.dtype_or("zeros", dtype, float32), device)
+    return _filled("zeros", 0, shape, _checks.dtype_or("zeros", dtype), device)
 
 
 def ones(
@@ -73,7 +78,7 @@ def ones(
     >>> tt.ones((2,), dtype=tt.int32).tolist()
     [1, 1]
     """
-    return _filled("ones", 1, shape, _checks.dtype_or("ones", dtype, float32), device)
+    return _filled("ones", 1, shape, _checks.dtype_or("ones", dtype), device)
 
 
 def full(
@@ -159,4 +164,4 @@ def eye(
     [[1.0, 0.0], [0.0, 1.0]]
     """
     shape = _rules.eye(n)
-    return generate("eye", _DIAGONAL, shape[:1], shape, _checks.dtype_or("eye", dtype, float32), device)
+    return generate("eye", _DIAGONAL, shape[:1], shape, _checks.dtype_or("eye", dtype), device)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from typedtensor import _tensor
 from typedtensor._backends.host import STORED_AS
+from typedtensor._core.tensor import is_tensor, new_tensor
 from typedtensor._devices import Cpu, Cuda, OpenCL
 from typedtensor._dtypes import DType, bfloat16
 from typedtensor._errors import DeviceError, DTypeError
-from typedtensor._ops.interop import from_numpy, from_stored
+from typedtensor._ops.interop import buffer_to_read, from_numpy, from_stored
 from typedtensor._types import NoTape
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def from_dlpack(source: Exporter) -> Tensor[Any, Any, Any, NoTape]:
     >>> tt.from_dlpack(np.arange(3)).tolist()
     [0, 1, 2]
     """
-    if isinstance(source, _tensor.Tensor):
+    if is_tensor(source):
         raise TypeError("from_dlpack: this is a tensor already. Use .detach() for one with no tape.")
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"from_dlpack: {type(source).__name__} has no __dlpack__ method. tt.tensor takes any data.")
@@ -87,8 +87,8 @@ def _from_cuda(source: _BfloatAsUint, device: Cuda) -> Tensor[Any, Any, Any, NoT
     if dtype is None or (dtype is bfloat16 and not source.was_bfloat):
         raise DTypeError(f"from_dlpack: there is no dtype for {array.dtype}. Convert the array first.")
     if 0 in array.shape:  # which may have no address
-        return _tensor.Tensor(device._backend.memory.empty(array.shape, dtype), device)
-    return _tensor.Tensor(interchange.buffer_of(array, dtype), device)
+        return new_tensor(device._backend.memory.empty(array.shape, dtype), device)
+    return new_tensor(interchange.buffer_of(array, dtype), device)
 
 
 def export_device(x: Tensor[Any, Any, Any, Any]) -> tuple[int, int]:
@@ -106,10 +106,10 @@ def export(
     copy: bool | None = None,
 ) -> Any:  # Any: a capsule
     """The consumer must not write to what it gets. A parameter is copied, since it changes."""
-    data = x._data
+    data = buffer_to_read(x)
     by_stride = sorted(range(x.ndim), key=lambda axis: -data.strides[axis])
     # Consumers refuse, or crash on, memory with gaps, repeats or negative strides.
-    shareable = x._cell is None and data.permute(by_stride).packed
+    shareable = x._variable is None and data.permute(by_stride).packed
     must_copy = bool(copy) or not shareable
     if isinstance(x._device, Cuda) and dl_device in (None, export_device(x)):
         capsule = _export_cuda(x, must_copy, copy, stream, max_version)
@@ -130,7 +130,7 @@ def _allow_copy(copy: bool | None) -> None:
 def _export_host(
     x: Tensor[Any, Any, Any, Any], must_copy: bool, copy: bool | None, max_version: tuple[int, int] | None
 ) -> object:
-    array = x._device._backend.memory.download(x._data)
+    array = x._device._backend.memory.download(buffer_to_read(x))
     if isinstance(x._device, Cuda | OpenCL):
         _allow_copy(copy)  # the download was one
     elif must_copy or not array.flags.writeable:
@@ -148,7 +148,7 @@ def _export_cuda(
 ) -> object:
     from typedtensor._backends.gpu import GpuBackend, interchange
 
-    backend, data = x._device._backend, x._data
+    backend, data = x._device._backend, buffer_to_read(x)
     assert isinstance(backend, GpuBackend)
     backend.queue.faults.check()  # handing a result over is reading it
     if must_copy:

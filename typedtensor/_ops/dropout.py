@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from typedtensor import _random
 from typedtensor._kernels.formulas import DROPOUT
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import on_floats
+from typedtensor._ops._keys import keys
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ def dropout(x: Tensor[S, DT, Dev, Tp], p: float) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([3.0, 4.0]).dropout(1).tolist()
     [0.0, 0.0]
     """
-    _checks.floats("dropout", x)
+    _checks.operands("dropout", x)
     p = probability("dropout", p)
     if p == 0:
         return x
-    (key,) = _random.keys(1)
-    return on_floats("dropout", DROPOUT, x, key, p, 0.0 if p == 1 else 1 / (1 - p))
+    (key,) = keys(1, x._device)
+    return unary("dropout", DROPOUT, x, key, p, 0.0 if p == 1 else 1 / (1 - p))
 
 
 def probability(op: str, p: float) -> float:

@@ -6,10 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
-from typedtensor._kernels.buffer import Buffer
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev
-from typedtensor._ops.slicing import part
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -29,7 +27,7 @@ def einsum(spec: str, *tensors: Tensor[Any, DT, Dev, Any]) -> Tensor[Any, DT, De
     """
     shapes = [_checks.tensor("einsum", x).shape for x in tensors]
     shape = _rules.einsum(spec, *shapes)
-    _checks.floats("einsum", *tensors)
+    _checks.operands("einsum", *tensors)
     parsed = _rules.parse_einsum(spec, *shapes)
     terms = [_distinct_axes(x, labels) for x, labels in zip(tensors, parsed.inputs, strict=True)]
     result, labels = terms.pop(0)
@@ -44,16 +42,16 @@ def einsum(spec: str, *tensors: Tensor[Any, DT, Dev, Any]) -> Tensor[Any, DT, De
 
 def _distinct_axes(x: AnyTensor, labels: str) -> tuple[AnyTensor, str]:
     """x with one axis for each label: repeats become a diagonal, and axes of size 1, which broadcast, go."""
-    sizes = {label: size for label, size in zip(labels, x.shape, strict=True) if size != 1}
-    if len(sizes) == len(labels):
-        return x, labels
-
-    def diagonal(data: Buffer) -> Buffer:
-        pairs = list(zip(labels, data.strides, strict=True))
-        strides = [sum(stride for each, stride in pairs if each == label) for label in sizes]
-        return data.view(tuple(sizes.values()), tuple(strides))
-
-    return part("einsum", x, diagonal), "".join(sizes)
+    kept = [(label, size) for label, size in zip(labels, x.shape, strict=True) if size != 1]
+    if len(kept) < len(labels):
+        x, labels = x.reshape([size for _, size in kept]), "".join(label for label, _ in kept)
+    for label in dict.fromkeys(labels):
+        while labels.count(label) > 1:
+            pair = labels.index(label), labels.rindex(label)
+            others, size = [axis for axis in range(x.ndim) if axis not in pair], x.shape[pair[0]]
+            x = x.permute(*others, *pair).flatten(-2)[..., :: size + 1]
+            labels = "".join(labels[axis] for axis in others) + label
+    return x, labels
 
 
 def _sum_out(x: AnyTensor, labels: str, needed: str) -> tuple[AnyTensor, str]:

@@ -8,7 +8,7 @@ from typedtensor._backends.host import largest_finite
 from typedtensor._dtypes import bool_
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import on_floats, on_numbers
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def abs_(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-2, 3]).abs().tolist()
     [2, 3]
     """
-    return on_numbers("abs", formulas.ABS, x)
+    return unary("abs", formulas.ABS, x)
 
 
 def sign(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -30,7 +30,7 @@ def sign(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-2.5, 0.0, 4.0]).sign().tolist()
     [-1.0, 0.0, 1.0]
     """
-    return on_numbers("sign", formulas.SIGN, x)
+    return unary("sign", formulas.SIGN, x)
 
 
 def square(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -39,7 +39,7 @@ def square(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-2, 3]).square().tolist()
     [4, 9]
     """
-    return on_numbers("square", formulas.SQUARE, x)
+    return unary("square", formulas.SQUARE, x)
 
 
 def sqrt(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -48,7 +48,7 @@ def sqrt(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([4.0, 9.0]).sqrt().tolist()
     [2.0, 3.0]
     """
-    return on_floats("sqrt", formulas.SQRT, x)
+    return unary("sqrt", formulas.SQRT, x)
 
 
 def rsqrt(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -57,7 +57,7 @@ def rsqrt(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([4.0, 16.0]).rsqrt().tolist()
     [0.5, 0.25]
     """
-    return on_floats("rsqrt", formulas.RSQRT, x)
+    return unary("rsqrt", formulas.RSQRT, x)
 
 
 def reciprocal(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -66,7 +66,7 @@ def reciprocal(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([2.0, -4.0]).reciprocal().tolist()
     [0.5, -0.25]
     """
-    return on_floats("reciprocal", formulas.RECIPROCAL, x)
+    return unary("reciprocal", formulas.RECIPROCAL, x)
 
 
 def exp(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -75,7 +75,7 @@ def exp(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).exp().item(), 4)
     2.7183
     """
-    return on_floats("exp", formulas.EXP, x)
+    return unary("exp", formulas.EXP, x)
 
 
 def expm1(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -84,7 +84,7 @@ def expm1(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> f"{tt.tensor(1e-10).expm1():.3e}"
     '1.000e-10'
     """
-    return on_floats("expm1", formulas.EXPM1, x)
+    return unary("expm1", formulas.EXPM1, x)
 
 
 def log(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -93,7 +93,7 @@ def log(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([1.0, 0.0]).log().tolist()
     [0.0, -inf]
     """
-    return on_floats("log", formulas.LOG, x)
+    return unary("log", formulas.LOG, x)
 
 
 def log1p(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -102,7 +102,7 @@ def log1p(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> f"{tt.tensor(1e-10).log1p():.3e}"
     '1.000e-10'
     """
-    return on_floats("log1p", formulas.LOG1P, x)
+    return unary("log1p", formulas.LOG1P, x)
 
 
 def sin(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -111,7 +111,7 @@ def sin(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).sin().item(), 4)
     0.8415
     """
-    return on_floats("sin", formulas.SIN, x)
+    return unary("sin", formulas.SIN, x)
 
 
 def cos(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -120,7 +120,7 @@ def cos(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).cos().item(), 4)
     0.5403
     """
-    return on_floats("cos", formulas.COS, x)
+    return unary("cos", formulas.COS, x)
 
 
 def tanh(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -129,7 +129,7 @@ def tanh(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).tanh().item(), 4)
     0.7616
     """
-    return on_floats("tanh", formulas.TANH, x)
+    return unary("tanh", formulas.TANH, x)
 
 
 def erf(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -138,7 +138,7 @@ def erf(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> round(tt.tensor(1.0).erf().item(), 4)
     0.8427
     """
-    return on_floats("erf", formulas.ERF, x)
+    return unary("erf", formulas.ERF, x)
 
 
 def floor(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -147,7 +147,7 @@ def floor(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-1.5, 1.5]).floor().tolist()
     [-2.0, 1.0]
     """
-    return on_floats("floor", formulas.FLOOR, x)
+    return unary("floor", formulas.FLOOR, x)
 
 
 def ceil(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -156,7 +156,7 @@ def ceil(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([-1.5, 1.5]).ceil().tolist()
     [-1.0, 2.0]
     """
-    return on_floats("ceil", formulas.CEIL, x)
+    return unary("ceil", formulas.CEIL, x)
 
 
 def round_(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -165,7 +165,7 @@ def round_(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([0.5, 1.5, 2.6]).round().tolist()
     [0.0, 2.0, 3.0]
     """
-    return on_floats("round", formulas.ROUND, x)
+    return unary("round", formulas.ROUND, x)
 
 
 def isnan(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
@@ -174,7 +174,7 @@ def isnan(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
     >>> tt.tensor([1.0, float("inf"), float("nan")]).isnan().tolist()
     [False, False, True]
     """
-    return on_floats("isnan", formulas.ISNAN, x, dtype=bool_)
+    return unary("isnan", formulas.ISNAN, x)
 
 
 def isinf(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
@@ -183,7 +183,7 @@ def isinf(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
     >>> tt.tensor([1.0, float("inf"), float("nan")]).isinf().tolist()
     [False, True, False]
     """
-    return on_floats("isinf", formulas.ISINF, x, dtype=bool_)
+    return unary("isinf", formulas.ISINF, x)
 
 
 def isfinite(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
@@ -192,7 +192,7 @@ def isfinite(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
     >>> tt.tensor([1.0, float("inf"), float("nan")]).isfinite().tolist()
     [True, False, False]
     """
-    return on_floats("isfinite", formulas.ISFINITE, x, dtype=bool_)
+    return unary("isfinite", formulas.ISFINITE, x)
 
 
 def nan_to_num(
@@ -203,7 +203,7 @@ def nan_to_num(
     >>> tt.tensor([1.0, float("inf"), float("nan")]).nan_to_num(posinf=9).tolist()
     [1.0, 9.0, 0.0]
     """
-    _checks.floats("nan_to_num", x)
+    _checks.operands("nan_to_num", x)
     largest = largest_finite(x.dtype)
     values = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
-    return on_floats("nan_to_num", formulas.NAN_TO_NUM, x, *(_checks.scalar("nan_to_num", v, x.dtype) for v in values))
+    return unary("nan_to_num", formulas.NAN_TO_NUM, x, *(_checks.scalar("nan_to_num", v, x.dtype) for v in values))

@@ -2,42 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.indexing import GATHER, SCATTER
+from typedtensor._core.primitives.layout import PLACE, SLICE, whole
+from typedtensor._core.primitives.run import Run
 from typedtensor._dtypes import float32
-from typedtensor._kernels import formulas
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims, with_dim
-from typedtensor._kernels.fused import Grads
+from typedtensor._kernels.buffer import with_dim
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, FloatDT, S, Tp
 from typedtensor._ops.reshape import reshaped
-from typedtensor._tape import Part
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
-
-
-def _matching(x: Buffer, index: Dims, axis: int) -> Buffer:
-    """The corner of x that an index reaches when it is shorter on other axes."""
-    return x.view(with_dim(index, axis, x.shape[axis]), x.strides)
-
-
-def _gather(name: str, x: AnyTensor, index: AnyTensor, places: Buffer, axis: int, wrap: bool = True) -> AnyTensor:
-    """`places` is the data of `index`, laid out with x's rank."""
-    source = _matching(x._data, places.shape, axis)
-    reached, whole = source.shape, source.shape == x.shape
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> tuple[Buffer | Part, None]:
-        dx = backend.gather.backward(grad, places, reached, axis, wrap)
-        return dx if whole else Part(lambda total: _matching(total, reached, axis), dx), None
-
-    return record(name, x._device._backend.gather.forward(source, places, axis, wrap), (x, index), backward)
 
 
 def gather(x: Tensor[Any, DT, Dev, Any], index: Tensor[S, Any, Dev, Any], axis: int) -> Tensor[S, DT, Dev, Any]:
@@ -52,7 +31,10 @@ def gather(x: Tensor[Any, DT, Dev, Any], index: Tensor[S, Any, Dev, Any], axis: 
     """
     _checks.index("gather", x, index)
     _rules.gather(x.shape, index.shape, axis)
-    return _gather("gather", x, index, index._data, axis % x.ndim)
+    axis = _rules.axis_index("gather", x.shape, axis)
+    reached = with_dim(index.shape, axis, x.shape[axis])  # the index may be shorter than x on the other axes
+    corner = x if reached == x.shape else apply("gather", SLICE, (whole(reached), reached), x)
+    return apply("gather", GATHER, (axis, True), corner, index)
 
 
 def scatter_add(
@@ -64,31 +46,23 @@ def scatter_add(
     [5.0, 0.0, 7.0]
     """
     _checks.index("scatter_add", x, index)
-    backend = _checks.alike("scatter_add", x, _checks.tensor("scatter_add", source))
-    if x.dtype.kind == "bool":
-        raise _checks.wrong_kind("scatter_add", "number", x.dtype)
+    _checks.operands("scatter_add", x, _checks.tensor("scatter_add", source))
     _rules.scatter_add(x.shape, index.shape, source.shape, axis)
-    axis, places = axis % x.ndim, index._data
-    y = backend.gather.scatter_add(_matching(x._data, places.shape, axis), places, source._data, axis, True)
-    if y.shape != x.shape:
-        corner, y = y, backend.copy(x._data)
-        backend.elementwise.write(formulas.COPY, (corner,), (_matching(y, places.shape, axis),))
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        corner = _matching(grad, places.shape, axis)
-        return grad, None, backend.gather.forward(corner, places, axis, True) if needs[2] else None
-
-    return record("scatter_add", y, (x, index, source), backward)
+    axis = _rules.axis_index("scatter_add", x.shape, axis)
+    shape = with_dim(x.shape, axis, index.shape[axis] if index.size else 0)
+    if index.shape != shape:  # it is shorter than x on other axes, where x then has zeros added
+        padded = (shape, (whole(index.shape),), 0)
+        index, source = (apply("scatter_add", PLACE, padded, each) for each in (index, source))
+    return apply("scatter_add", SCATTER, (axis, True, x.shape[axis]), source, index, x)
 
 
 def take_rows(name: str, x: AnyTensor, index: AnyTensor, axis: int, wrap: bool) -> AnyTensor:
     """`take`, which without `wrap` refuses negative indices too, as an embedding must."""
     _checks.index(name, x, index)
     shape = _rules.take(x.shape, index.shape, axis)
-    axis %= x.ndim
-    line = x._device._backend.reshape(index._data, with_dim((1,) * x.ndim, axis, index.size))
-    places = line.broadcast_to(with_dim(x.shape, axis, index.size))
-    return reshaped(name, _gather(name, x, index, places, axis, wrap), shape)
+    axis = _rules.axis_index(name, x.shape, axis)
+    line = reshaped(name, index, with_dim((1,) * x.ndim, axis, index.size))
+    return reshaped(name, apply(name, GATHER, (axis, wrap), x, line), shape)
 
 
 def take(x: Tensor[Any, DT, Dev, Any], index: Tensor[Any, Any, Dev, Any], axis: int = 0) -> Tensor[Any, DT, Dev, Any]:
@@ -104,10 +78,9 @@ def select_one(name: str, x: AnyTensor, index: AnyTensor, axis: int, wrap: bool)
     """`select`, which without `wrap` refuses negative indices too, as a loss must."""
     _checks.index(name, x, index)
     shape = _rules.select(x.shape, index.shape, axis)
-    axis %= x.ndim
-    column = x._device._backend.reshape(index._data, index.shape + (1,) * (x.ndim - axis))
-    places = column.broadcast_to(with_dim(x.shape, axis, 1))
-    return reshaped(name, _gather(name, x, index, places, axis, wrap), shape)
+    axis = _rules.axis_index(name, x.shape, axis)
+    column = reshaped(name, index, index.shape + (1,) * (x.ndim - axis))
+    return reshaped(name, apply(name, GATHER, (axis, wrap), x, column), shape)
 
 
 def select(
@@ -131,7 +104,7 @@ def one_hot(
     """
     _checks.index("one_hot", x, x)
     shape = _rules.one_hot(x.shape, classes)
-    backend, labels = x._device._backend, x._data.unsqueeze(x.ndim)
-    ones = backend.full((), 1.0, float32).broadcast_to(labels.shape)
-    y = backend.gather.backward(ones, labels, shape, x.ndim, False)
-    return record("one_hot", backend.cast(y, _checks.dtype_or("one_hot", dtype, float32)), (x,), None)
+    run, labels = Run.on_tensors("one_hot", x._device), x.unsqueeze(-1)
+    ones = run.broadcast(run.full((), 1, float32), labels.shape)
+    hot = apply("one_hot", SCATTER, (x.ndim, False, shape[-1]), ones, labels, None)
+    return hot.astype(_checks.dtype_or("one_hot", dtype))

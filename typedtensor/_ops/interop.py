@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
 from typedtensor._backends.host import STORED_AS, convert, decode
+from typedtensor._core.context import refuse
+from typedtensor._core.tensor import TensorBase, buffer_of, is_tensor, new_tensor, note_cut
 from typedtensor._devices import Cpu, Device
 from typedtensor._dtypes import DType, bfloat16, bool_, float32, int64
 from typedtensor._errors import DTypeError, ShapeError
+from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.traits import HostArray
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import AnyDT, NewDev
@@ -35,7 +38,7 @@ def from_stored(stored: HostArray, dtype: type[DType], device: Device) -> AnyTen
     _rules.fits("tensor", stored.shape)
     if not stored.flags.aligned:
         stored = stored.copy()
-    return _tensor.Tensor(device._backend.memory.upload(stored, dtype), device)
+    return new_tensor(device._backend.memory.upload(stored, dtype), device)
 
 
 def from_host(values: HostArray, dtype: type[DType], device: Device) -> AnyTensor:
@@ -47,7 +50,7 @@ def _first_element(data: object) -> object:
     """What nested lists begin with. A tensor among them is refused, since reading it would drop its tape."""
     level = [data]
     for _ in range(_rules.MAX_RANK + 1):
-        if _tensor.Tensor in set(map(type, level)):
+        if any(issubclass(kind, TensorBase) for kind in set(map(type, level))):
             raise TypeError("tensor: the list holds tensors. Join them with tt.stack, or read each with .item().")
         if not isinstance(level[0], list | tuple) or not level[0]:
             return level[0]
@@ -64,7 +67,7 @@ def tensor(
     tensor([[1., 2.],
             [3., 4.]], shape=(2, 2), dtype=float32, device=Cpu(), tape=NoTape)
     """
-    if isinstance(data, _tensor.Tensor):
+    if is_tensor(data):
         raise TypeError("tensor: this is a tensor already. Use .detach(), .astype(dtype) or .to(device).")
     first = _first_element(data)
     from_python = isinstance(first, int | float | list | tuple | range)
@@ -108,10 +111,21 @@ def from_numpy(array: HostArray) -> Tensor[Any, Any, Cpu, NoTape]:
     )
 
 
+def buffer_to_read(x: AnyTensor) -> Buffer:
+    """Every way for a tensor's values to leave the library starts here."""
+    refuse(
+        "a tensor's values cannot be read",
+        "That is what item(), tolist(), numpy(), print(x), `if x > 0` and x[mask] do. Return the tensor and read it"
+        " outside, or choose with tt.where.",
+    )
+    note_cut(x)
+    return buffer_of("reading a tensor's values", x._data)
+
+
 def stored_values(x: AnyTensor) -> HostArray:
     """x's elements as they are stored, in memory that will never change."""
-    stored: HostArray = x._device._backend.memory.download(x._data)
-    return stored if x._cell is None else stored.copy()
+    stored: HostArray = x._device._backend.memory.download(buffer_to_read(x))
+    return stored if x._variable is None else stored.copy()
 
 
 def numpy(x: Tensor[Any, Any, Any, Any]) -> HostArray:
@@ -124,12 +138,12 @@ def numpy(x: Tensor[Any, Any, Any, Any]) -> HostArray:
     if x.dtype is bfloat16:
         return decode(stored, bfloat16)
     view = stored.view()
-    view.flags.writeable = x._cell is not None
+    view.flags.writeable = x._variable is not None
     return view
 
 
 def as_array(x: Tensor[Any, Any, Any, Any], dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-    if copy is False and (x._device is not Cpu() or x._cell is not None or x.dtype is bfloat16):
+    if copy is False and (x._device is not Cpu() or x._variable is not None or x.dtype is bfloat16):
         raise ValueError("this tensor cannot become an array without a copy")
     return np.array(numpy(x), dtype, copy=copy)
 
@@ -151,7 +165,7 @@ def item(x: Tensor[Any, Any, Any, Any]) -> float:
     2.5
     """
     _rules.item(x.shape)
-    value: float = decode(x._device._backend.memory.download(x._data), x.dtype).item()
+    value: float = decode(x._device._backend.memory.download(buffer_to_read(x)), x.dtype).item()
     return value
 
 

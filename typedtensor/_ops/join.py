@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _rules, _tensor
-from typedtensor._kernels import formulas
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.layout import PLACE, along
+from typedtensor._core.tensor import is_tensor
+from typedtensor._kernels.buffer import Dims
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.slicing import narrow
 
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _checked(name: str, tensors: Sequence[AnyTensor]) -> list[AnyTensor]:
-    if isinstance(tensors, _tensor.Tensor) or not isinstance(tensors, Iterable):
+    if is_tensor(tensors) or not isinstance(tensors, Iterable):
         raise TypeError(f"{name}: expected a list or tuple of tensors, got {type(tensors).__name__}")
     checked = [_checks.tensor(name, x) for x in tensors]
     if checked:
@@ -29,20 +28,11 @@ def _checked(name: str, tensors: Sequence[AnyTensor]) -> list[AnyTensor]:
     return checked
 
 
-def _join(name: str, tensors: list[AnyTensor], parts: list[Buffer], shape: Dims, axis: int) -> AnyTensor:
-    backend = tensors[0]._device._backend
-    y = backend.memory.empty(shape, parts[0].dtype)
-    places: list[tuple[int, int, Dims]] = []
-    start = 0
-    for x, data in zip(tensors, parts, strict=True):
-        backend.elementwise.write(formulas.COPY, (data,), (y.narrow(axis, start, data.shape[axis]),))
-        places.append((start, data.shape[axis], x.shape))
-        start += data.shape[axis]
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer]:
-        return [backend.reshape(grad.narrow(axis, start, length), source) for start, length, source in places]
-
-    return record(name, y, tensors, backward)
+def _join(name: str, tensors: list[AnyTensor], lengths: list[int], shape: Dims, axis: int) -> AnyTensor:
+    regions = [
+        along(shape, axis, end - length, length) for length, end in zip(lengths, accumulate(lengths), strict=True)
+    ]
+    return apply(name, PLACE, (shape, tuple(regions), 0), *tensors)
 
 
 def concat(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor[Any, DT, Dev, Any]:
@@ -53,7 +43,7 @@ def concat(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tenso
     """
     checked = _checked("concat", tensors)
     shape = _rules.concat([x.shape for x in checked], axis)
-    return _join("concat", checked, [x._data for x in checked], shape, axis % len(shape))
+    return _join("concat", checked, [x.shape[axis] for x in checked], shape, axis)
 
 
 def stack(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor[Any, DT, Dev, Any]:
@@ -64,8 +54,7 @@ def stack(tensors: Sequence[Tensor[Any, DT, Dev, Any]], axis: int = 0) -> Tensor
     """
     checked = _checked("stack", tensors)
     shape = _rules.stack([x.shape for x in checked], axis)
-    axis %= len(shape)
-    return _join("stack", checked, [x._data.unsqueeze(axis) for x in checked], shape, axis)
+    return _join("stack", checked, [1] * len(checked), shape, axis)
 
 
 def _cut(name: str, x: AnyTensor, shapes: list[Dims], axis: int) -> tuple[AnyTensor, ...]:

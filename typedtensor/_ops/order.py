@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
-from typedtensor._dtypes import int64, summed_as
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.layout import SLICE, whole
+from typedtensor._core.primitives.reduce import SCAN, SORT
+from typedtensor._dtypes import int64
+from typedtensor._kernels import formulas
+from typedtensor._kernels.records import Reduction
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.gather import gather
 
@@ -23,20 +25,16 @@ def cumsum(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.tensor([1, 2, 3]).cumsum(0).tolist()
     [1, 3, 6]
     """
-    axis = _rules.axis_index("cumsum", x.shape, axis)
-    backend = x._device._backend
-    y = backend.scan.forward(backend.cast(x._data, summed_as(x.dtype)), axis)
-    return record("cumsum", y, (x,), lambda backend, grad, _: (backend.scan.backward(grad, axis),))
+    return _scan("cumsum", formulas.SUM, x, axis)
+
+
+def _scan(name: str, op: Reduction, x: AnyTensor, axis: int) -> AnyTensor:
+    return apply(name, SCAN, (op, _rules.axis_index(name, x.shape, axis)), x.astype(_checks.operands(name, x)))
 
 
 def _order(name: str, x: AnyTensor, axis: int, descending: bool) -> AnyTensor:
     axis = _rules.axis_index(name, x.shape, axis)
-    return record(
-        name,
-        x._device._backend.sort.forward(x._data, axis, _checks.flag(name, "the direction", descending)),
-        (x,),
-        None,
-    )
+    return apply(name, SORT, (axis, _checks.flag(name, "the direction", descending)), x)
 
 
 def argsort(x: Tensor[S, DT, Dev, Tp], axis: int = -1, descending: bool = False) -> Tensor[S, int64, Dev, Tp]:
@@ -67,6 +65,5 @@ def topk(
     ([30, 20], [0, 2])
     """
     shape = _rules.topk(x.shape, k, axis)
-    order = _order("topk", x, axis, largest)
-    indices = record("topk", order._data.narrow(axis, 0, shape[axis]), (order,), None)
+    indices = apply("topk", SLICE, (whole(shape), shape), _order("topk", x, axis, largest))
     return gather(x, indices, axis), indices

@@ -8,15 +8,14 @@ import numpy as np
 
 from typedtensor import _rules
 from typedtensor._backends.host import encode
+from typedtensor._core.apply import apply, apply_all
+from typedtensor._core.primitives.windows import AVG_POOL, MAX_POOL
+from typedtensor._core.tensor import constant
 from typedtensor._dtypes import DType, bool_, computed_as, int64
 from typedtensor._kernels.buffer import with_dim
 from typedtensor._kernels.fused import Window
 from typedtensor._kernels.traits import HostArray
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    constant,
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.conv import Ints
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def _window(name: str, x: AnyTensor, size: Ints, stride: Ints | None, padding: Ints) -> Window:
-    _checks.floats(name, x)
+    _checks.operands(name, x)
     _, _, rows, columns = _rules.pool2d(name, x.shape, size, stride, padding)
     span = _rules.pair(name, "size", size)
     strides = span if stride is None else _rules.pair(name, "stride", stride)
@@ -40,9 +39,7 @@ def max_pool2d(
     >>> tt.arange(8.0).reshape(1, 1, 2, 4).max_pool2d(2).tolist()
     [[[[5.0, 7.0]]]]
     """
-    window = _window("max_pool2d", x, size, stride, padding)
-    y, winners = x._device._backend.max_pool.forward(x._data, window)
-    return record("max_pool2d", y, (x,), lambda backend, grad, _: (backend.max_pool.backward(grad, winners, window),))
+    return apply_all("max_pool2d", MAX_POOL, _window("max_pool2d", x, size, stride, padding), x)[0]
 
 
 def avg_pool2d(
@@ -53,13 +50,11 @@ def avg_pool2d(
     >>> tt.arange(8.0).reshape(1, 1, 2, 4).avg_pool2d(2).tolist()
     [[[[2.5, 4.5]]]]
     """
-    window = _window("avg_pool2d", x, size, stride, padding)
-    y = x._device._backend.avg_pool.forward(x._data, window)
-    return record("avg_pool2d", y, (x,), lambda backend, grad, _: (backend.avg_pool.backward(grad, window),))
+    return apply("avg_pool2d", AVG_POOL, _window("avg_pool2d", x, size, stride, padding), x)
 
 
 def _table(values: HostArray, dtype: type[DType], beside: AnyTensor) -> AnyTensor:
-    return constant(beside._device._backend.memory.upload(encode(values, dtype), dtype), beside)
+    return constant(beside._device._backend.memory.upload(encode(values, dtype), dtype), beside._device)
 
 
 def _bins(length: int, count: int) -> tuple[HostArray, HostArray]:
@@ -76,7 +71,7 @@ def adaptive_max_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     >>> tt.arange(5.0).reshape(1, 1, 1, 5).adaptive_max_pool2d((1, 2)).tolist()
     [[[[2.0, 4.0]]]]
     """
-    _checks.floats("adaptive_max_pool2d", x)
+    _checks.operands("adaptive_max_pool2d", x)
     shape = _rules.adaptive_max_pool2d(x.shape, size)
     y: AnyTensor = x
     for axis in (2, 3):
@@ -91,7 +86,7 @@ def adaptive_avg_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     >>> tt.arange(5.0).reshape(1, 1, 1, 5).adaptive_avg_pool2d((1, 2)).tolist()
     [[[[1.0, 3.0]]]]
     """
-    _checks.floats("adaptive_avg_pool2d", x)
+    _checks.operands("adaptive_avg_pool2d", x)
     shape = _rules.adaptive_avg_pool2d(x.shape, size)
     if shape[2:] == (1, 1):
         return x.mean((2, 3), keepdims=True)
@@ -120,7 +115,7 @@ def upsample2d(
     >>> row.upsample2d((1, 2), mode="bilinear").tolist()
     [[[[0.0, 1.0, 3.0, 4.0]]]]
     """
-    _checks.floats("upsample2d", x)
+    _checks.operands("upsample2d", x)
     shape = _rules.upsample2d(x.shape, scale, size)
     _checks.choice("upsample2d", "mode", mode, "nearest", "bilinear")
     if _checks.flag("upsample2d", "align_corners", align_corners) and mode == "nearest":

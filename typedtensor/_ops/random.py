@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _random, _rules
+from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitive import Value
+from typedtensor._core.primitives.elementwise import MAP
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bfloat16, computed_as, float16, float32, float64, int64
 from typedtensor._errors import DTypeError
-from typedtensor._kernels import formulas
-from typedtensor._kernels.expr import Expr, Formula, cast, cos, floor, log, maximum, sqrt, uniform
+from typedtensor._kernels.expr import Expr, cast, cos, floor, log, maximum, sqrt, uniform
+from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
+from typedtensor._ops._keys import keys
 from typedtensor._ops._typing import DT, Dev, FloatDT, IntDT, LikeDev, LikeDT, NewDev, S, Tp
 from typedtensor._ops.creation import Sizes, generate, layout_like
 from typedtensor._types import NoTape
@@ -39,25 +41,29 @@ def _bits(a: Expr, b: Expr, c: Expr) -> Expr:
 
 
 # Rounding down to what a half can hold keeps a draw from rounding up to 1.
-_UNIFORM: dict[type[DType], Formula] = {
-    float16: Formula(lambda key: floor(uniform(key) * 2.0**11) * 2.0**-11),
-    bfloat16: Formula(lambda key: floor(uniform(key) * 2.0**8) * 2.0**-8),
-    float32: Formula(uniform),
-    float64: Formula(_fine_uniform),
+_UNIFORM: dict[type[DType], Pointwise] = {
+    float16: Pointwise(lambda key: floor(uniform(key) * 2.0**11) * 2.0**-11),
+    bfloat16: Pointwise(lambda key: floor(uniform(key) * 2.0**8) * 2.0**-8),
+    float32: Pointwise(uniform),
+    float64: Pointwise(_fine_uniform),
 }
-_NORMAL = Formula(lambda a, b: _normal(uniform(a), uniform(b)))
-_FINE_NORMAL = Formula(lambda a, b, c, d: _normal(_fine_uniform(a, b), _fine_uniform(c, d)))
-_BITS = Formula(_bits)
-_INTEGER = Formula(lambda a, b, c, low, count: low + _bits(a, b, c) % count)
-_PLUS_GUMBEL = Formula(lambda logit, key: logit - log(-log(maximum(uniform(key), 2.0**-25))))
+_NORMAL = Pointwise(lambda a, b: _normal(uniform(a), uniform(b)))
+_FINE_NORMAL = Pointwise(lambda a, b, c, d: _normal(_fine_uniform(a, b), _fine_uniform(c, d)))
+_BITS = Pointwise(_bits)
+_INTEGER = Pointwise(lambda a, b, c, low, count: low + _bits(a, b, c) % count)
+_PLUS_GUMBEL = Pointwise(lambda logit, key: logit - log(-log(maximum(uniform(key), 2.0**-25))))
+
+
+def _keys(name: str, count: int, device: Device | None) -> Sequence[Value]:
+    return keys(count, _checks.device_or_cpu(name, device))
 
 
 def _draw(name: str, normal: bool, shape: Sizes, dtype: type[DType] | None, device: Device | None) -> AnyTensor:
     dtype = _checks.dtype_or(name, dtype, float32)
     if dtype.kind != "float":
         raise DTypeError(f"{name}: draws floats, not {dtype}. tt.randint draws integers.")
-    formula = (_FINE_NORMAL if dtype is float64 else _NORMAL) if normal else _UNIFORM[dtype]
-    return generate(name, formula, _random.keys(formula.arity), shape, dtype, device)
+    op = (_FINE_NORMAL if dtype is float64 else _NORMAL) if normal else _UNIFORM[dtype]
+    return generate(name, op, _keys(name, op.value.arity, device), shape, dtype, device)
 
 
 def rand(
@@ -113,13 +119,13 @@ def randint(
     >>> sorted(set(tt.randint(1, 4, (1000,)).tolist()))
     [1, 2, 3]
     """
-    wanted = _checks.dtype_or("randint", dtype, int64)
+    wanted = _checks.dtype_or("randint", dtype)
     low, high = _rules.integer("randint", "low", low), _rules.integer("randint", "high", high)
     if not 0 < high - low < 2**63:
         raise ValueError(f"randint: high ({high}) must be above low ({low}), by less than 2 ** 63")
     for end in (low, high - 1):
         _checks.scalar("randint", end, int64 if wanted.kind == "float" else wanted)
-    return generate("randint", _INTEGER, (*_random.keys(3), low, high - low), shape, wanted, device)
+    return generate("randint", _INTEGER, (*_keys("randint", 3, device), low, high - low), shape, wanted, device)
 
 
 def randperm(n: int, *, device: NewDev | None = None) -> Tensor[Any, int64, NewDev, NoTape]:
@@ -128,7 +134,7 @@ def randperm(n: int, *, device: NewDev | None = None) -> Tensor[Any, int64, NewD
     >>> sorted(tt.randperm(4).tolist())
     [0, 1, 2, 3]
     """
-    return generate("randperm", _BITS, _random.keys(3), _rules.randperm(n), int64, device).argsort()
+    return generate("randperm", _BITS, _keys("randperm", 3, device), _rules.randperm(n), int64, device).argsort()
 
 
 def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
@@ -138,9 +144,8 @@ def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
     >>> tt.tensor([[never, 0.0, never], [0.0, never, never]]).categorical().tolist()
     [1, 0]
     """
-    backend = _checks.floats("categorical", x)
-    shape = _rules.categorical(x.shape)
+    _checks.operands("categorical", x)
+    _rules.categorical(x.shape)
     # The largest of the logits plus Gumbel noise is such a draw, and needs no running sum.
-    noisy = backend.map(_PLUS_GUMBEL, x._data, *_random.keys(1), dtype=computed_as(x.dtype))
-    drawn = backend.reduce.locate(formulas.MAX, noisy, x.ndim - 1)
-    return record("categorical", backend.reshape(drawn, shape), (x,), None)
+    noisy = apply("categorical", MAP, (_PLUS_GUMBEL, computed_as(x.dtype)), x, *keys(1, x._device))
+    return noisy.argmax(-1)

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
-from typedtensor._kernels import formulas
-from typedtensor._kernels.buffer import Buffer, with_dim
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.layout import PLACE, SLICE
+from typedtensor._kernels.buffer import with_dim
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.join import concat
 from typedtensor._ops.reshape import reshaped
@@ -30,18 +28,9 @@ def pad(
     >>> tt.tensor([[1, 2]]).pad([(0, 0), (1, 2)]).tolist()
     [[0, 1, 2, 0, 0]]
     """
-    shape, source = _rules.pad(x.shape, widths), x.shape
-    sides = _rules.pad_widths(source, widths)
-
-    def inside(padded: Buffer) -> Buffer:
-        for axis, (before, _) in enumerate(sides):
-            padded = padded.narrow(axis, before, source[axis])
-        return padded
-
-    backend = x._device._backend
-    y = backend.full(shape, _checks.scalar("pad", value, x.dtype), x.dtype)
-    backend.elementwise.write(formulas.COPY, (x._data,), (inside(y),))
-    return record("pad", y, (x,), lambda _, grad, __: (inside(grad),))
+    shape, sides = _rules.pad(x.shape, widths), _rules.pad_widths(x.shape, widths)
+    inside = tuple([(before, size, 1) for (before, _), size in zip(sides, x.shape, strict=True)])
+    return apply("pad", PLACE, (shape, (inside,), _checks.scalar("pad", value, x.dtype)), x)
 
 
 def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> Tensor[S, DT, Dev, Tp]:
@@ -51,13 +40,8 @@ def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> 
     [[2, 1], [4, 3]]
     """
     axes = _rules.axes_of("flip", x.shape, axis)
-
-    def flipped(data: Buffer) -> Buffer:
-        for each in axes:
-            data = data.flip(each)
-        return data
-
-    return record("flip", flipped(x._data), (x,), lambda _, grad, __: (flipped(grad),))
+    region = [(size - 1, size, -1) if each in axes else (0, size, 1) for each, size in enumerate(x.shape)]
+    return apply("flip", SLICE, (tuple(region), x.shape), x)
 
 
 def roll(x: Tensor[S, DT, Dev, Tp], shift: int | Sequence[int], axis: int | Sequence[int]) -> Tensor[S, DT, Dev, Tp]:

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
-from typedtensor._dtypes import DType, bool_, computed_as, int64, summed_as
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.primitives.layout import RESHAPE
+from typedtensor._core.primitives.reduce import LOCATE, REDUCE
+from typedtensor._core.tensor import constant, untaped
+from typedtensor._dtypes import bool_, computed_as, int64
 from typedtensor._kernels import formulas
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.expr import Formula, equal, exp, isfinite, log, sqrt, where
-from typedtensor._kernels.fused import Grads
+from typedtensor._kernels.buffer import Dims
+from typedtensor._kernels.expr import equal, exp, isfinite, log, sqrt, where
 from typedtensor._kernels.records import Reduction, Unary
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import on_floats
-from typedtensor._ops._record import (
-    record,
-)
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -30,26 +30,21 @@ Axes = int | Sequence[int] | None
 _ROOT = Unary(value=sqrt, derivative=lambda x, y: where(equal(y, 0), 0, 0.5 / y))
 _NTH_ROOT = Unary(value=lambda x, n: x ** (1 / n), derivative=lambda x, n, y: where(equal(x, 0), 0, y / (n * x)))
 # An infinite maximum is not subtracted, since inf - inf is NaN.
-_SHIFTED_EXP = Formula(lambda x, top: exp(x - where(isfinite(top), top, 0)))
-_SHIFTED_LOG = Formula(lambda total, top: log(total) + where(isfinite(top), top, 0))
-_LOGSUMEXP_GRAD = Formula(lambda grad, x, y: grad * exp(x - y))
+_SHIFTED_EXP = Unary(value=lambda x, top: exp(x - where(isfinite(top), top, 0)), derivative=lambda x, top, y: y)
+_SHIFTED_LOG = Unary(
+    value=lambda total, top: log(total) + where(isfinite(top), top, 0), derivative=lambda total, top, y: 1 / total
+)
 
 
-def _shape(name: str, x: AnyTensor, axis: Axes, keepdims: bool) -> Dims:
-    return _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+def _axes(name: str, x: AnyTensor, axis: Axes, keepdims: bool) -> Dims:
+    """Checks a reduction's arguments."""
+    _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+    return _rules.axes_of(name, x.shape, axis)
 
 
-def _reduce(name: str, op: Reduction, x: AnyTensor, axis: Axes, keepdims: bool, dtype: type[DType]) -> AnyTensor:
-    shape = _shape(name, x, axis, keepdims)
-    source, axes = x.shape, _rules.axes_of(name, x.shape, axis)
-    backend = x._device._backend
-    y = backend.reduce.forward(op, x._data, axes, dtype)
-    kept, saved = y.shape, () if op is formulas.SUM else (x._data, y)
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        return (backend.reduce.backward(op, backend.reshape(grad, kept), source, axes, saved),)
-
-    return record(name, backend.reshape(y, shape), (x,), backward)
+def _reduce(name: str, op: Reduction, x: AnyTensor, axis: Axes, keepdims: bool) -> AnyTensor:
+    dtype = _checks.operands(name, x)
+    return apply(name, REDUCE, (op, _axes(name, x, axis, keepdims), bool(keepdims), dtype), x)
 
 
 def sum_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -58,7 +53,7 @@ def sum_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[1, 2], [3, 4]]).sum(0).tolist()
     [4, 6]
     """
-    return _reduce("sum", formulas.SUM, x, axis, keepdims, summed_as(x.dtype))
+    return _reduce("sum", formulas.SUM, x, axis, keepdims)
 
 
 def prod(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -67,7 +62,7 @@ def prod(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[1, 2], [3, 4]]).prod(1).tolist()
     [2, 12]
     """
-    return _reduce("prod", formulas.PROD, x, axis, keepdims, summed_as(x.dtype))
+    return _reduce("prod", formulas.PROD, x, axis, keepdims)
 
 
 def max_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -76,7 +71,7 @@ def max_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[1, 5], [3, 4]]).max(1, keepdims=True).tolist()
     [[5], [4]]
     """
-    return _reduce("max", formulas.MAX, x, axis, keepdims, x.dtype)
+    return _reduce("max", formulas.MAX, x, axis, keepdims)
 
 
 def min_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -85,7 +80,7 @@ def min_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[1, 5], [3, 4]]).min().item()
     1
     """
-    return _reduce("min", formulas.MIN, x, axis, keepdims, x.dtype)
+    return _reduce("min", formulas.MIN, x, axis, keepdims)
 
 
 def any_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, bool_, Dev, Tp]:
@@ -94,8 +89,7 @@ def any_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[True, False], [False, False]]).any(1).tolist()
     [True, False]
     """
-    _checks.mask("any", x, x)
-    return _reduce("any", formulas.MAX, x, axis, keepdims, bool_)
+    return _reduce("any", formulas.MAX, x, axis, keepdims)
 
 
 def all_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, bool_, Dev, Tp]:
@@ -104,12 +98,7 @@ def all_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[True, False], [True, True]]).all(1).tolist()
     [False, True]
     """
-    _checks.mask("all", x, x)
-    return _reduce("all", formulas.MIN, x, axis, keepdims, bool_)
-
-
-def _count(name: str, x: AnyTensor, axis: Axes) -> int:
-    return math.prod([x.shape[each] for each in _rules.axes_of(name, x.shape, axis)])
+    return _reduce("all", formulas.MIN, x, axis, keepdims)
 
 
 def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -118,23 +107,15 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     >>> tt.tensor([[1.0, 2.0], [3.0, 6.0]]).mean(1).tolist()
     [1.5, 4.5]
     """
-    backend = _checks.floats("mean", x)
-    shape = _shape("mean", x, axis, keepdims)
-    source, count = x.shape, float(_count("mean", x, axis))
-    total = backend.sum(x._data, _rules.axes_of("mean", source, axis))  # not yet a half, which might overflow
-    kept = total.shape
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        return (backend.map(formulas.DIVIDE.value, backend.reshape(grad, kept), count).broadcast_to(source),)
-
-    y = backend.map(formulas.DIVIDE.value, backend.reshape(total, shape), count, dtype=x.dtype)
-    return record("mean", y, (x,), backward)
+    dtype, axes = _checks.operands("mean", x), _axes("mean", x, axis, keepdims)
+    total = apply("mean", REDUCE, (formulas.SUM, axes, bool(keepdims), computed_as(dtype)), x)  # a half might overflow
+    return apply("mean", MAP, (formulas.DIVIDE, dtype), total, float(math.prod([x.shape[each] for each in axes])))
 
 
 def _variance(name: str, x: AnyTensor, axis: Axes, keepdims: bool, ddof: int) -> AnyTensor:
-    _checks.floats(name, x)
-    _shape(name, x, axis, keepdims)
-    freedom = max(_count(name, x, axis) - _rules.integer(name, "ddof", ddof, 0), 0)
+    _checks.operands(name, x)
+    count = math.prod([x.shape[each] for each in _axes(name, x, axis, keepdims)])
+    freedom = max(count - _rules.integer(name, "ddof", ddof, 0), 0)
     wide = x.astype(computed_as(x.dtype))
     return (wide - wide.mean(axis, keepdims=True)).square().sum(axis, keepdims) / freedom
 
@@ -159,7 +140,7 @@ def std(
     >>> tt.tensor([1.0, 5.0]).std().item()
     2.0
     """
-    return on_floats("std", _ROOT, _variance("std", x, axis, keepdims, ddof)).astype(x.dtype)
+    return unary("std", _ROOT, _variance("std", x, axis, keepdims, ddof)).astype(x.dtype)
 
 
 def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -168,27 +149,17 @@ def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = F
     >>> tt.tensor([[1000.0, float("-inf")]]).logsumexp(1).tolist()
     [1000.0]
     """
-    backend = _checks.floats("logsumexp", x)
-    shape = _shape("logsumexp", x, axis, keepdims)
-    data, axes = x._data, _rules.axes_of("logsumexp", x.shape, axis)
-    top = backend.reduce.forward(formulas.MAX, data, axes, x.dtype)
-    total = backend.sum(backend.map(_SHIFTED_EXP, data, top, dtype=computed_as(x.dtype)), axes)
-    y = backend.map(_SHIFTED_LOG, total, top)
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        return (backend.map(_LOGSUMEXP_GRAD, backend.reshape(grad, y.shape), data, y),)
-
-    return record("logsumexp", backend.reshape(backend.cast(y, x.dtype), shape), (x,), backward)
+    name = "logsumexp"
+    dtype, axes = _checks.operands(name, x), _axes(name, x, axis, keepdims)
+    top = apply(name, REDUCE, (formulas.MAX, axes, True, dtype), constant(untaped(x._data, False), x._device))
+    total = apply(name, MAP, (_SHIFTED_EXP, computed_as(dtype)), x, top).sum(axes, keepdims)
+    return apply(name, MAP, (_SHIFTED_LOG, dtype), total, top.reshape(total.shape))
 
 
 def _locate(name: str, op: Reduction, x: AnyTensor, axis: int | None, keepdims: bool) -> AnyTensor:
-    shape = _shape(name, x, axis, keepdims)
-    backend = x._device._backend
-    if axis is None:
-        found = backend.reduce.locate(op, backend.reshape(x._data, (x.size,)), 0)
-    else:
-        found = backend.reduce.locate(op, x._data, _rules.axis_index(name, x.shape, axis))
-    return record(name, backend.reshape(found, shape), (x,), None)
+    shape = _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+    line, axis = (x.reshape(x.size), 0) if axis is None else (x, _rules.axis_index(name, x.shape, axis))
+    return apply(name, RESHAPE, shape, apply(name, LOCATE, (op, axis), line))
 
 
 def argmax(x: Tensor[Any, DT, Dev, Tp], axis: int | None = None, keepdims: bool = False) -> Tensor[Any, int64, Dev, Tp]:
@@ -213,10 +184,10 @@ def _norm(name: str, x: AnyTensor, axis: Axes, keepdims: bool, p: float) -> AnyT
     if not _checks.number(name, p) > 0:
         raise ValueError(f"{name}: p must be above 0, not {p}")
     if p == 2:
-        return on_floats(name, _ROOT, x.square().sum(axis, keepdims))
+        return unary(name, _ROOT, x.square().sum(axis, keepdims))
     if p == math.inf:
-        return _reduce(name, formulas.MAX, x.abs(), axis, keepdims, x.dtype) if x.size else x.sum(axis, keepdims)
-    return on_floats(name, _NTH_ROOT, (x.abs() ** p).sum(axis, keepdims), float(p))
+        return _reduce(name, formulas.MAX, x.abs(), axis, keepdims) if x.size else x.sum(axis, keepdims)
+    return unary(name, _NTH_ROOT, (x.abs() ** p).sum(axis, keepdims), float(p))
 
 
 def norm(
@@ -227,8 +198,8 @@ def norm(
     >>> tt.tensor([[3.0, -4.0], [0.0, 0.0]]).norm(1).tolist()
     [5.0, 0.0]
     """
-    _checks.floats("norm", x)
-    _shape("norm", x, axis, keepdims)
+    _checks.operands("norm", x)
+    _axes("norm", x, axis, keepdims)
     return _norm("norm", x.astype(computed_as(x.dtype)), axis, keepdims, p).astype(x.dtype)
 
 
@@ -238,7 +209,7 @@ def normalize(x: Tensor[S, DT, Dev, Tp], axis: int = -1, p: float = 2, eps: floa
     >>> tt.tensor([[0.0, 4.0], [0.0, 0.0]]).normalize().tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """
-    _checks.floats("normalize", x)
+    _checks.operands("normalize", x)
     _rules.along("normalize", x.shape, axis)
     wide: AnyTensor = x.astype(computed_as(x.dtype))
     length = _norm("normalize", wide, axis, True, p)

@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.fused import Grads
-from typedtensor._ops._record import (
-    record,
-)
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.layout import BROADCAST, PERMUTE, RESHAPE
+from typedtensor._kernels.buffer import Dims
 from typedtensor._ops._typing import DT, Dev, Tp
 
 if TYPE_CHECKING:
@@ -19,9 +16,7 @@ if TYPE_CHECKING:
 
 
 def reshaped(name: str, x: AnyTensor, shape: Dims) -> AnyTensor:
-    source = x.shape
-    y = x._device._backend.reshape(x._data, shape)
-    return record(name, y, (x,), lambda backend, grad, _: (backend.reshape(grad, source),))
+    return apply(name, RESHAPE, shape, x)
 
 
 def reshape(x: Tensor[Any, DT, Dev, Tp], *dims: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
@@ -85,12 +80,7 @@ def permute(x: Tensor[Any, DT, Dev, Tp], *axes: int | Sequence[int]) -> Tensor[A
     >>> tt.zeros((2, 3, 4)).permute(2, 0, 1).shape
     (4, 2, 3)
     """
-    order = _rules.permutation(x.shape, *axes)
-
-    def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> Grads:
-        return (grad.permute([order.index(axis) for axis in range(len(order))]),)
-
-    return record("permute", x._data.permute(order), (x,), backward)
+    return apply("permute", PERMUTE, tuple(_rules.permutation(x.shape, *axes)), x)
 
 
 def transpose(x: Tensor[Any, DT, Dev, Tp], a: int, b: int) -> Tensor[Any, DT, Dev, Tp]:
@@ -100,7 +90,9 @@ def transpose(x: Tensor[Any, DT, Dev, Tp], a: int, b: int) -> Tensor[Any, DT, De
     (2, 4, 3)
     """
     _rules.transpose(x.shape, a, b)
-    return record("transpose", x._data.transpose(a, b), (x,), lambda _, grad, __: (grad.transpose(a, b),))
+    axes = list(range(x.ndim))
+    axes[a], axes[b] = axes[b], axes[a]
+    return apply("transpose", PERMUTE, tuple(axes), x)
 
 
 def broadcast_to(x: Tensor[Any, DT, Dev, Tp], shape: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:
@@ -109,5 +101,4 @@ def broadcast_to(x: Tensor[Any, DT, Dev, Tp], shape: int | Sequence[int]) -> Ten
     >>> tt.tensor([1, 2]).broadcast_to((2, 2)).tolist()
     [[1, 2], [1, 2]]
     """
-    y = x._data.broadcast_to(_rules.broadcast_to(x.shape, shape))
-    return record("broadcast_to", y, (x,), lambda _, grad, __: (grad,))  # the tape sums over the repeats
+    return apply("broadcast_to", BROADCAST, _rules.broadcast_to(x.shape, shape), x)

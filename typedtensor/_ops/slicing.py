@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from typedtensor import _rules, _tensor
+from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import GENERATE
+from typedtensor._core.primitives.layout import SLICE, along, whole
+from typedtensor._core.tensor import constant, is_tensor
 from typedtensor._dtypes import bool_, int64
 from typedtensor._errors import DTypeError, ShapeError
-from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.expr import POSITION, Formula
+from typedtensor._kernels.buffer import with_dim
+from typedtensor._kernels.formulas import POSITIONS
 from typedtensor._kernels.traits import HostArray
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    constant,
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.gather import take_rows
 from typedtensor._ops.reshape import reshaped
-from typedtensor._tape import Part
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -30,16 +29,9 @@ if TYPE_CHECKING:
     # Any: a list may nest, and holds ints or bools.
     Item: TypeAlias = SupportsIndex | slice | EllipsisType | AnyTensor | HostArray | list[Any] | range | None
 
-_POSITION = Formula(lambda: POSITION)
-
-
-def part(name: str, x: AnyTensor, select: Callable[[Buffer], Buffer]) -> AnyTensor:
-    """The view that `select` makes of x, which must reach no element twice."""
-    return record(name, select(x._data), (x,), lambda _, grad, __: (Part(select, grad),))
-
 
 def narrow(name: str, x: AnyTensor, axis: int, start: int, length: int) -> AnyTensor:
-    return part(name, x, lambda data: data.narrow(axis, start, length))
+    return apply(name, SLICE, (along(x.shape, axis, start, length), with_dim(x.shape, axis, length)), x)
 
 
 def getitem(x: Tensor[Any, DT, Dev, Any], index: Item | tuple[Item, ...]) -> Tensor[Any, DT, Dev, Any]:
@@ -54,7 +46,7 @@ def getitem(x: Tensor[Any, DT, Dev, Any], index: Item | tuple[Item, ...]) -> Ten
     ([2, 3], [4, 5])
     """
     items = [_as_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
-    arrays = {place: item for place, item in enumerate(items) if isinstance(item, _tensor.Tensor)}
+    arrays = {place: item for place, item in enumerate(items) if is_tensor(item)}
     if not arrays:
         _rules.getitem(x.shape, tuple(items))
         return _basic(x, items)
@@ -75,7 +67,7 @@ def _as_item(x: AnyTensor, item: object) -> object:
         if array.dtype.kind not in "iub":
             raise DTypeError(_rules.wrong_dtype("index", array.dtype, "index"))
         return _upload(array, x)
-    if isinstance(item, _tensor.Tensor):
+    if is_tensor(item):
         (_checks.mask if item.dtype is bool_ else _checks.index)("index", x, item)
         if item.dtype is bool_ and not item.shape:
             raise ShapeError("index: a mask needs at least one axis. Use tt.where to choose by a single bool.")
@@ -85,8 +77,8 @@ def _as_item(x: AnyTensor, item: object) -> object:
 def _upload(array: HostArray, beside: AnyTensor) -> AnyTensor:
     memory = beside._device._backend.memory
     if array.dtype.kind == "b":
-        return constant(memory.upload(array, bool_), beside)
-    return constant(memory.upload(array.astype(np.int64), int64), beside)
+        return constant(memory.upload(array, bool_), beside._device)
+    return constant(memory.upload(array.astype(np.int64), int64), beside._device)
 
 
 def _positions(mask: AnyTensor) -> list[AnyTensor]:
@@ -97,31 +89,23 @@ def _positions(mask: AnyTensor) -> list[AnyTensor]:
 def _basic(x: AnyTensor, items: Sequence[object]) -> AnyTensor:
     source = x.shape
     skipped = len(source) - sum(item is not None and item is not ... for item in items)
-
-    def select(data: Buffer) -> Buffer:
-        shape: list[int] = []
-        strides: list[int] = []
-        axis = shift = 0
-        for item in items:
-            if item is None:
-                shape.append(1)
-                strides.append(0)
-            elif item is ...:
-                shape += source[axis : axis + skipped]
-                strides += data.strides[axis : axis + skipped]
-                axis += skipped
-            elif isinstance(item, slice):
-                steps = range(*item.indices(source[axis]))
-                shape.append(len(steps))
-                strides.append(data.strides[axis] * steps.step if len(steps) > 1 else 0)
-                shift += data.strides[axis] * steps.start
-                axis += 1
-            else:
-                shift += data.strides[axis] * (_rules.integer("index", "an index", item) % source[axis])
-                axis += 1
-        return data.view((*shape, *source[axis:]), (*strides, *data.strides[axis:]), shift)
-
-    return part("index", x, select)
+    shape: list[int] = []
+    region: list[tuple[int, int, int]] = []
+    for item in items:
+        axis = len(region)
+        if item is None:
+            shape.append(1)
+        elif item is ...:
+            shape += source[axis : axis + skipped]
+            region += whole(source[axis : axis + skipped])
+        elif isinstance(item, slice):
+            steps = range(*item.indices(source[axis]))
+            shape.append(len(steps))
+            region.append((steps.start, len(steps), steps.step if len(steps) > 1 else 1))
+        else:
+            region.append((_rules.integer("index", "an index", item) % source[axis], 1, 1))
+    rest = source[len(region) :]
+    return apply("index", SLICE, ((*region, *whole(rest)), (*shape, *rest)), x)
 
 
 def _advanced(x: AnyTensor, items: Sequence[object], masks: dict[int, list[AnyTensor]]) -> AnyTensor:
@@ -139,7 +123,7 @@ def _advanced(x: AnyTensor, items: Sequence[object], masks: dict[int, list[AnyTe
             slices.append(item)
         else:
             places.append(place)
-            array = item if isinstance(item, _tensor.Tensor) else _upload(np.array(item), x)
+            array = item if is_tensor(item) else _upload(np.array(item), x)
             for each in masks.get(place, [array]):
                 indices[len(slices)] = each
                 slices.append(slice(None))
@@ -159,7 +143,7 @@ def _flat_index(indices: list[AnyTensor], sizes: list[int]) -> AnyTensor:
     checked = []
     for index, size in zip(indices, sizes, strict=True):
         # Taking from 0, 1, 2, ... checks each index against its own axis, and resolves the negative ones.
-        counting = constant(index._device._backend.elementwise.map(_POSITION, (), (size,), int64), index)
+        counting = apply("index", GENERATE, (POSITIONS, int64, (size,)), device=index._device)
         checked.append(take_rows("index", counting, index, 0, wrap=True))
     flat = checked[0]
     for index, size in zip(checked[1:], sizes[1:], strict=True):

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.softmax import SOFTMAX
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    record,
-)
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
@@ -16,10 +15,8 @@ if TYPE_CHECKING:
 
 
 def _softmax(name: str, x: AnyTensor, axis: int, log: bool) -> AnyTensor:
-    backend = _checks.floats(name, x)
-    axis = _rules.axis_index(name, x.shape, axis)
-    y = backend.softmax.forward(x._data, axis, log)
-    return record(name, y, (x,), lambda backend, grad, _: (backend.softmax.backward(grad, y, axis, log),))
+    _checks.operands(name, x)
+    return apply(name, SOFTMAX, (_rules.axis_index(name, x.shape, axis), log), x)
 
 
 def softmax(x: Tensor[S, DT, Dev, Tp], axis: int = -1) -> Tensor[S, DT, Dev, Tp]:

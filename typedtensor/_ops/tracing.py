@@ -1,28 +1,20 @@
-"""Getting on and off a tape, and the backward pass."""
+"""Getting on and off a tape."""
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _gradients, _tensor
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import alias, note_cut, untaped, wants_gradient
+from typedtensor._core.variables import detached, is_frozen
 from typedtensor._ops import _checks
-from typedtensor._ops._record import (
-    GRADIENT,
-    INFERRED,
-    PLAIN,
-    TRACED,
-    WEIGHT,
-    lost_gradient,
-    wants_gradient,
-)
 from typedtensor._ops._typing import DT, Dev, S, Tp
-from typedtensor._ops.mutable import is_frozen
-from typedtensor._tape import Ghost
-from typedtensor._types import NoTape, Traced, Weight
+from typedtensor._rules.tapes import INFERRED, PLAIN, TRACED, WEIGHT, check_may_join
+from typedtensor._types import NoTape, Traced
 
 if TYPE_CHECKING:
-    from typedtensor._gradients import Gradients
-    from typedtensor._tensor import AnyTensor, Tensor
+    from typedtensor._tensor import Tensor
 
 
 def trace(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, Traced]:
@@ -34,19 +26,12 @@ def trace(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, Traced]:
     """
     data = x._data
     if x._ghost is None and data.dtype.kind == "float" and not is_frozen(x):
-        ghost = Ghost(data.shape, data.dtype, x._device)
+        ghost = Ghost((data.shape, data.dtype), x._device)
         # Two threads that trace one tensor must agree on its ghost. Python does not switch threads within this line.
         x._ghost = x._ghost or ghost
+    out = alias(x, TRACED, x._ghost)
     if x._ghost is not None:
-        x._ghost.watched = True
-    return _alias(x, TRACED, x._ghost)
-
-
-def _alias(x: AnyTensor, state: int, ghost: Ghost | None) -> AnyTensor:
-    out: AnyTensor = _tensor.Tensor(x._data, x._device, state)
-    out._ghost = ghost
-    if x._cell is not None:
-        x._cell.lend(out)
+        x._ghost.watchers = (*(x._ghost.watchers or (weakref.ref(x),))[:1], weakref.ref(x), weakref.ref(out))
     return out
 
 
@@ -56,7 +41,8 @@ def detach(x: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
     >>> tt.ones((2,)).trace().detach().tape is tt.NoTape
     True
     """
-    return _tensor.Tensor(x._data if x._cell is None else x._device._backend.copy(x._data), x._device)
+    note_cut(x)
+    return detached(x)
 
 
 def on_tape_of(x: Tensor[S, DT, Dev, Any], other: Tensor[Any, Any, Any, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -67,22 +53,11 @@ def on_tape_of(x: Tensor[S, DT, Dev, Any], other: Tensor[Any, Any, Any, Tp]) -> 
     (True, True)
     """
     joins = _checks.tensor("on_tape_of", other)._state
-    if joins < WEIGHT:
-        return _alias(x, INFERRED if wants_gradient(x) else PLAIN, None) if x._state == WEIGHT else x
-    if x._state in (INFERRED, GRADIENT):
-        raise lost_gradient("on_tape_of", x._state)
-    return _alias(x, max(x._state, joins), x._ghost if x._state >= WEIGHT else None)
-
-
-def backward(
-    x: Tensor[tuple[()], Any, Any, Traced] | Tensor[tuple[()], Any, Any, Weight], retain: bool = False
-) -> Gradients:
-    """The gradients of this scalar by the parameters and traced tensors that it comes from.
-
-    The steps that ran are freed, unless `retain` keeps them for another pass.
-
-    >>> w = tt.nn.parameter(tt.tensor(3.0))
-    >>> (w * w).backward()[w].item()
-    6.0
-    """
-    return _gradients.differentiate("backward", x, retain=retain)
+    if joins >= WEIGHT:
+        check_may_join("on_tape_of", x._state)
+        return alias(x, max(x._state, joins), x._ghost if x._state >= WEIGHT else None)
+    if x._state != WEIGHT:
+        return x
+    out = alias(x, INFERRED if wants_gradient(x) else PLAIN, None)
+    out._data = untaped(x._data)
+    return out

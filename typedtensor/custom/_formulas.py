@@ -8,7 +8,7 @@ from typing import Any
 from typedtensor._kernels.expr import Expr
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import binary, on_floats
+from typedtensor._ops._pointwise import binary, unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._tensor import Tensor
 
@@ -41,7 +41,7 @@ class Unary:
         if len(parameters) != self._op.value.arity - 1:
             raise TypeError(f"Unary: the formula takes {self._op.value.arity} arguments, not {len(parameters) + 1}")
         numbers = [float(_checks.number("Unary", each)) for each in parameters]
-        return on_floats("Unary", self._op, _checks.tensor("Unary", x), *numbers)
+        return unary("Unary", self._op, _checks.tensor("Unary", x), *numbers)
 
     def __deepcopy__(self, memo: object) -> Unary:
         return self  # it never changes, and a copy would build its kernels again
@@ -69,7 +69,7 @@ class Binary:
     def __call__(
         self, a: Tensor[Any, DT, Dev, Any] | float, b: Tensor[Any, DT, Dev, Any] | float
     ) -> Tensor[Any, DT, Dev, Any]:
-        return binary("Binary", self._op, a, b, "float")
+        return binary("Binary", self._op, a, b)
 
     def __deepcopy__(self, memo: object) -> Binary:
         return self  # as for Unary

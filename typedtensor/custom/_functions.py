@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar, cast
 
-from typedtensor import _rules
-from typedtensor._errors import ShapeError, TapeError
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._core.variables import detached
+from typedtensor._errors import TapeError
 from typedtensor._ops import _checks
-from typedtensor._ops._record import PLAIN, record
+from typedtensor._rules.tapes import PLAIN
 from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor.custom._primitive import with_own_gradient
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -49,24 +48,29 @@ def with_gradient(gradient: Callable[..., object]) -> Callable[[Function], Funct
                 raise TypeError(f"{name}: an op with a gradient needs a tensor among its arguments")
             plain_args = [_constant(name, x) for x in bound.args]
             plain_keywords = {key: _constant(name, x) for key, x in bound.kwargs.items()}
-            plain_inputs = [x for x in (*plain_args, *plain_keywords.values()) if isinstance(x, Tensor)]
             result = _checks.tensor(f"the result of {name}", function(*plain_args, **plain_keywords))
             if result._state != PLAIN:
                 raise TapeError(
                     f"{name}: it uses a parameter or a traced tensor that is not one of its arguments, which would "
                     "miss its gradient. Pass that as an argument, or .detach() it."
                 )
-            device = result.device
 
-            def backward(backend: Backend, grad: Buffer, needs: Sequence[bool]) -> list[Buffer | None]:
-                returned = gradient(Tensor(grad, device), *plain_args, **plain_keywords)
-                return _checked_gradients(name, returned, plain_inputs, needs)
+            def of_tensors(grad: AnyTensor, *tensors: AnyTensor) -> object:
+                given = iter(tensors)
+                values = [next(given) if x is _TENSOR else x for x in others]
+                return gradient(grad, *values[:count], **dict(zip(names, values[count:], strict=True)))
 
-            return record(name, result.detach()._data, inputs, backward, device)
+            # The tape holds `of_tensors`, which must hold no tensor.
+            others = [_TENSOR if isinstance(x, Tensor) else x for x in (*bound.args, *bound.kwargs.values())]
+            count, names = len(bound.args), list(bound.kwargs)
+            return with_own_gradient(name, of_tensors, result, inputs)
 
         return cast(Function, op)  # the wrapper takes and returns what the function does
 
     return decorate
+
+
+_TENSOR = object()
 
 
 def _constant(name: str, argument: object) -> object:
@@ -74,24 +78,4 @@ def _constant(name: str, argument: object) -> object:
         items = argument.values() if isinstance(argument, dict) else argument
         if any(isinstance(item, Tensor) for item in items):
             raise TypeError(f"{name}: tensors inside a {type(argument).__name__} get no gradient. Pass each by itself.")
-    return argument.detach() if isinstance(argument, Tensor) else argument
-
-
-def _checked_gradients(
-    name: str, returned: object, inputs: list[AnyTensor], needs: Sequence[bool]
-) -> list[Buffer | None]:
-    op = f"the gradient of {name}"
-    grads = list(returned) if isinstance(returned, tuple | list) else [returned]
-    if len(grads) != len(inputs):
-        raise TypeError(f"{op}: returned {len(grads)} gradients for {len(inputs)} tensors")
-    buffers: list[Buffer | None] = []
-    for place, (x, grad, need) in enumerate(zip(inputs, grads, needs, strict=True)):
-        if not need:
-            buffers.append(None)
-            continue
-        checked = _checks.tensor(op, grad)
-        _checks.alike(op, x, checked)
-        if checked.shape != x.shape:
-            raise ShapeError(f"{op}: tensor {place} is {_rules.show(x.shape)}, but got {_rules.show(checked.shape)}")
-        buffers.append(checked.detach()._data)
-    return buffers
+    return detached(argument) if isinstance(argument, Tensor) else argument

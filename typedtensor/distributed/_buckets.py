@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from math import prod
 
 import numpy as np
 
+from typedtensor._core.primitive import Value
+from typedtensor._core.primitives.effects import TRANSFER, Trip
+from typedtensor._core.primitives.layout import PLACE
+from typedtensor._core.primitives.run import Run
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import Data, buffer_of
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, computed_as
-from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.replay import through_host
-from typedtensor._tape import Ghost
+from typedtensor._kernels.traits import HostArray
 from typedtensor.distributed._mpi import Connection
 
 BUCKET_BYTES = 16 << 20
@@ -43,38 +47,33 @@ def in_buckets(members: Bucket) -> list[Bucket]:
     return buckets
 
 
-def average(connection: Connection, bucket: Bucket, grads: dict[Ghost, Buffer], weight: float) -> dict[Ghost, Buffer]:
+def average(connection: Connection, bucket: Bucket, grads: dict[Ghost, Data], weight: float) -> dict[Ghost, Data]:
     """The weighted mean of each gradient in the bucket. One that this rank lacks counts as zeros."""
     ghosts = [ghost for _, ghost in bucket]
-    device, dtype = ghosts[0].device, computed_as(ghosts[0].dtype)
-    backend = device._backend
-    flat = backend.memory.empty((sum(prod(ghost.shape) for ghost in ghosts),), dtype)
-    for ghost, part in _parts(flat, ghosts).items():
-        # The gradient of a mean over no rows may be NaN, which a weight of 0 would not cancel.
-        backend.elementwise.write(COPY, (grads.get(ghost, 0.0) if weight else 0.0,), (part,))
+    run, dtype = Run.on_buffers(ghosts[0].device), computed_as(ghosts[0].dtype)
+    sizes = [prod(ghost.shape) for ghost in ghosts]
+    regions = tuple([((end - size, size, 1),) for size, end in zip(sizes, accumulate(sizes), strict=True)])
     purpose = f"the average of the gradients {fingerprint((place, g.shape, g.dtype) for place, g in bucket)}"
 
-    def exchange(own: Buffer) -> Buffer:
-        memory = device._backend.memory  # looked up now, since during a capture the back end was a recorder
+    def flattened(ghost: Ghost, size: int) -> Value:
+        # The gradient of a mean over no rows may be NaN, which a weight of 0 would not cancel.
+        if ghost not in grads or not weight:
+            return run.broadcast(run.full((), 0, dtype), (size,))
+        return run.reshape(run.cast(buffer_of("average", grads[ghost]), dtype), (size,))
+
+    def exchange(own: HostArray) -> HostArray:
         share = weight / total_weight(connection.meet(purpose, weight))
         with np.errstate(all="ignore"):
-            values = memory.download(own) * share
+            values = own * share
         connection.add_up(values)
-        return memory.upload(values, dtype)
+        return values
 
-    return _parts(through_host(exchange, flat, device, device), ghosts)
+    flat = run(PLACE, ((sum(sizes),), regions, 0), *map(flattened, ghosts, sizes))
+    flat = run(TRANSFER, Trip(ghosts[0].device, ghosts[0].device, exchange), flat)
+    return {g: run.reshape(run.narrow(flat, 0, *region[0]), g.shape) for g, region in zip(ghosts, regions, strict=True)}
 
 
 def total_weight(weights: Sequence[float]) -> float:
     if not any(weights):
         raise ValueError("every rank has a weight of 0, so there is nothing to average")
     return sum(weights)
-
-
-def _parts(flat: Buffer, ghosts: Sequence[Ghost]) -> dict[Ghost, Buffer]:
-    parts, start = {}, 0
-    for ghost in ghosts:
-        size = prod(ghost.shape)
-        parts[ghost] = ghost.device._backend.reshape(flat.narrow(0, start, size), ghost.shape)
-        start += size
-    return parts

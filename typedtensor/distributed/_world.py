@@ -10,13 +10,13 @@ import numpy as np
 from typedtensor import _checkpoints, _random, _rules
 from typedtensor._checkpoints.contents import Contents, Model, Optimizers
 from typedtensor._checkpoints.files import FilePath
+from typedtensor._core.context import context
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import Data
 from typedtensor._devices import Cpu
 from typedtensor._gradients import Gradients, gradients_from
-from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.replay import capture
 from typedtensor._ops import _checks
 from typedtensor._ops.interop import from_stored, stored_values
-from typedtensor._tape import Ghost
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Bs, Dev, Shape, Tp
 from typedtensor.distributed import _buckets
@@ -93,10 +93,10 @@ class World:
             return gradients_from({ghost: own[ghost] for ghost in ghosts if ghost in own})
         places = {place for place, ghost in enumerate(ghosts) if ghost in own}
         # A capture may happen on one rank alone, so it cannot ask the others. Its buckets are checked on each call.
-        if capture.listener is None:
+        if context.capture is None:
             places = places.union(*self._connection.meet(f"the average for {len(ghosts)} parameters", places))
         members = [(place, ghost) for place, ghost in enumerate(ghosts) if place in places and ghost]
-        averaged: dict[Ghost, Buffer] = {}
+        averaged: dict[Ghost, Data] = {}
         for bucket in _buckets.in_buckets(members):
             averaged |= _buckets.average(self._connection, bucket, own, weight)
         return gradients_from(averaged)

@@ -8,7 +8,7 @@ from typedtensor import _rules
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice
-from typedtensor._ops._pointwise import on_floats
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
@@ -37,7 +37,7 @@ class ReLU6(Module):
     """
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
-        return on_floats("ReLU6", formulas.RELU6, _checks.tensor("ReLU6", x))
+        return unary("ReLU6", formulas.RELU6, _checks.tensor("ReLU6", x))
 
 
 class LeakyReLU(Module):
@@ -72,7 +72,7 @@ class PReLU(Module[FloatDT, NewDev], Generic[Args, FloatDT, NewDev]):
         self.weight = parameter(slopes)
 
     def __call__(self, x: Tensor[Shape[*Bs], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs], FloatDT, NewDev, Tp]:
-        _checks.floats("PReLU", x, self.weight)
+        _checks.operands("PReLU", x, self.weight)
         if self.weight.size == 1:
             return x.prelu(self.weight.reshape(()))
         _rules.layer_input("PReLU", x.shape, "N", self.weight.size, "...")
@@ -146,7 +146,7 @@ class Hardsigmoid(Module):
     """
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
-        return on_floats("Hardsigmoid", formulas.HARDSIGMOID, _checks.tensor("Hardsigmoid", x))
+        return unary("Hardsigmoid", formulas.HARDSIGMOID, _checks.tensor("Hardsigmoid", x))
 
 
 class Hardswish(Module):
@@ -157,7 +157,7 @@ class Hardswish(Module):
     """
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
-        return on_floats("Hardswish", formulas.HARDSWISH, _checks.tensor("Hardswish", x))
+        return unary("Hardswish", formulas.HARDSWISH, _checks.tensor("Hardswish", x))
 
 
 class Tanh(Module):

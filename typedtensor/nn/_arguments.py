@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 from typedtensor._ops import _checks
-from typedtensor._ops._record import TRACED
+from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor
 
 

@@ -6,10 +6,11 @@ import math
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _rules
+from typedtensor._core.primitives.attention import attention_weights
+from typedtensor._core.primitives.run import Run
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
-from typedtensor._ops._record import constant
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import zeros
 from typedtensor._ops.dropout import probability
@@ -48,7 +49,7 @@ def scaled_dot_product_attention(
     [[1.0], [2.0]]
     """
     name = "scaled_dot_product_attention"
-    _checks.floats(name, q, _checks.tensor(name, k), _checks.tensor(name, v))
+    _checks.operands(name, q, _checks.tensor(name, k), _checks.tensor(name, v))
     if mask is not None:
         _checks.mask(name, q, mask)
     _rules.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask))
@@ -66,15 +67,8 @@ def _default_scale(q: AnyTensor) -> float:
 
 def _weights(q: AnyTensor, k: AnyTensor, mask: AnyTensor | None, causal: bool, scale: float) -> AnyTensor:
     """The attention weights as a tensor, for what the fused kernel cannot do: drop some, or hand them out."""
-    scores = (q * scale) @ k.transpose(-2, -1)
-    if causal:
-        queries, keys = scores.shape[-2:]
-        past = constant(q._device._backend.full((queries, keys), 1, bool_), scores).tril(keys - queries)
-        mask = past if mask is None else mask & past
-    if mask is None:
-        return scores.softmax(-1)
-    hidden = ~mask
-    return scores.masked_fill(hidden, -math.inf).softmax(-1).masked_fill(hidden, 0)  # a row with no key was NaN
+    weights: AnyTensor = attention_weights(Run.on_tensors("attention", q._device), (causal, scale), q, k, mask)
+    return weights
 
 
 class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
@@ -145,7 +139,7 @@ class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatD
         return output, weights.mean(1) if need_weights and weights is not None else None
 
     def _check(self, name: str, query: AnyTensor, key: AnyTensor, value: AnyTensor, *masks: AnyTensor | None) -> None:
-        _checks.floats(name, query, _checks.tensor(name, key), _checks.tensor(name, value), self.in_proj_weight)
+        _checks.operands(name, query, _checks.tensor(name, key), _checks.tensor(name, value), self.in_proj_weight)
         for mask in masks:
             if mask is not None:
                 _checks.mask(name, query, mask)

@@ -6,19 +6,22 @@ import math
 from typing import Generic, TypeVar
 
 from typedtensor import _rules
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.tensor import alias, buffer_of
+from typedtensor._core.variables import writable, write
 from typedtensor._dtypes import computed_as, int64
 from typedtensor._errors import ShapeError
 from typedtensor._interrupts import uninterrupted
-from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula, sqrt
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
-from typedtensor._ops._pointwise import apply
-from typedtensor._ops._record import constant
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
-from typedtensor._ops.mutable import buffer, writable
+from typedtensor._ops.mutable import buffer
+from typedtensor._rules.tapes import WEIGHT
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Bs, Dim, NoTape, Shape, Tp, Weight
 from typedtensor.nn._arguments import optional, real, settings
@@ -38,7 +41,7 @@ _MOVING_AVERAGES = Formula(
     )
 )
 _INCREMENT = Formula(lambda count: count + 1)
-_INVERSE_DEVIATION = Formula(lambda variance, eps: 1 / sqrt(variance + eps))
+_INVERSE_DEVIATION = Pointwise(lambda variance, eps: 1 / sqrt(variance + eps))
 _WITH_FIXED_STATISTICS = Pointwise(
     lambda x, weight, bias, mean, scale: (x - mean) * scale * weight + bias,
     lambda x, weight, bias, mean, scale, y: scale * weight,
@@ -71,17 +74,15 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
         self.num_batches_tracked = _filled_buffer((), 0)
 
     def _normalize(self, name: str, x: AnyTensor) -> AnyTensor:
-        backend = _checks.floats(name, x, self.running_mean)
+        _checks.operands(name, x, self.running_mean)
         channels = (self.num_features, *[1] * (x.ndim - 2))
         weight, bias = (None if each is None else each.reshape(channels) for each in (self.weight, self.bias))
         if not self.trains_on(x):
-            # Copies, so that a training step before this pass's backward() cannot change them.
-            mean = backend.copy(backend.reshape(self.running_mean._data, channels))
-            variance = backend.reshape(self.running_var._data, channels)
-            scale = backend.map(_INVERSE_DEVIATION, variance, self.eps, dtype=computed_as(x.dtype))
+            # A copy, so that a training step before this pass's backward() cannot change it.
+            mean, variance = (alias(each, WEIGHT, None) for each in (self.running_mean.detach(), self.running_var))
+            scale = apply(name, MAP, (_INVERSE_DEVIATION, computed_as(x.dtype)), variance.reshape(channels), self.eps)
             affine = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
-            operands = (x, *affine, constant(mean, x), constant(scale, x))
-            return apply(name, _WITH_FIXED_STATISTICS, operands, x.shape, x.dtype)
+            return unary(name, _WITH_FIXED_STATISTICS, x, *affine, mean.reshape(channels), scale)
 
         axes = (0, *range(2, x.ndim))
         count = math.prod(x.shape[axis] for axis in axes)
@@ -92,17 +93,16 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
             )
         y, mean, variance = fused.norm(name, x, weight, bias, axes, self.eps, center=True)
         with uninterrupted():
-            self._track(mean, variance, count)
+            self._track(name, mean, variance, count)
         return y
 
-    def _track(self, mean: Buffer, variance: Buffer, count: int) -> None:
-        backend = self.running_mean._device._backend
-        seen = [backend.reshape(each, (self.num_features,)) for each in (mean, variance)]
+    def _track(self, name: str, mean: AnyTensor, variance: AnyTensor, count: int) -> None:
+        seen = [buffer_of(f"{name} in training", each.reshape(self.num_features)._data) for each in (mean, variance)]
         averages = writable(self.running_mean), writable(self.running_var)
         batches = writable(self.num_batches_tracked)
         unbiased = count / (count - 1)  # as in PyTorch, the running variance is the sample's
-        backend.elementwise.write(_MOVING_AVERAGES, (*averages, *seen, self.momentum, unbiased), averages)
-        backend.elementwise.write(_INCREMENT, (batches,), (batches,))
+        write(mean._device, _MOVING_AVERAGES, (*averages, *seen, self.momentum, unbiased), averages)
+        write(mean._device, _INCREMENT, (batches,), (batches,))
 
     def _settings(self) -> str:
         return settings(

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from typedtensor import _rules
-from typedtensor._kernels.expr import Expr, tanh
-from typedtensor._kernels.formulas import sigmoid
+from typedtensor._kernels.expr import Expr, sigmoid, tanh
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
-from typedtensor._ops._pointwise import apply
-from typedtensor._ops._record import constant
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.creation import zeros
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Dim, Shape, Weight
 from typedtensor.nn._arguments import on_one_tape, settings
@@ -69,16 +68,16 @@ def gru_step(from_input: AnyTensor, from_hidden: AnyTensor, state: State) -> Sta
     input_gates, input_new = from_input.split((2 * size, size), 1)
     hidden_gates, hidden_new = from_hidden.split((2 * size, size), 1)
     reset, keep = (input_gates + hidden_gates).chunk(2, 1)
-    new = apply("GRU", _GRU_CANDIDATE, (reset, input_new, hidden_new), h.shape, h.dtype)
-    return (apply("GRU", _GRU_BLEND, (keep, new, h), h.shape, h.dtype),)
+    new = unary("GRU", _GRU_CANDIDATE, reset, input_new, hidden_new)
+    return (unary("GRU", _GRU_BLEND, keep, new, h),)
 
 
 def lstm_step(from_input: AnyTensor, from_hidden: AnyTensor, state: State) -> State:
     """The next state, given the projections (B, 4 * hidden) of the input and of h."""
     _, c = state
     write, keep, new, read = (from_input + from_hidden).chunk(4, 1)
-    c = apply("LSTM", _LSTM_MEMORY, (write, keep, new, c), c.shape, c.dtype)
-    return apply("LSTM", _LSTM_OUTPUT, (read, c), c.shape, c.dtype), c
+    c = unary("LSTM", _LSTM_MEMORY, write, keep, new, c)
+    return unary("LSTM", _LSTM_OUTPUT, read, c), c
 
 
 def gate_parameters(gates: int, inputs: int, hidden: int, bias: bool) -> dict[str, AnyTensor | None]:
@@ -96,14 +95,14 @@ def starting_point(
 ) -> tuple[AnyTensor, State]:
     """x and the checked state, on one tape. With no state given, its `parts` tensors are zeros."""
     if state is None:
-        return x, [constant(x._device._backend.full(shape, 0.0, x.dtype), x)] * parts
+        return x, [zeros(shape, dtype=x.dtype, device=x._device).on_tape_of(x)] * parts
     given: Sequence[object] = [state]
     if parts == 2:
         if not isinstance(state, tuple | list) or len(state) != 2:
             raise TypeError(f"{name}: the state must be a pair of tensors (h, c), not {type(state).__name__}")
         given = state
     tensors = [_checks.tensor(name, each) for each in given]
-    _checks.floats(name, x, *tensors)
+    _checks.operands(name, x, *tensors)
     for each in tensors:
         _rules.recurrent_state(name, each.shape, shape)
     x, *tensors = on_one_tape(x, *tensors)
@@ -126,7 +125,7 @@ class _Cell(Module[FloatDT, NewDev], Generic[In, Hidden, FloatDT, NewDev]):
             setattr(self, attribute, value)
 
     def _project(self, name: str, x: AnyTensor, given: object, parts: int) -> tuple[AnyTensor, AnyTensor, State]:
-        _checks.floats(name, x, self.weight_ih)
+        _checks.operands(name, x, self.weight_ih)
         batch, _ = _rules.layer_input(name, x.shape, "B", self.input_size)
         x, state = starting_point(name, x, given, parts, (batch, self.hidden_size))
         from_input = fused.linear(name, x, self.weight_ih, self.bias_ih)

@@ -10,7 +10,7 @@ from typedtensor._dtypes import float32, int64
 from typedtensor._kernels.expr import equal, where
 from typedtensor._kernels.records import Binary
 from typedtensor._ops import _checks, fused
-from typedtensor._ops._pointwise import apply
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops.gather import select_one, take_rows
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Dev, NoTape, Shape
@@ -46,18 +46,18 @@ def cross_entropy(
     1.3863
     """
     name = "cross_entropy"
-    _checks.floats(name, logits, weight)
+    _checks.operands(name, logits, weight)
     shape, dtype = logits._data.shape, logits.dtype
     _rules.cross_entropy(shape, _checks.tensor(name, target)._data.shape, shape_of(weight), reduction)
     smoothing = real(name, "label_smoothing", label_smoothing, 0, 1)
     if len(target._data.shape) == len(shape):
         if ignore_index is not None:
             raise ValueError(f"{name}: ignore_index is for class indices, and this target holds probabilities")
-        _checks.floats(name, logits, target)
+        _checks.operands(name, logits, target)
         shares = widened(target) * (1 - smoothing) + smoothing / shape[-1] if smoothing else widened(target)
         log_q = widened(logits).log_softmax(-1)
         shares = shares if weight is None else shares * widened(weight)
-        return reduced(apply(name, _SURPRISE, (log_q, shares), shape, log_q.dtype).sum(-1), reduction, dtype)
+        return reduced(unary(name, _SURPRISE, log_q, shares).sum(-1), reduction, dtype)
     if weight is None and ignore_index is None and not smoothing:
         return reduced(fused.cross_entropy(name, logits, target), reduction, dtype)
     if smoothing:
@@ -85,7 +85,7 @@ def nll_loss(
     2.5
     """
     name = "nll_loss"
-    _checks.floats(name, log_probabilities, weight)
+    _checks.operands(name, log_probabilities, weight)
     _rules.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
     loss = _picked(name, log_probabilities, target, weight, ignore_index, reduction, 0.0)
     return loss.astype(log_probabilities.dtype)
@@ -145,7 +145,7 @@ def accuracy(
     >>> nn.accuracy(tt.tensor([[0.1, 0.9], [0.8, 0.2]]), tt.tensor([1, 1])).item()
     0.5
     """
-    _checks.floats("accuracy", logits)
+    _checks.operands("accuracy", logits)
     _rules.accuracy(logits.shape, _checks.tensor("accuracy", labels).shape)
     _checks.index("accuracy", logits, labels)
     right: AnyTensor = logits.detach().argmax(-1) == labels.detach().astype(int64)

@@ -3,12 +3,12 @@ from __future__ import annotations
 from typing import Any, Generic, TypeVar
 
 from typedtensor import _rules
+from typedtensor._core.tensor import wants_gradient
 from typedtensor._dtypes import int64
 from typedtensor._kernels.expr import where
 from typedtensor._kernels.records import Unary
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import apply
-from typedtensor._ops._record import wants_gradient
+from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import arange
 from typedtensor._ops.gather import take_rows
@@ -56,7 +56,7 @@ class Embedding(Module[FloatDT, NewDev], Generic[Count, Features, FloatDT, NewDe
         if self.padding_idx is None or not wants_gradient(rows):
             return rows
         padding = indices.astype(int64).unsqueeze(-1) == self.padding_idx
-        return apply("Embedding", _NO_GRADIENT_AT, (rows, padding), rows.shape, rows.dtype)
+        return unary("Embedding", _NO_GRADIENT_AT, rows, padding)
 
     def _settings(self) -> str:
         return settings(*self.weight.shape, padding_idx=(self.padding_idx, None))

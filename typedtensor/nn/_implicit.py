@@ -61,7 +61,7 @@ class _PerChannel(Module[FloatDT, NewDev], Generic[Filters, FloatDT, NewDev]):
     weight: Tensor[Shape[Filters, Literal[1]], FloatDT, NewDev, Weight]
 
     def _for_images(self, name: str, x: AnyTensor) -> AnyTensor:
-        _checks.floats(name, x, self.weight)
+        _checks.operands(name, x, self.weight)
         _rules.layer_input(name, x.shape, "N", self.weight.shape[0], "H", "W")
         return self.weight.unsqueeze(2)
 

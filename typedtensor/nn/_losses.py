@@ -10,11 +10,12 @@ from typing import Any, Literal, TypeAlias
 
 from typedtensor import _rules
 from typedtensor._dtypes import DType, computed_as
-from typedtensor._kernels.expr import Expr, equal, log, log1p, maximum, minimum, where
-from typedtensor._kernels.formulas import sigmoid, sign, softplus
+from typedtensor._kernels.calculus import sign
+from typedtensor._kernels.expr import Expr, equal, log, log1p, maximum, minimum, sigmoid, where
+from typedtensor._kernels.formulas import softplus
 from typedtensor._kernels.records import Binary, Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import apply
+from typedtensor._ops._pointwise import unary
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Dev
 from typedtensor.nn._arguments import real, shape_of
@@ -73,14 +74,13 @@ def reduced(losses: AnyTensor, reduction: str, dtype: type[DType]) -> AnyTensor:
 
 
 def _each(name: str, op: Pointwise, prediction: AnyTensor, target: AnyTensor, *more: AnyTensor | float) -> AnyTensor:
-    wide = widened(prediction)
-    return apply(name, op, (wide, widened(target), *more), wide.shape, wide.dtype)
+    return unary(name, op, widened(prediction), widened(target), *more)
 
 
 def _loss(
     name: str, op: Pointwise, prediction: AnyTensor, target: AnyTensor, reduction: str, *settings: float
 ) -> AnyTensor:
-    _checks.floats(name, prediction, _checks.tensor(name, target))
+    _checks.operands(name, prediction, _checks.tensor(name, target))
     _rules.elementwise_loss(name, prediction.shape, target.shape, reduction)
     return reduced(_each(name, op, prediction, target, *settings), reduction, prediction.dtype)
 
@@ -157,7 +157,7 @@ def binary_cross_entropy(
     0.6931
     """
     name = "binary_cross_entropy"
-    _checks.floats(name, probabilities, _checks.tensor(name, target), weight)
+    _checks.operands(name, probabilities, _checks.tensor(name, target), weight)
     _rules.binary_cross_entropy(probabilities.shape, target.shape, shape_of(weight), reduction)
     losses = _each(name, _BINARY_CROSS_ENTROPY, probabilities, target)
     return reduced(losses if weight is None else losses * widened(weight), reduction, probabilities.dtype)
@@ -178,7 +178,7 @@ def binary_cross_entropy_with_logits(
     [100.0, 100.0]
     """
     name = "binary_cross_entropy_with_logits"
-    _checks.floats(name, logits, _checks.tensor(name, target), weight, pos_weight)
+    _checks.operands(name, logits, _checks.tensor(name, target), weight, pos_weight)
     _rules.binary_cross_entropy_with_logits(
         logits.shape, target.shape, shape_of(weight), reduction, shape_of(pos_weight)
     )
@@ -200,7 +200,7 @@ def kl_div(
     >>> round(nn.kl_div(tt.zeros((1, 2)).log_softmax(-1), tt.tensor([[0.0, 1.0]])).item(), 4)
     0.6931
     """
-    _checks.floats("kl_div", log_probabilities, _checks.tensor("kl_div", target))
+    _checks.operands("kl_div", log_probabilities, _checks.tensor("kl_div", target))
     _rules.kl_div(log_probabilities.shape, target.shape, reduction)
     terms = _each("kl_div", _KL, log_probabilities, target)
     if reduction in ("sum", "none"):

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Protocol
 
-from typedtensor._kernels import replay
+from typedtensor._core.context import change
 
 
 class Pinnable(Protocol):
@@ -31,7 +31,7 @@ def pin(modules: Sequence[Pinnable], training: bool) -> None:
     """`modules` are one module and then all that is in it."""
     _pins.latest = [(weakref.ref(module), module._pinned_mode) for module in modules]
     for module in modules:
-        replay.change(module, "_pinned_mode", training)
+        change(module, "_pinned_mode", training)
 
 
 def enter(module: Pinnable) -> None:
@@ -44,4 +44,4 @@ def enter(module: Pinnable) -> None:
 def leave() -> None:
     for reference, mode in _pins.blocks.pop():
         if (module := reference()) is not None:
-            replay.change(module, "_pinned_mode", mode)
+            change(module, "_pinned_mode", mode)

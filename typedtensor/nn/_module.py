@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self, over
 
 from typing_extensions import TypeVar
 
+from typedtensor._core.context import change, once, watch
+from typedtensor._core.variables import is_mutable, is_parameter, set_frozen
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import DeviceError, DTypeError
-from typedtensor._kernels import replay
 from typedtensor._ops import _checks, _pytorch_names
-from typedtensor._ops._record import TRACED
 from typedtensor._ops.copying import like
-from typedtensor._ops.mutable import is_mutable, is_parameter, set_frozen
+from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
 from typedtensor.nn import _closures, _modes, _state, _summary
-from typedtensor.nn._tree import attributes, check_stored, named_tensors, walk
+from typedtensor.nn._tree import ModuleBase, attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
@@ -29,7 +29,7 @@ _Device = TypeVar("_Device", bound=Device, default=Any)
 MYPY = False
 
 
-class Module(Generic[_DType, _Device]):
+class Module(ModuleBase, Generic[_DType, _Device]):
     """Something that holds tensors and other modules: in attributes, lists, tuples, dicts and dataclasses.
 
     A subclass sets its attributes and defines `__call__`. It needs no `super().__init__()`, and may be a dataclass.
@@ -43,7 +43,7 @@ class Module(Generic[_DType, _Device]):
     ['factor']
     """
 
-    # Set with `replay.change`, so that compiled functions follow them and a frozen dataclass can be a module too.
+    # Set with `context.change`, so that compiled functions follow them and a frozen dataclass can be a module too.
     _pinned_mode: bool | None = None
     _is_frozen = False
 
@@ -120,9 +120,6 @@ class Module(Generic[_DType, _Device]):
         """
         _state.apply(_state.match(self, state))
 
-    def _children(self) -> dict[str, object]:
-        return attributes(self)
-
     def _converted(self, convert: Callable[[AnyTensor], AnyTensor]) -> Self:
         # With every tensor already in its memo, deepcopy keeps ties and copies everything else.
         memo: dict[int, object] = {id(x): like(x, convert(x)) for _, x in named_tensors(self)}
@@ -167,7 +164,7 @@ class Module(Generic[_DType, _Device]):
         for parameter in self.parameters():
             set_frozen(parameter, frozen)
         for module in self.modules():
-            replay.change(module, "_is_frozen", frozen)
+            change(module, "_is_frozen", frozen)
         return self
 
     def freeze(self) -> Self:
@@ -210,11 +207,10 @@ class Module(Generic[_DType, _Device]):
         >>> layer.trains_on(x), layer.trains_on(x.trace())
         (False, True)
         """
-        replay.watch(self, "_pinned_mode")
-        replay.watch(self, "_is_frozen")
-        if self._pinned_mode is not None:
-            return self._pinned_mode
-        return _checks.tensor("trains_on", x)._state == TRACED and not self._is_frozen
+        watch(self, "_pinned_mode")
+        watch(self, "_is_frozen")
+        pinned, is_frozen = once(lambda: (self._pinned_mode, self._is_frozen))
+        return _checks.tensor("trains_on", x)._state == TRACED and not is_frozen if pinned is None else pinned
 
     def _settings(self) -> str:
         """What `repr` shows in the brackets after the class's name."""
@@ -223,8 +219,7 @@ class Module(Generic[_DType, _Device]):
     def __repr__(self) -> str:
         return _summary.describe(self)
 
-
-_pytorch_names.advise(Module, _pytorch_names.MODULE)
+    _pytorch_names.advise(locals(), _pytorch_names.MODULE)
 
 
 def _refuse_forward(self: Module, *inputs: object, **options: object) -> NoReturn:

@@ -26,7 +26,7 @@ class _Pool1d(Module, Generic[Args]):
         self.stride, self.padding = self.kernel_size if stride is None else int(stride), int(padding)
 
     def _pool(self, name: str, pool2d: Callable[..., AnyTensor], x: AnyTensor) -> AnyTensor:
-        _checks.floats(name, x)
+        _checks.operands(name, x)
         _rules.pool1d(name, x.shape, self.kernel_size, self.stride, self.padding)
         return pool2d(x.unsqueeze(2), (1, self.kernel_size), (1, self.stride), (0, self.padding)).squeeze(2)
 

@@ -74,7 +74,7 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
     def _run(
         self, name: str, step: _Step, x: AnyTensor, given: object, parts: int, mask: AnyTensor | None
     ) -> tuple[AnyTensor, State]:
-        _checks.floats(name, x, self.weight_ih_l0)
+        _checks.operands(name, x, self.weight_ih_l0)
         _, shape = _rules.recurrent(
             name, x.shape, self.input_size, self.hidden_size, self.num_layers, self.bidirectional
         )

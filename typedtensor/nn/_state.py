@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from typedtensor import _rules
+from typedtensor._core.variables import is_mutable
 from typedtensor._errors import ShapeError
 from typedtensor._interrupts import uninterrupted
 from typedtensor._ops import _checks
-from typedtensor._ops.mutable import is_mutable
 from typedtensor._tensor import AnyTensor
 from typedtensor.nn._tree import all_names
 

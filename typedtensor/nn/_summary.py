@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from typedtensor.nn import _module
-from typedtensor.nn._tree import children
+from typedtensor.nn._tree import children, is_module
+
+if TYPE_CHECKING:
+    from typedtensor.nn._module import Module
 
 
-def _submodules(holder: object, above: tuple[int, ...]) -> Iterator[tuple[str, _module.Module[Any, Any]]]:
+def _submodules(holder: object, above: tuple[int, ...]) -> Iterator[tuple[str, Module[Any, Any]]]:
     for name, child in children(holder):
         if id(child) in above:
             continue
-        if isinstance(child, _module.Module):
+        if is_module(child):
             yield name, child
         else:
             yield from ((f"{name}.{rest}", module) for rest, module in _submodules(child, (*above, id(child))))
 
 
-def describe(module: _module.Module[Any, Any], above: tuple[int, ...] = ()) -> str:
+def describe(module: Module[Any, Any], above: tuple[int, ...] = ()) -> str:
     count = sum(parameter.size for parameter in module.parameters())
     notes = [f"{count:,} parameter{'' if count == 1 else 's'}"] if count else []
     notes += ["frozen"] if module._is_frozen else []

@@ -5,13 +5,31 @@ from __future__ import annotations
 import dataclasses
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from typing_extensions import TypeIs
 
 from typedtensor import _rules
+from typedtensor._core.variables import is_mutable, is_parameter
 from typedtensor._errors import TapeError
-from typedtensor._ops._record import WEIGHT
-from typedtensor._ops.mutable import is_mutable, is_parameter
+from typedtensor._rules.tapes import WEIGHT
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor.nn import _module
+
+if TYPE_CHECKING:
+    from typedtensor.nn._module import Module
+
+
+class ModuleBase:
+    """What this file needs of `Module`, which is built on it."""
+
+    __slots__ = ()
+
+    def _children(self) -> dict[str, object]:
+        return attributes(self)
+
+
+def is_module(x: object) -> TypeIs[Module[Any, Any]]:
+    return isinstance(x, ModuleBase)
 
 
 def attributes(holder: object) -> dict[str, object]:
@@ -31,7 +49,7 @@ def children(holder: object) -> Iterable[tuple[str, object]]:
     found: dict[str, object] = {}
     if dataclasses.is_dataclass(holder) and not isinstance(holder, type):
         found = {field.name: getattr(holder, field.name, None) for field in dataclasses.fields(holder)}
-    if isinstance(holder, _module.Module):
+    if is_module(holder):
         found |= holder._children()
     return found.items()
 
@@ -70,7 +88,7 @@ def check_stored(name: str, value: object, replacing: object = None) -> None:
         for key, child in children(value):
             check_stored(f"{name}.{key}", child)
     elif isinstance(value, set | frozenset | deque):
-        if any(isinstance(x, _module.Module) or (isinstance(x, Tensor) and is_parameter(x)) for x in value):
+        if any(is_module(x) or (isinstance(x, Tensor) and is_parameter(x)) for x in value):
             raise TypeError(
                 f"{name}: layers and parameters in a {type(value).__name__} would not be found. Use a list."
             )

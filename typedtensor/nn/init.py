@@ -11,13 +11,13 @@ from typing import Literal, TypeAlias, TypeVar
 import numpy as np
 
 from typedtensor import _rules
+from typedtensor._core.variables import is_mutable
 from typedtensor._dtypes import computed_as, float64
 from typedtensor._errors import ShapeError, TapeError
 from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice
 from typedtensor._ops.creation import full_like
 from typedtensor._ops.interop import tensor as from_values
-from typedtensor._ops.mutable import is_mutable
 from typedtensor._ops.random import rand, randn
 from typedtensor._tensor import AnyTensor
 from typedtensor.nn._arguments import real
@@ -53,13 +53,13 @@ def _set(tensor: _Target, values: AnyTensor) -> _Target:
 
 
 def _uniform(name: str, tensor: _Target, low: float, high: float) -> _Target:
-    _checks.floats(name, tensor)
+    _checks.operands(name, tensor)
     draws: AnyTensor = rand(tensor.shape, dtype=computed_as(tensor.dtype), device=tensor.device)
     return _set(tensor, draws * (high - low) + low)
 
 
 def _normal(name: str, tensor: _Target, mean: float, std: float) -> _Target:
-    _checks.floats(name, tensor)
+    _checks.operands(name, tensor)
     draws: AnyTensor = randn(tensor.shape, dtype=computed_as(tensor.dtype), device=tensor.device)
     return _set(tensor, draws * std + mean)
 
@@ -133,7 +133,7 @@ def trunc_normal_(tensor: _Target, mean: float = 0.0, std: float = 1.0, a: float
 
     name = "trunc_normal_"
     _check(name, tensor)
-    _checks.floats(name, tensor)
+    _checks.operands(name, tensor)
     mean, std = real(name, "mean", mean), real(name, "std", std, 0)
     a, b = _checks.number(f"{name}: a", a), _checks.number(f"{name}: b", b)
     normal = NormalDist(mean, std)
@@ -218,7 +218,7 @@ def orthogonal_(tensor: _Target, gain: float = 1.0) -> _Target:
     True
     """
     _fans("orthogonal_", tensor)
-    _checks.floats("orthogonal_", tensor)
+    _checks.operands("orthogonal_", tensor)
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     q, r = np.linalg.qr(randn((max(rows, columns), min(rows, columns)), dtype=float64).numpy())
     q = q * np.sign(np.diag(r)) * real("orthogonal_", "gain", gain)  # the signs make every matrix equally likely

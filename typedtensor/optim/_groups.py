@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from typedtensor._core.variables import is_parameter
 from typedtensor._errors import TapeError
-from typedtensor._ops.mutable import is_parameter
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Weight
 from typedtensor.optim import _settings

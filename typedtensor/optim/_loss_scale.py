@@ -4,17 +4,19 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from math import nan
 
-from typedtensor import _tape
+from typedtensor._core.primitives.run import Run
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import Data, new_tensor
+from typedtensor._core.variables import write
 from typedtensor._devices import Device
-from typedtensor._dtypes import bool_, computed_as, float16, float32, int64
-from typedtensor._gradients import Gradients, check_loss, gradients_from
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._dtypes import bool_, float16, float32, int64
+from typedtensor._gradients import Gradients, check_loss, differentiate
 from typedtensor._kernels.expr import Expr, Formula, isfinite, maximum, minimum, where
-from typedtensor._kernels.formulas import MINIMUM
+from typedtensor._kernels.formulas import MINIMUM, SUM
+from typedtensor._kernels.records import Pointwise
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import buffer
-from typedtensor._tape import Ghost
-from typedtensor._tensor import AnyTensor, Tensor
+from typedtensor._tensor import AnyTensor
 from typedtensor.optim import _settings
 from typedtensor.optim._update import Write
 
@@ -54,8 +56,8 @@ def _adapt(scale: Expr, streak: Expr, overflow: Expr, interval: Expr) -> tuple[E
 
 _ADAPT = Formula(_adapt)
 # An overflow becomes NaN, since clipping by value would hide an infinity.
-_UNSCALE = Formula(lambda grad, scale: where(isfinite(grad), grad / scale, nan))
-_OR_NOT_FINITE = Formula(lambda total, found: found | ~isfinite(total))
+_UNSCALE = Pointwise(lambda grad, scale: where(isfinite(grad), grad / scale, nan))
+_OR_NOT_FINITE = Pointwise(lambda total, found: found | ~isfinite(total))
 _COUNT = Formula(lambda count, happened: where(happened, count + 1, count))
 
 
@@ -77,31 +79,26 @@ class Scaler:
     def gradients(self, op: str, loss: AnyTensor, wanted: Container[Ghost], retain: bool) -> Gradients:
         """The gradients of the scaled loss, with the scale taken out again in float32 or wider."""
         check_loss(op, loss)
-        if loss._ghost is None:
-            return Gradients()
-        backend, scale = self.scale._device._backend, self.scale._data
+        device = self.scale._device
         if loss.dtype is float16:
             # The scale is the loss's own gradient, so a larger one would overflow on every step.
-            backend.elementwise.write(MINIMUM.value, (scale, _HIGHEST_FOR_FLOAT16), (scale,))
-        scale = backend.cast(scale, loss.dtype)
-        seed: AnyTensor = Tensor(scale, self.scale._device)
-        scaled = _tape.gradients(loss._ghost, wanted, retain, seed.to(loss.device)._data)
-        return gradients_from(
-            {ghost: backend.map(_UNSCALE, grad, scale, dtype=computed_as(grad.dtype)) for ghost, grad in scaled.items()}
-        )
+            write(device, MINIMUM.value, (self.scale._data, _HIGHEST_FOR_FLOAT16), (self.scale._data,))
+        scale = new_tensor(self.scale._data, device).astype(loss.dtype)
+        scaled = differentiate(op, loss, wanted, retain, scale.to(loss.device)._data)
+        return scaled._each(_UNSCALE, scaled._buffers, scale._data)
 
-    def overflowed(self, grads: Iterable[Buffer]) -> Buffer:
+    def overflowed(self, grads: Iterable[Data]) -> Data:
         """Whether any gradient holds a NaN or an infinity, which its sum then does too."""
-        backend = self.scale._device._backend
-        found: Buffer = backend.full((), 0, bool_)
+        run = Run.on_buffers(self.scale._device)
+        found: Data = run.full((), 0, bool_)
         for grad in grads:
-            total = backend.sum(grad, tuple(range(len(grad.shape)))) if grad.shape else grad
-            found = backend.map(_OR_NOT_FINITE, backend.reshape(total, ()), found, dtype=bool_)
+            total = run.reduce(SUM, grad, tuple(range(len(grad.shape)))) if grad.shape else grad
+            found = run.map(_OR_NOT_FINITE, run.reshape(total, ()), found, dtype=bool_)
         return found
 
-    def record(self, overflow: Buffer, write: Write) -> None:
+    def record(self, overflow: Data, write: Write) -> None:
         """Note how a step went."""
-        write(_COUNT, (self.skipped._data, overflow), (self.skipped._data,))
+        write(self.scale._device, _COUNT, (self.skipped._data, overflow), (self.skipped._data,))
         if self.dynamic:
             state = (self.scale._data, self.streak._data)
-            write(_ADAPT, (*state, overflow, self.dynamic.growth_interval), state)
+            write(self.scale._device, _ADAPT, (*state, overflow, self.dynamic.growth_interval), state)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any, TypedDict
 
 from typedtensor import _rules
+from typedtensor._core.context import Numbers, change, context, each_call, refuse, watch
+from typedtensor._core.primitive import Value
+from typedtensor._core.tensor import Data
+from typedtensor._core.variables import copied, writable, write
 from typedtensor._devices import Device
 from typedtensor._errors import DeviceError, TapeError
 from typedtensor._gradients import Gradients, differentiate
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY
-from typedtensor._kernels.replay import Numbers, capture, change, each_call, refuse, watch
 from typedtensor._ops import _checks, _pytorch_names
-from typedtensor._ops.mutable import writable
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Traced, Weight
 from typedtensor.optim import _repairs, _schedules, _settings
@@ -28,8 +30,9 @@ from typedtensor.optim._slot import Slot
 from typedtensor.optim._state import State
 from typedtensor.optim._update import Update, Write
 
-_WRITE = attrgetter("_device._backend.elementwise.write")
-_PREPARE = attrgetter("_device._backend.elementwise.prepare")
+
+def _prepare(device: Device, formula: Formula, operands: Sequence[Value], outputs: Sequence[Value]) -> None:
+    device._backend.elementwise.prepare(formula, operands, outputs)
 
 
 class Options(TypedDict, total=False):
@@ -206,6 +209,8 @@ class Optimizer:
             ghost = slot.parameter._ghost  # None while it is frozen
             if ghost in found:
                 grad = found[ghost]
+                if not isinstance(grad, Buffer):
+                    grad = grad.buffer(op)
                 slots.append(slot)
                 grads.append(grad)
                 needs_kernels = needs_kernels or slot.built_for != (grad.dtype, grad.strides, grad.offset)
@@ -216,8 +221,8 @@ class Optimizer:
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
         count = len(slots) * (1 if self._may_skip else 1 + self._factor_count)
-        if needs_kernels and capture.listener is None:  # a capture builds all of its kernels before it runs one
-            self._write(slots, grads, (0.0,) * count, skip, repairs, _PREPARE)
+        if needs_kernels and context.capture is None:  # a capture builds all of its kernels before it runs one
+            self._write(slots, grads, (0.0,) * count, skip, repairs, _prepare)
             for slot, grad in zip(slots, grads, strict=True):
                 slot.built_for = (grad.dtype, grad.strides, grad.offset)
         watch(self, "_moves")
@@ -225,27 +230,30 @@ class Optimizer:
             for slot in slots:
                 writable(slot.parameter)
             numbers = each_call(partial(self._advance, slots), (float,) * count)
-            self._write(slots, grads, numbers, skip, repairs, _WRITE)
+            self._write(slots, grads, numbers, skip, repairs, write)
 
     def _write(
         self,
         slots: Sequence[Slot],
         grads: Sequence[Buffer],
         numbers: Numbers,
-        skip: Buffer | None,
-        repairs: Sequence[tuple[AnyTensor, Buffer]],
-        writer_of: Callable[[AnyTensor], Write],
+        skip: Data | None,
+        repairs: Sequence[tuple[AnyTensor, Data]],
+        write: Write,
     ) -> None:
         width = len(numbers) // len(slots)
         for place, slot in enumerate(slots):
-            slot.write(grads[place], numbers[place * width : (place + 1) * width], skip, writer_of(slot.parameter))
+            slot.write(grads[place], numbers[place * width : (place + 1) * width], skip, write)
         if self._scaler and skip is not None:
-            self._scaler.record(skip, writer_of(self._scaler.scale))
+            self._scaler.record(skip, write)
         for counter, total in repairs:
-            writer_of(counter)(COPY, (total,), (counter._data,))
+            write(counter._device, COPY, (total,), (counter._data,))
 
-    def _count_repairs(self, slots: Sequence[Slot], grads: Sequence[Buffer]) -> list[tuple[AnyTensor, Buffer]]:
-        checked = {"repaired_gradients": grads, "repaired_weights": [slot.parameter._data for slot in slots]}
+    def _count_repairs(self, slots: Sequence[Slot], grads: Sequence[Buffer]) -> list[tuple[AnyTensor, Data]]:
+        checked: dict[str, Sequence[Data]] = {
+            "repaired_gradients": grads,
+            "repaired_weights": [slot.parameter._data for slot in slots],
+        }
         return [(counter, _repairs.counted(counter, checked[kind])) for kind, counter in self._repairs.items()]
 
     def _advance(self, slots: Sequence[Slot]) -> Numbers:
@@ -285,7 +293,7 @@ class Optimizer:
         if len({slot.parameter.device for slot in self._slots}) > 1:
             raise DeviceError("move_state: the parameters are on several devices, so the state could not come back")
         tensors = [x for x in State(self).on_device if x.device is not device]
-        moved = [device._backend.copy(x.to(device)._data) for x in tensors]
+        moved = [copied(x.to(device)._data, device) for x in tensors]
         with uninterrupted():
             for x, data in zip(tensors, moved, strict=True):
                 x._data, x._device = data, device
@@ -295,6 +303,8 @@ class Optimizer:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self._slots)} parameters, lr={self._lr}, at step {self._steps}>"
 
+    _pytorch_names.advise(locals(), _pytorch_names.OPTIMIZER)
+
 
 def _refuse_reading(name: str) -> None:
     refuse(f"optimizer.{name} cannot be read", "It would stay as it is now. Use a schedule, or read it outside.")
@@ -302,6 +312,3 @@ def _refuse_reading(name: str) -> None:
 
 def _state_is_away(op: str) -> DeviceError:
     return DeviceError(f"{op}: the optimizer's state is not on its parameters' device. Call move_state(device) first.")
-
-
-_pytorch_names.advise(Optimizer, _pytorch_names.OPTIMIZER)

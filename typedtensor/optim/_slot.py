@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from typedtensor._core.primitive import Value
+from typedtensor._core.tensor import Data
 from typedtensor._dtypes import computed_as, int64
-from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._ops.creation import zeros
 from typedtensor._ops.mutable import buffer
 from typedtensor._tensor import AnyTensor
@@ -28,20 +29,20 @@ class Slot:
         self.steps = 0
         self.device_steps: AnyTensor | None = buffer(zeros((), dtype=int64, device=device)) if update.may_skip else None
 
-    def write(self, grad: Buffer, numbers: Sequence[Operand], skip: Buffer | None, write: Write) -> None:
+    def write(self, grad: Data, numbers: Sequence[Value], skip: Data | None, write: Write) -> None:
         """Update the parameter and its state. `numbers` are the learning rate and the factors that the host knows."""
         outputs = [self.parameter._data]
         for x in self.state:
             outputs.append(x._data)
         if skip is not None:
             numbers = (*numbers, *self._count_on_device(skip, write), skip)
-        write(self.formula, (grad, *outputs, *numbers), outputs)
+        write(self.parameter._device, self.formula, (grad, *outputs, *numbers), outputs)
 
-    def _count_on_device(self, skip: Buffer, write: Write) -> list[Buffer]:
+    def _count_on_device(self, skip: Data, write: Write) -> list[Data]:
         """Count a step unless it is skipped, and give the rule's factors for it."""
         assert self.device_steps is not None
-        backend, dtype = self.parameter._device._backend, computed_as(self.parameter.dtype)
+        device, dtype = self.parameter._device, computed_as(self.parameter.dtype)
         formula, steps = count_formula(self.update.rule, dtype), self.device_steps._data
-        factors = [backend.memory.empty((), dtype) for _ in formula.results[1:]]
-        write(formula, (steps, skip), (steps, *factors))
+        factors = [zeros((), dtype=dtype, device=device)._data for _ in formula.results[1:]]
+        write(device, formula, (steps, skip), (steps, *factors))
         return factors

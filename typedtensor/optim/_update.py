@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from typedtensor._core.primitive import Value
+from typedtensor._core.tensor import Data
+from typedtensor._devices import Device
 from typedtensor._dtypes import DType, computed_as, float32
-from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import POSITION, Expr, Formula, cast, equal, isfinite, maximum, minimum, where
 from typedtensor.optim._rules import Rule
 
-# A back end's `elementwise.write`, or its `prepare`.
-Write = Callable[[Formula, Sequence[Operand], Sequence[Buffer]], None]
+# Runs a formula on a device, from operands into outputs, or only builds its kernel.
+Write = Callable[[Device, Formula, Sequence[Value], Sequence[Data]], None]
 
 _SMALLEST_NORMAL = 2.0**-126
 # Not Adam's squares: they take a hundred times as many steps to get that small, and each flush costs time.

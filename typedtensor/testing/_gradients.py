@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedtensor import _random
+from typedtensor._core.variables import is_frozen, is_mutable, is_parameter
 from typedtensor._dtypes import DType, float32, float64
 from typedtensor._errors import DTypeError
 from typedtensor._gradients import Gradients
 from typedtensor._ops import _checks
-from typedtensor._ops._record import WEIGHT
 from typedtensor._ops.interop import tensor
-from typedtensor._ops.mutable import is_frozen, is_mutable, is_parameter
+from typedtensor._rules.tapes import WEIGHT
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.nn._module import Module
 from typedtensor.nn._tree import named_tensors

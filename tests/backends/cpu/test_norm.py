@@ -3,14 +3,11 @@ from itertools import product
 import numpy as np
 import pytest
 
+from tests.backends.primitives import norm
 from typedtensor._dtypes import float32, float64
+from typedtensor._kernels.fused import Normalization
 
 from .buffers import NATIVE, Sample, agree, sample, values_of
-
-
-def norm(backend, x, weight, bias, grad, axes, center, needs):
-    y, mean, variance = backend.norm.forward(x, weight, bias, axes, 1e-2, center)
-    return y, mean, variance, *backend.norm.backward(grad, x, weight, mean, variance, axes, 1e-2, center, needs)
 
 
 @pytest.mark.parametrize("dtype", [float32, float64])
@@ -29,4 +26,4 @@ def test_norm(dtype, shape, axes, weights):
 
 def test_a_large_mean_does_not_swamp_the_variance():
     x = Sample(10_000.0 + np.arange(4096) % 2, float32).on(NATIVE)
-    assert values_of(NATIVE, NATIVE.norm.forward(x, None, None, (0,), 0, True)[2]).tolist() == [0.25]
+    assert values_of(NATIVE, NATIVE.norm.forward(x, None, None, Normalization((0,), 0, True))[2]).tolist() == [0.25]

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
+from typedtensor._core.primitives.products import LINEAR
 from typedtensor._dtypes import float32, float64
 from typedtensor._kernels.expr import POSITION, Formula, maximum
+from typedtensor._kernels.sink import Write
 
 from .buffers import FLOATS, NATIVE, Sample, agree, sample
+from .epilogues import with_epilogue
 
 # Sizes on both sides of each tile, panel, band and block.
 SIZES = [1, 2, 3, 5, 6, 7, 10, 12, 13, 16, 17, 24, 31, 48, 49, 64, 70, 129, 400, 1100]
@@ -29,7 +32,7 @@ def test_any_size_and_layout(dtype):
         if m * k * n < 3e7:
             agree(matmul, matrix(rng, m, k, dtype), matrix(rng, k, n, dtype), slack=10)
             x, weight, bias = matrix(rng, m, k, dtype), matrix(rng, n, k, dtype), sample(rng, (n,), dtype)
-            agree(lambda backend, *given: backend.linear.forward(*given), x, weight, bias, slack=10)
+            agree(lambda backend, *given: LINEAR.kernel(backend, None, *given), x, weight, bias, slack=10)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -56,16 +59,18 @@ def test_an_infinity_stays_in_its_row_and_column():
 def test_an_epilogue_runs_once_on_every_element(shape):
     formula = Formula(lambda y, other, gain: (maximum(y, 0) * gain + other, y + POSITION))
     *batch, m, k, n = shape
+    fused = []
 
     def run(backend, a, b, other):
         second = backend.memory.empty((*batch, m, n), float32)
-        if backend is NATIVE:
-            return backend.matmul.forward(a, b, lambda y: (formula, (y, other, 2.0), (y, second))), second
-        y = backend.matmul.forward(a, b)
-        backend.elementwise.write(formula, (y, other, 2.0), (y, second))
+        y, is_fused = with_epilogue(
+            backend, lambda on: on.matmul.forward(a, b), lambda y: Write(formula, (y, other, 2.0), (y, second))
+        )
+        fused.append(is_fused)
         return y, second
 
     rng = np.random.default_rng(0)
     for _ in range(12):
         other = sample(rng, (*batch, m, n)[rng.integers(len(shape) - 1) :])
         agree(run, sample(rng, (*batch, m, k)), sample(rng, (*batch, k, n)), other, slack=10)
+    assert any(fused) == (k > 0)

@@ -61,7 +61,9 @@ def test_locate_sort_and_scan(dtype):
                 if shape[axis]:
                     agree(lambda backend, *given: backend.reduce.locate(*given), MAX if descending else MIN, x, axis)
             if dtype.kind == "float" or dtype is int64:
-                agree(lambda backend, *given: backend.scan.forward(*given), x, axis)
+                agree(lambda backend, *given: backend.scan.forward(*given), SUM, x, axis)
+                agree(lambda backend, *given: backend.scan.forward(*given), PROD, x, axis)
+            agree(lambda backend, *given: backend.scan.forward(*given), MAX, x, axis, slack=0)
 
 
 @pytest.mark.parametrize("descending", [False, True])

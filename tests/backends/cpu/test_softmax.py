@@ -1,22 +1,13 @@
 import numpy as np
 import pytest
 
+from tests.backends.primitives import attention, cross_entropy, softmax
 from typedtensor._dtypes import bool_, float16, float32, float64, int32, int64, uint8
 
 from .buffers import NATIVE, Sample, agree, sample
 
 SHAPES = [(1,), (5, 1), (0, 4), (300, 10), (3, 5, 17), (70, 65), (3, 5000)]
 EXTREMES = np.array([[-np.inf, -np.inf], [np.inf, 0], [0, -np.inf], [np.nan, 1], [1, np.nan], [1e30, -1e30]])
-
-
-def softmax(backend, x, grad, axis, log):
-    y = backend.softmax.forward(x, axis, log)
-    return y, backend.softmax.backward(grad, y, axis, log)
-
-
-def cross_entropy(backend, logits, labels, grad):
-    losses, saved = backend.cross_entropy.forward(logits, labels)
-    return losses, backend.cross_entropy.backward(grad, saved, labels)
 
 
 @pytest.mark.parametrize("dtype", [float16, float32, float64])
@@ -52,10 +43,6 @@ def test_a_bad_label_is_an_error(label):
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("masked", [False, True])
 def test_attention(dtype, causal, masked):
-    def attention(backend, q, k, v, mask, grad, scale):
-        y, weights = backend.attention.forward(q, k, v, mask, causal, scale)
-        return y, weights, *backend.attention.backward(grad, q, k, v, weights, scale)
-
     rng = np.random.default_rng(0)
     for batch, queries, keys, depth, width in [
         ((), 1, 1, 1, 1),
@@ -67,4 +54,4 @@ def test_attention(dtype, causal, masked):
             sizes = [(queries, depth), (keys, depth), (keys, width), (queries, width)]
             q, k, v, grad = (sample(rng, (*batch, *size), dtype) for size in sizes)
             mask = sample(rng, (queries, keys), bool_) if masked else None
-            agree(attention, q, k, v, mask, grad, scale, slack=10)
+            agree(attention, q, k, v, mask, grad, causal, scale, slack=10)

@@ -4,8 +4,10 @@ import pytest
 from typedtensor._dtypes import float32, float64
 from typedtensor._kernels.expr import Formula, maximum
 from typedtensor._kernels.fused import Window
+from typedtensor._kernels.sink import Write
 
-from .buffers import NATIVE, Sample, agree, sample
+from .buffers import Sample, agree, sample
+from .epilogues import with_epilogue
 
 
 def window_of(image, size, stride=(1, 1), padding=(0, 0), dilation=(1, 1)):
@@ -76,15 +78,22 @@ def test_conv_at_the_sizes_of_real_models(dtype, batch, channels, filters, group
 def test_conv_with_an_epilogue(groups, channels):
     formula, window = Formula(lambda y, other: maximum(y + other, 0)), window_of((21, 22), (3, 3))
 
+    fused = []
+
     def run(backend, x, weight, other):
-        if backend is NATIVE:
-            return backend.conv.forward(x, weight, None, window, groups, lambda y: (formula, (y, other), (y,)))
-        return backend.map(formula, backend.conv.forward(x, weight, None, window, groups), other)
+        y, is_fused = with_epilogue(
+            backend,
+            lambda on: on.conv.forward(x, weight, None, window, groups),
+            lambda y: Write(formula, (y, other), (y,)),
+        )
+        fused.append(is_fused)
+        return y
 
     rng = np.random.default_rng(0)
     for other in [(80, 1, 1), (3, 80, 19, 20), (20,)]:
         x, weight = sample(rng, (3, channels * groups, 21, 22)), sample(rng, (80, channels, 3, 3))
         agree(run, x, weight, sample(rng, other), slack=10)
+    assert any(fused) == (groups == 1)
 
 
 @pytest.mark.parametrize("dtype", [float32, float64])

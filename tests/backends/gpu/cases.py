@@ -8,8 +8,10 @@ from math import inf, nan, prod
 
 import numpy as np
 
+from tests.backends import primitives
 from typedtensor._backends.host import decode, encode
 from typedtensor._backends.reference import ReferenceBackend
+from typedtensor._core.primitives.softmax import CROSS_ENTROPY, SOFTMAX
 from typedtensor._dtypes import bfloat16, bool_, float16, float32, float64, int32, int64, uint8
 from typedtensor._kernels import expr, formulas
 from typedtensor._kernels.expr import POSITION, Formula
@@ -185,12 +187,13 @@ def locate(make):
 
 @case(**{name: _ROWS[name] for name in ("short", "warp", "block", "columns")}, tall=_SPLIT_ROWS["tall"])
 def scans(make, shape, axes):
-    yield make.backend.scan.forward(make.of(make.random.random(shape)), axes[0])
+    yield make.backend.scan.forward(SUM, make.of(make.random.random(shape)), axes[0])
+    yield make.backend.scan.forward(PROD, make.of(np.exp(make.random.standard_normal(shape) / 20)), axes[0])
 
 
 @case
 def integer_scan(make):
-    yield make.backend.scan.forward(make.integers(-(2**40), 2**40, 2, 9).flip(1), 1)
+    yield make.backend.scan.forward(SUM, make.integers(-(2**40), 2**40, 2, 9).flip(1), 1)
 
 
 @case(ascending=(False,), descending=(True,))
@@ -251,9 +254,8 @@ def product_layouts(make):
 @case
 def linear(make):
     x, weight, bias = make.normal(9, 20), make.normal(7, 20), make.normal(7).flip(0)
-    yield make.backend.linear.forward(x, weight, bias)
-    yield make.backend.linear.forward(make.normal(2, 0), make.normal(7, 0), bias)
-    yield from make.backend.linear.backward(make.normal(9, 7), x, weight, True)
+    yield from primitives.linear(make.backend, x, weight, bias, make.normal(9, 7))
+    yield make.backend.matmul.forward(make.normal(2, 0), make.normal(0, 7), bias)
 
 
 # Fused families
@@ -261,22 +263,19 @@ def linear(make):
 
 @case(**_ROWS)
 def softmax(make, shape, axes):
-    family, log = make.backend.softmax, shape[-1] % 2 == 1
-    y = family.forward(make.normal(*shape), axes[0], log)
-    return y, family.backward(make.normal(*shape), y, axes[0], log)
+    return primitives.softmax(make.backend, make.normal(*shape), make.normal(*shape), axes[0], shape[-1] % 2 == 1)
 
 
 @case
 def softmax_extremes(make):
     x = make.of([[-inf, -inf], [inf, 0], [0, -inf], [nan, 1], [1000, 999]])
-    return [make.backend.softmax.forward(x, 1, log) for log in (False, True)]
+    return [SOFTMAX.kernel(make.backend, (1, log), x) for log in (False, True)]
 
 
 @case(ten=(10,), many=(300,))
 def cross_entropy(make, classes):
     labels = make.integers(0, classes, 5).flip(0)
-    losses, saved = make.backend.cross_entropy.forward(make.normal(5, classes), labels)
-    return losses, make.backend.cross_entropy.backward(make.normal(5), saved, labels)
+    return primitives.cross_entropy(make.backend, make.normal(5, classes), labels, make.normal(5))
 
 
 @case(
@@ -290,17 +289,14 @@ def cross_entropy(make, classes):
 def norms(make, shape, axes, weighted, center, dtype):
     x, grad = make.of(make.random.standard_normal(shape) + 3, dtype), make.normal(*shape, dtype=dtype)
     weight, bias = (make.normal(*weighted, dtype=dtype) if weighted else None for _ in range(2))
-    y, mean, variance = make.backend.norm.forward(x, weight, bias, axes, 1e-5, center)
-    grads = make.backend.norm.backward(grad, x, weight, mean, variance, axes, 1e-5, center, (True,) * 3)
-    return [y, mean, variance, *(grad for grad in grads if grad is not None)]
+    return primitives.norm(make.backend, x, weight, bias, grad, axes, center, eps=1e-5)
 
 
 @case(causal=(5, 7, False), blind=(7, 5, True))
 def attention(make, queries, keys, masked):
     q, k, v = make.normal(2, queries, 4), make.normal(2, keys, 4), make.normal(2, keys, 3)
     mask = make.integers(0, 3, queries, keys, dtype=bool_) if masked else None
-    y, weights = make.backend.attention.forward(q, k, v, mask, True, 0.5)
-    return [y, weights, *make.backend.attention.backward(make.normal(*y.shape), q, k, v, weights, 0.5)]
+    return primitives.attention(make.backend, q, k, v, mask, make.normal(2, queries, 3), True, 0.5)
 
 
 _WINDOWS = {
@@ -336,8 +332,8 @@ def empty_batches(make):
     y = backend.conv.forward(x, weight, None, window, 1)
     yield from (y, *backend.conv.backward(y, x, weight, True, window, 1))
     yield backend.max_pool.forward(x, window)[0]
-    yield backend.softmax.forward(make.normal(0, 3), 1, False)
-    yield backend.cross_entropy.forward(make.normal(0, 3), make.integers(0, 3, 0))[0]
-    yield backend.scan.forward(make.normal(2, 0), 1)
+    yield SOFTMAX.kernel(backend, (1, False), make.normal(0, 3))
+    yield CROSS_ENTROPY.kernel(backend, None, make.normal(0, 3), make.integers(0, 3, 0))
+    yield backend.scan.forward(SUM, make.normal(2, 0), 1)
     yield backend.sort.forward(make.normal(2, 0), 1, False)
     yield backend.elementwise.map(COPY, (1.0,), (0,), float32)

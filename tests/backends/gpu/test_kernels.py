@@ -6,6 +6,7 @@ import pytest
 from tests.backends.gpu import cases
 from tests.backends.gpu.needs import if_present, need
 from tests.backends.gpu.targets import backend_of
+from typedtensor._core.primitives.softmax import SOFTMAX
 from typedtensor._dtypes import float16, float32, int64, uint8
 from typedtensor._kernels.expr import POSITION, Formula
 from typedtensor._kernels.formulas import MAX
@@ -38,7 +39,7 @@ def test_a_long_sum_stays_accurate(backend):
 
 
 def test_a_softmax_too_long_for_one_group(backend):
-    y = backend.softmax.forward(cases.Maker(backend).normal(300_000), 0, False)
+    y = SOFTMAX.kernel(backend, (0, False), cases.Maker(backend).normal(300_000))
     assert cases.values_of(backend, y).sum(dtype=np.float64) == pytest.approx(1, rel=1e-5)
 
 

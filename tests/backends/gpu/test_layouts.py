@@ -5,8 +5,11 @@ import pytest
 
 from tests.backends.gpu.cases import Maker, values_of
 from typedtensor._backends.reference import ReferenceBackend
+from typedtensor._core.primitives.norm import NORM
+from typedtensor._core.primitives.softmax import SOFTMAX
 from typedtensor._dtypes import int64
-from typedtensor._kernels.formulas import ADD, MAX
+from typedtensor._kernels.formulas import ADD, MAX, SUM
+from typedtensor._kernels.fused import Normalization
 
 SIZES = (1, 1, 2, 3, 4, 8, 17, 32, 70)
 
@@ -41,12 +44,12 @@ def results(make, seed):
     yield backend.map(ADD.value, x, scrambled(make, shape))
     yield backend.sum(x, axes)
     yield backend.reduce.locate(MAX, x, axis)
-    yield backend.scan.forward(x, axis)
+    yield backend.scan.forward(SUM, x, axis)
     yield backend.sort.forward(x, axis, False)
     yield backend.gather.forward(x, index, axis, False)
     yield backend.gather.scatter_add(x, index, scrambled(make, shape), axis, False)
-    yield backend.softmax.forward(x, axis, False)
-    yield backend.norm.forward(x, None, None, axes, 0.1, True)[0]
+    yield SOFTMAX.kernel(backend, (axis, False), x)
+    yield NORM.kernel(backend, Normalization(axes, 0.1, True), x, None, None)[0]
     if len(shape) > 1:
         yield backend.matmul.forward(x, scrambled(make, (*shape[:-2], shape[-1], int(random.choice(SIZES)))))
 

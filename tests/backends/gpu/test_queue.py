@@ -14,12 +14,12 @@ from tests.backends.gpu.targets import runtime_of
 from typedtensor._backends.gpu import GpuBackend
 from typedtensor._dtypes import bool_, float32, float64, int64
 from typedtensor._errors import DeviceError, DTypeError
-from typedtensor._kernels.formulas import ADD, LESS, MULTIPLY
+from typedtensor._kernels.formulas import ADD, LESS, MULTIPLY, SUM
 
 BAD_INDICES = {
     "gather": lambda make, index: make.backend.gather.forward(make.normal(3), index, 0, True),
     "scatter": lambda make, index: make.backend.gather.backward(make.normal(2), index, (3,), 0, True),
-    "label": lambda make, index: make.backend.cross_entropy.forward(make.normal(2, 3), index)[0],
+    "label": lambda make, index: make.backend.cross_entropy.forward(make.normal(2, 3), index),
 }
 
 
@@ -131,7 +131,7 @@ def test_a_device_without_doubles_says_so_and_does_the_rest():
     with pytest.raises(DTypeError, match="computes in float64"):
         make.backend.map(LESS.value, make.of([1], int64), 0.5, dtype=bool_)
     halved = make.backend.map(MULTIPLY.value, make.of([1, 2, 3]), 0.5)
-    assert values_of(make.backend, make.backend.scan.forward(halved, 0)).tolist() == [0.5, 1.5, 3]
+    assert values_of(make.backend, make.backend.scan.forward(SUM, halved, 0)).tolist() == [0.5, 1.5, 3]
 
 
 def test_a_kernel_that_does_not_build_is_named_with_the_compilers_words(backend):

@@ -4,7 +4,6 @@ import warnings
 
 from typedtensor._backends.cpu import runtime
 from typedtensor._backends.cpu.backend import CpuBackend
-from typedtensor._backends.cpu.shortcuts import take_shortcuts
 from typedtensor._backends.cpu.toolchain import BuildError
 from typedtensor._backends.threads import follow_thread_count
 from typedtensor._kernels.backend import Backend
@@ -24,6 +23,4 @@ def open_backend() -> Backend:
             stacklevel=2,
         )
         return ReferenceBackend()
-    backend = CpuBackend()
-    take_shortcuts(backend)
-    return backend
+    return CpuBackend()

@@ -1,33 +1,52 @@
 """The native back end: which class does each family."""
 
+from collections.abc import Sequence
+
+from typedtensor._backends.cpu import script
 from typedtensor._backends.cpu.conv import CpuConv
 from typedtensor._backends.cpu.elementwise import CpuElementwise
 from typedtensor._backends.cpu.gather import CpuGather
+from typedtensor._backends.cpu.launch_cache import Recordings
 from typedtensor._backends.cpu.lines import CpuScan, CpuSort
 from typedtensor._backends.cpu.memory import CpuMemory
 from typedtensor._backends.cpu.norm import CpuNorm
 from typedtensor._backends.cpu.pooling import CpuAvgPool, CpuMaxPool
-from typedtensor._backends.cpu.products import CpuLinear, CpuMatmul
+from typedtensor._backends.cpu.products import CpuMatmul
 from typedtensor._backends.cpu.reduce import CpuReduce
-from typedtensor._backends.cpu.runtime import Launch, runtime
+from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.cpu.softmax import CpuAttention, CpuCrossEntropy, CpuSoftmax
+from typedtensor._dtypes import DType
 from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.sink import Kernel, Launch, Locate, Sink, Stage, Word, Write, write_kernel
+
+
+class _Processor(Sink):
+    def __init__(self) -> None:
+        self._empty, self._launch = runtime().empty, runtime().launch
+
+    def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
+        return self._empty(shape, dtype)
+
+    def launch(self, kernel: Kernel, /, *arguments: Word | Sequence[Word]) -> None:
+        self._launch(kernel, *arguments)
+
+    def write(self, backend: Backend, write: Write) -> None:
+        """Only a call that is too large for the launch cache gets here, and each of its writes may still fit."""
+        if len(write.operands) + len(write.outputs) > 16:
+            super().write(backend, write)
+        else:
+            backend.run(write_kernel, write.formula, (*write.operands, *write.outputs))
 
 
 class CpuBackend(Backend):
-    """Its families only allocate with `memory.empty` and run kernels with `launch`, and never look at a value.
+    most_buffers = 64
 
-    So an instance with those two replaced sees all the work, and can record it to be run again.
-    """
-
-    launch: Launch
-    matmul: CpuMatmul
-    linear: CpuLinear
-    conv: CpuConv
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.launch = runtime().launch
+    def __init__(self, sink: Sink | None = None) -> None:
+        super().__init__(sink or _Processor())
+        if sink is None:
+            self.run = runtime().make_launch_cache((self.run, Recordings(self), {}))
+        self.launch = self.sink.launch
         self.memory = CpuMemory(self)
         self.elementwise = CpuElementwise(self)
         self.reduce = CpuReduce(self)
@@ -35,7 +54,6 @@ class CpuBackend(Backend):
         self.gather = CpuGather(self)
         self.scan = CpuScan(self)
         self.sort = CpuSort(self)
-        self.linear = CpuLinear(self)
         self.softmax = CpuSoftmax(self)
         self.cross_entropy = CpuCrossEntropy(self)
         self.attention = CpuAttention(self)
@@ -43,3 +61,9 @@ class CpuBackend(Backend):
         self.conv = CpuConv(self)
         self.max_pool = CpuMaxPool(self)
         self.avg_pool = CpuAvgPool(self)
+
+    def sending_to(self, sink: Sink) -> Backend:
+        return CpuBackend(sink)
+
+    def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
+        return script.link(self.memory, launches, locate)

@@ -3,30 +3,21 @@
 from typedtensor._backends.cpu import depthwise, direct_conv, winograd
 from typedtensor._backends.cpu.family import CpuFamily, is_native
 from typedtensor._backends.cpu.images import channels_last
-from typedtensor._backends.cpu.products import Epilogue, finished
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.composed.windows import ComposedConv
 from typedtensor._kernels.fused import Grads, Window
+from typedtensor._kernels.windows import ComposedConv
 
 
 class CpuConv(CpuFamily, ComposedConv):
-    def forward(
-        self,
-        x: Buffer,
-        weight: Buffer,
-        bias: Buffer | None,
-        window: Window,
-        groups: int,
-        epilogue: Epilogue | None = None,
-    ) -> Buffer:
+    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, groups: int) -> Buffer:
         backend, outputs = self.backend, weight.shape[0]
         if not (is_native(x) and is_native(weight)) or 0 in window.output:
-            return finished(backend, super().forward(x, weight, bias, window, groups), epilogue)
+            return super().forward(x, weight, bias, window, groups)
         if depthwise.suits(x, outputs, groups):
-            return finished(backend, depthwise.forward(backend, x, weight, bias, window), epilogue)
+            return depthwise.forward(backend, x, weight, bias, window)
         if winograd.suits(x, outputs, window, groups):
-            return winograd.forward(backend, x, weight, bias, window, epilogue)
-        return direct_conv.forward(backend, x, weight, bias, window, groups, epilogue)
+            return winograd.forward(backend, x, weight, bias, window)
+        return direct_conv.forward(backend, x, weight, bias, window, groups)
 
     def backward(
         self, grad: Buffer, x: Buffer | None, weight: Buffer | None, bias: bool, window: Window, groups: int

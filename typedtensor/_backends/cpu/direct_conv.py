@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from typedtensor._backends.cpu.family import remembered
 from typedtensor._backends.cpu.images import CHANNELS_LAST, empty_filters, empty_images, zero_padded
 from typedtensor._backends.cpu.layout import Axis
-from typedtensor._backends.cpu.products import Epilogue, indices, launch_with_epilogue, product_kernel
+from typedtensor._backends.cpu.products import indices, launch_product, product_kernel
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.fused import Window
@@ -104,20 +104,15 @@ def _margins(phases: list[_Phase]) -> tuple[int, int]:
     return before, before + max([0, *(side.source + side.length for side in phases)])
 
 
-def forward(
-    backend: CpuBackend,
-    x: Buffer,
-    weight: Buffer,
-    bias: Buffer | None,
-    window: Window,
-    groups: int,
-    epilogue: Epilogue | None,
-) -> Buffer:
+def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, groups: int) -> Buffer:
     x = zero_padded(backend, x, window.padding, _reach(window))
     y = empty_images(backend, (x.shape[0], weight.shape[0], *window.output), x.dtype)
     plan = _plan_forward(x.strides, weight.strides, y.strides, x.shape[0], weight.shape, window, groups)
     words = (x, weight, y, bias and backend.pack(bias), *plan, weight.shape[0] // groups)
-    launch_with_epilogue(backend, product_kernel(x.dtype), words, y, CHANNELS_LAST if groups == 1 else None, epilogue)
+    if groups == 1:
+        launch_product(backend, product_kernel(x.dtype), words, y, CHANNELS_LAST)
+    else:
+        backend.launch(product_kernel(x.dtype), words, False)
     return y
 
 

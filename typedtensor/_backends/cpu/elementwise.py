@@ -13,11 +13,13 @@ from typedtensor._backends.cpu.layout import (
     strides_in_order,
 )
 from typedtensor._backends.cpu.rows import row_function
-from typedtensor._backends.cpu.runtime import Words, runtime
+from typedtensor._backends.cpu.runtime import runtime
+from typedtensor._backends.cpu.shaped import shaped_kernel
 from typedtensor._dtypes import DType, bfloat16, float16
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
-from typedtensor._kernels.program import Kind
+from typedtensor._kernels.instructions import Kind
+from typedtensor._kernels.sink import Words
 from typedtensor._kernels.traits import Elementwise
 
 # All that a plan needs to know of an operand: its kind, shape and strides.
@@ -96,25 +98,6 @@ def _plan(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
     return _block(formula, layouts, axes, (min(axes[-2][0], _TILE // width), width))
 
 
-def _result_strides(formula: Formula, layouts: Sequence[Layout], shape: Dims) -> Dims:
-    """The layout of the first operand that fills the shape, so that channels-last images stay so."""
-    for _, own, strides in () if formula.positional else layouts:
-        if own == shape and all(stride or size == 1 for size, stride in zip(shape, strides, strict=True)):
-            return strides_in_order(shape, memory_order(strides))
-    return packed_strides(shape)
-
-
-@remembered
-def _plan_map(formula: Formula, layouts: tuple[Layout, ...], shape: Dims, dtype: type[DType]) -> tuple[Dims, Dims]:
-    strides = _result_strides(formula, layouts, shape)
-    return _plan(formula, (*layouts, (dtype, shape, strides))), strides
-
-
-def result_strides(formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
-    """The layout that `map` gives its result."""
-    return _result_strides(formula, _layouts(operands), shape)
-
-
 def matrix_block(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> Words:
     """The block of a map over matrices that keeps its two axes, so that it can run on any rectangle of them."""
     layouts = _layouts((*operands, *outputs))
@@ -129,20 +112,25 @@ def _plan_matrix(formula: Formula, layouts: tuple[Layout, ...]) -> Dims:
 
 
 class CpuElementwise(CpuFamily, Elementwise):
-    def write(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
-        if 0 not in outputs[0].shape:
-            slots = (*operands, *outputs)
-            self.backend.launch(runtime().map, _plan(formula, _layouts(slots)), slots)
+    def launch(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        slots = (*operands, *outputs)
+        self.backend.launch(runtime().map, _plan(formula, _layouts(slots)), slots)
+
+    def launch_fixed(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        if shaped := shaped_kernel(formula, operands, outputs):
+            self.backend.launch(shaped, *operands, *outputs)
+        else:
+            self.launch(formula, operands, outputs)
 
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         if 0 not in outputs[0].shape:
             _plan(formula, _layouts((*operands, *outputs)))
 
-    def map(self, formula: Formula, operands: Sequence[Operand], shape: Dims, dtype: type[DType]) -> Buffer:
-        out = self.backend.memory.empty(shape, dtype)
-        if 0 not in shape:
-            plan, strides = _plan_map(formula, _layouts(operands), shape, dtype)
-            if strides != out.strides:
-                out = out.view(shape, strides)
-            self.backend.launch(runtime().map, plan, *operands, out)
-        return out
+    def result_strides(self, formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
+        """The layout of the first operand that fills the shape, so that channels-last images stay so."""
+        for x in () if formula.positional else operands:
+            if not isinstance(x, Buffer) or x.shape != shape:
+                continue
+            if all(stride or size == 1 for size, stride in zip(shape, x.strides, strict=True)):
+                return x.strides if x.packed else strides_in_order(shape, memory_order(x.strides))
+        return packed_strides(shape)

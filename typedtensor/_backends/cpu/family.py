@@ -18,7 +18,7 @@ Plan = TypeVar("Plan")
 
 
 class CpuFamily(Family):
-    """A family whose kernels are native. All that it does goes through `backend.launch` and `backend.memory.empty`."""
+    """A family whose kernels are native. It runs them with `backend.launch`."""
 
     backend: CpuBackend
 
@@ -29,5 +29,5 @@ def remembered(planner: Callable[P, Plan]) -> Callable[P, Plan]:
 
 
 def is_native(x: Buffer) -> bool:
-    """Whether the fused kernels take x. Halves and empty buffers go to the defaults, built from the basic kernels."""
+    """Whether the fused kernels take x. Halves and empty buffers are left to the basic kernels."""
     return (x.dtype is float32 or x.dtype is float64) and 0 not in x.shape

@@ -1,35 +1,48 @@
-"""Running sums and sorting, which c/lines.c does one line at a time."""
+"""Scans and sorting, which c/lines.c does one line at a time."""
 
 from __future__ import annotations
 
+from functools import cache
 from math import prod
 from typing import TYPE_CHECKING
 
-from typedtensor._backends.c_family import C_TYPE
+from typedtensor._backends.c_family import C_TYPE, combination
 from typedtensor._backends.cpu.family import CpuFamily
 from typedtensor._backends.cpu.layout import by_array, merged
-from typedtensor._backends.cpu.runtime import kernel
-from typedtensor._dtypes import DType, computed_as, int64
+from typedtensor._backends.cpu.runtime import Kernel, kernel
+from typedtensor._dtypes import DType, computed_as, float64, int64
 from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.formulas import SUM
+from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Scan, Sort
 
 if TYPE_CHECKING:
     from typedtensor._backends.cpu.backend import CpuBackend
 
 
+@cache
+def _kernel(name: str, dtype: type[DType], op: Reduction) -> Kernel:
+    stored, total = C_TYPE[dtype], float64 if dtype.kind == "float" else int64
+    types = {"T": stored, "VALUE": C_TYPE[computed_as(dtype)], "TOTAL": C_TYPE[total]}
+    code = {"LOAD": f"load_{stored}", "STORE": f"store_{stored}", "COMBINE": " ".join(combination(op, total))}
+    return kernel("lines.c", name, fuse=False, **types, **code)
+
+
 def run_on_lines(
-    backend: CpuBackend, name: str, x: Buffer, axis: int, shape: Dims, dtype: type[DType], descending: bool = False
+    backend: CpuBackend,
+    name: str,
+    x: Buffer,
+    axis: int,
+    shape: Dims,
+    dtype: type[DType],
+    descending: bool = False,
+    op: Reduction = SUM,
 ) -> Buffer:
     """What the kernel `name` makes of each line of x along `axis`, in a new buffer of this shape and dtype."""
     out = backend.memory.empty(shape, dtype)
     if 0 in shape:
         return out
-    stored = C_TYPE[x.dtype]
-    total = "f64" if x.dtype.kind == "float" else "u64"
-    value = C_TYPE[computed_as(x.dtype)]
-    function = kernel(
-        "lines.c", name, T=stored, VALUE=value, TOTAL=total, LOAD=f"load_{stored}", STORE=f"store_{stored}"
-    )
+    function = _kernel(name, x.dtype, op)
     axes = list(zip(x.shape, x.strides, out.strides, strict=True))
     along = axes.pop(axis)
     others = merged(axes)
@@ -40,8 +53,8 @@ def run_on_lines(
 
 
 class CpuScan(CpuFamily, Scan):
-    def forward(self, x: Buffer, axis: int) -> Buffer:
-        return run_on_lines(self.backend, "scan", x, axis, x.shape, x.dtype)
+    def forward(self, op: Reduction, x: Buffer, axis: int) -> Buffer:
+        return run_on_lines(self.backend, "scan", x, axis, x.shape, x.dtype, op=op)
 
 
 class CpuSort(CpuFamily, Sort):

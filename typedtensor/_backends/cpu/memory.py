@@ -5,19 +5,11 @@ import numpy as np
 from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType
-from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.traits import HostArray, Memory
 
 
 class CpuMemory(Memory):
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self._empty = runtime().empty
-
-    def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
-        return self._empty(shape, dtype)
-
     def upload(self, array: HostArray, dtype: type[DType]) -> Buffer:
         if array.size == 0:
             return self.empty(array.shape, dtype)

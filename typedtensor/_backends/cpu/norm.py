@@ -1,4 +1,4 @@
-"""Norms over the last axes, by c/norm.c. Batch norm and group norm use the default."""
+"""Norms over the last axes, by c/norm.c. Batch norm and group norm are left to the basic kernels."""
 
 from math import prod
 
@@ -6,8 +6,7 @@ from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.family import CpuFamily, is_native
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape
-from typedtensor._kernels.composed.norm import ComposedNorm
-from typedtensor._kernels.fused import Grads, Needs
+from typedtensor._kernels.fused import Grads, Needs, Norm, Normalization
 
 _GROUP = 64  # rows whose shares of the weight's gradient one thread adds up
 
@@ -22,13 +21,14 @@ def _row_width(x: Buffer, parameter: Buffer | None, axes: Dims) -> int:
     return prod(x.shape[first:])
 
 
-class CpuNorm(CpuFamily, ComposedNorm):
+class CpuNorm(CpuFamily, Norm):
     def forward(
-        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, axes: Dims, eps: float, center: bool
-    ) -> tuple[Buffer, Buffer, Buffer]:
+        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, how: Normalization
+    ) -> tuple[Buffer, Buffer, Buffer] | None:
+        axes, eps, center = how
         width = _row_width(x, weight or bias, axes)
         if not width:
-            return super().forward(x, weight, bias, axes, eps, center)
+            return None
         backend, kept = self.backend, reduced_shape(x.shape, axes)
         empty, pack = backend.memory.empty, backend.pack
         results = empty(x.shape, x.dtype), empty(kept, x.dtype), empty(kept, x.dtype)
@@ -44,14 +44,13 @@ class CpuNorm(CpuFamily, ComposedNorm):
         weight: Buffer | None,
         mean: Buffer,
         variance: Buffer,
-        axes: Dims,
-        eps: float,
-        center: bool,
+        how: Normalization,
         needs: Needs,
-    ) -> Grads:
+    ) -> Grads | None:
+        axes, eps, center = how
         width = _row_width(x, weight, axes)
         if not width:
-            return super().backward(grad, x, weight, mean, variance, axes, eps, center, needs)
+            return None
         backend, rows = self.backend, mean.size
         empty, pack = backend.memory.empty, backend.pack
         dx = empty(x.shape, x.dtype) if needs[0] else None

@@ -11,8 +11,8 @@ from typedtensor._backends.cpu.images import channels_last, empty_images
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._dtypes import int32
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.composed.windows import ComposedAvgPool, ComposedMaxPool
 from typedtensor._kernels.fused import Window
+from typedtensor._kernels.windows import ComposedAvgPool, ComposedMaxPool
 
 if TYPE_CHECKING:
     from typedtensor._backends.cpu.backend import CpuBackend
@@ -42,8 +42,7 @@ class CpuMaxPool(CpuFamily, ComposedMaxPool):
     def backward(self, grad: Buffer, winners: Buffer, window: Window) -> Buffer:
         if not is_native(grad):
             return super().backward(grad, winners, window)
-        backend = self.backend
-        return _spread(backend, grad, channels_last(backend, backend.cast(winners, int32)), window)
+        return _spread(self.backend, grad, channels_last(self.backend, winners), window)
 
 
 class CpuAvgPool(CpuFamily, ComposedAvgPool):

@@ -1,30 +1,24 @@
-"""Matrix products and linear layers, by c/product.c."""
+"""Matrix products, by c/product.c."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.elementwise import matrix_block
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import Axis, by_array, memory_order, merged, padded, strides_in_order
-from typedtensor._backends.cpu.runtime import Kernel, Words, kernel
+from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
-from typedtensor._kernels.composed.linear import ComposedLinear
-from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.sink import Product, Words, Write
 from typedtensor._kernels.traits import Matmul
 
 if TYPE_CHECKING:
     from typedtensor._backends.cpu.backend import CpuBackend
-
-# Given a product that is yet to be computed, the arguments of an `elementwise.write` in the product's shape. That
-# runs on each part of the product while it is in the cache. The product may be among its operands and its outputs.
-Epilogue = Callable[[Buffer], tuple[Formula, Sequence[Operand], Sequence[Buffer]]]
 
 AXES = 3  # of each index of a product
 _THIN = 16
@@ -40,41 +34,27 @@ def indices(batch: Sequence[Axis], m: Sequence[Axis], n: Sequence[Axis], k: Sequ
     return tuple([word for axes in (batch, m, n, k) for word in by_array(padded(merged(axes), AXES, 3))])
 
 
-def launch_with_epilogue(
-    backend: CpuBackend,
-    function: Kernel,
-    words: Words,
-    y: Buffer,
-    order: Sequence[int] | None,
-    epilogue: Epilogue | None,
-) -> None:
-    """Run a kernel whose block starts with `words`, and then or meanwhile the epilogue of its result y.
+def launch_product(backend: CpuBackend, function: Kernel, words: Words, y: Buffer, order: Sequence[int]) -> None:
+    """Run a kernel whose block is `words` and then an epilogue, which only `tt.compile` gives it.
 
-    `order` lists y's axes in the order of (batch, m, n), where only the last is n, or is None if that cannot be done.
+    `order` lists the axes of its result y in the order of (batch, m, n), where only the last is n.
     """
-    if epilogue is None:
-        backend.launch(function, words, False)
-        return
-    formula, operands, outputs = epilogue(y)
-    block = None if order is None else _epilogue_block(formula, (*operands, *outputs), y.shape, order)
-    backend.launch(function, words, block is not None, block or ())
-    if block is None:
-        backend.elementwise.write(formula, operands, outputs)
 
-
-def _epilogue_block(formula: Formula, slots: Sequence[Operand], shape: Dims, order: Sequence[int]) -> Words | None:
-    """The map as one over matrices, if every buffer can be viewed as a matrix."""
-    if formula.positional and list(order) != sorted(order):
-        return None
-    flat = (prod(shape) // shape[order[-1]], shape[order[-1]])
-    matrices: list[Operand] = []
-    for x in slots:
-        matrix = x.broadcast_to(shape).permute(order).try_reshape(flat) if isinstance(x, Buffer) else x
-        if matrix is None:
+    def with_epilogue(write: Write) -> Words | None:
+        """The write becomes one over matrices, if every buffer can be viewed as a matrix."""
+        formula, flat = write.formula, (y.size // y.shape[order[-1]], y.shape[order[-1]])
+        if formula.positional and list(order) != sorted(order):
             return None
-        matrices.append(matrix)
-    outputs = [x for x in matrices[formula.arity :] if isinstance(x, Buffer)]
-    return matrix_block(formula, matrices[: formula.arity], outputs)
+        matrices: list[Operand] = []
+        for x in (*write.operands, *write.outputs):
+            matrix = x.broadcast_to(y.shape).permute(order).try_reshape(flat) if isinstance(x, Buffer) else x
+            if matrix is None:
+                return None
+            matrices.append(matrix)
+        outputs = [x for x in matrices[formula.arity :] if isinstance(x, Buffer)]
+        return (*words, True, *matrix_block(formula, matrices[: formula.arity], outputs))
+
+    backend.sink.launch_product(function, (*words, False), Product(y, with_epilogue))
 
 
 @remembered
@@ -91,47 +71,30 @@ def _plan(shape: Dims, depth: int, a: Dims, b: Dims, like: Dims | None) -> tuple
 
 
 def multiply(
-    backend: CpuBackend,
-    a: Buffer,
-    b: Buffer,
-    bias: Buffer | None = None,
-    epilogue: Epilogue | None = None,
-    like: Buffer | None = None,
+    backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None, like: Buffer | None = None
 ) -> Buffer:
     """a @ b + bias. With `like`, the result's rows try to lie in memory in the order that those of `like` do."""
     dtype, depth = a.dtype, a.shape[-1]
     shape = (*a.shape[:-1], b.shape[-1])
     if depth == 0 or 0 in shape:
-        return finished(backend, backend.elementwise.map(COPY, (bias or 0,), shape, dtype), epilogue)
+        return backend.elementwise.map(COPY, (bias or 0,), shape, dtype)
     if dtype.itemsize == 2:
         y = multiply(backend, backend.cast(a, float32), backend.cast(b, float32), bias and backend.cast(bias, float32))
-        return finished(backend, backend.cast(y, dtype), epilogue)
-    if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None and epilogue is None:
+        return backend.cast(y, dtype)
+    if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None:
         # Vectors run along the rows of the result, so let the long side be those.
         return multiply(backend, b.transpose(), a.transpose()).transpose()
     plan = _plan(shape, depth, a.strides, b.strides, like.strides if like else None)
     if plan is None:
-        return multiply(backend, backend.pack(a), backend.pack(b), bias, epilogue)
+        return multiply(backend, backend.pack(a), backend.pack(b), bias)
     y = backend.memory.empty(shape, dtype)
     if plan[1] != y.strides:
         y = y.view(shape, plan[1])
     words = (a, b, y, bias and backend.pack(bias), *plan[0], 0)
-    launch_with_epilogue(backend, product_kernel(dtype), words, y, range(len(shape)), epilogue)
-    return y
-
-
-def finished(backend: CpuBackend, y: Buffer, epilogue: Epilogue | None) -> Buffer:
-    """y, once its epilogue has run as a pass of its own."""
-    if epilogue is not None:
-        backend.elementwise.write(*epilogue(y))
+    launch_product(backend, product_kernel(dtype), words, y, range(len(shape)))
     return y
 
 
 class CpuMatmul(CpuFamily, Matmul):
-    def forward(self, a: Buffer, b: Buffer, epilogue: Epilogue | None = None) -> Buffer:
-        return multiply(self.backend, a, b, None, epilogue)
-
-
-class CpuLinear(CpuFamily, ComposedLinear):
-    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None, epilogue: Epilogue | None = None) -> Buffer:
-        return multiply(self.backend, x, weight.transpose(), bias, epilogue)
+    def forward(self, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
+        return multiply(self.backend, a, b, bias)

@@ -8,7 +8,7 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from typedtensor._backends.c_family import C_TYPE, literal, statements
+from typedtensor._backends.c_family import C_TYPE, combination, literal
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import by_array, merged, padded
 from typedtensor._backends.cpu.lines import run_on_lines
@@ -16,7 +16,6 @@ from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType, computed_as, float64, int64
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides, reduced_shape, with_dim
 from typedtensor._kernels.formulas import MAX, SUM
-from typedtensor._kernels.program import lower
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Reduce
 
@@ -37,8 +36,6 @@ def _total_type(op: Reduction, dtype: type[DType]) -> type[DType]:
 
 @cache
 def _kernel(op: Reduction, source: type[DType], total: type[DType], result: type[DType]) -> Kernel:
-    program = lower(op.combine, (total, total), (total,))
-    combine = [*statements(program, lambda place: f"x{place}"), f"return v{program.results[0]};"]
     return kernel(
         "reduce.c",
         "reduce",
@@ -49,7 +46,7 @@ def _kernel(op: Reduction, source: type[DType], total: type[DType], result: type
         STORE=f"store_{C_TYPE[result]}",
         IDENTITY=literal(op.identity(total), total),
         IN_FOURS=str(int(op is SUM)),
-        COMBINE=" ".join(combine),
+        COMBINE=" ".join(combination(op, total)),
     )
 
 

@@ -8,7 +8,7 @@ from typedtensor._backends.cpu.family import remembered
 from typedtensor._backends.cpu.runtime import Kernel, read_source, runtime
 from typedtensor._dtypes import DType, computed_as, float32
 from typedtensor._kernels.expr import FLOAT_FUNCTIONS, Formula
-from typedtensor._kernels.program import Instruction, Kind, Program, lower
+from typedtensor._kernels.instructions import Instruction, Kind, TypedFormula, lower
 
 
 class Row(NamedTuple):
@@ -25,7 +25,7 @@ def row_function(formula: Formula, kinds: tuple[Kind, ...], outputs: tuple[type[
     return Row(runtime().build(_render(program, kinds, outputs), "row"), cost_of(program))
 
 
-def cost_of(program: Program) -> int:
+def cost_of(program: TypedFormula) -> int:
     return sum(map(_cost, program.instructions)) + 2
 
 
@@ -37,7 +37,7 @@ def _cost(step: Instruction) -> int:
     return 2 if step.op in ("load", "div") else 1
 
 
-def _render(program: Program, kinds: tuple[Kind, ...], outputs: tuple[type[DType], ...]) -> str:
+def _render(program: TypedFormula, kinds: tuple[Kind, ...], outputs: tuple[type[DType], ...]) -> str:
     slots = []
     for place, kind in enumerate(kinds):
         if issubclass(kind, DType):

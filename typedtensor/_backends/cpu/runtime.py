@@ -12,7 +12,6 @@ import sysconfig
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Protocol
 
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache
@@ -22,19 +21,11 @@ from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
 from typedtensor._kernels.traits import index_error
 
 Kernel = int
-# A buffer becomes the address of its first element, None a null pointer, a float a double and an int an int64.
-Word = Buffer | float | int | None
-Words = tuple[Word, ...]
 
 _SOURCES = Path(__file__).with_name("c")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 # A kernel finds the C library and the runtime in the process. Not linking them halves the time of a small build.
 _UNLINKED = ("-nostdlib",) if sys.platform == "linux" else ()
-
-
-class Launch(Protocol):
-    def __call__(self, kernel: Kernel, /, *arguments: Word | Words) -> None:
-        """Run a kernel on its arguments, with tuples spliced in, and raise the error that its status stands for."""
 
 
 @cache
@@ -83,12 +74,15 @@ class Runtime:
 
         connect = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 5)(_address(self.library, "tt_connect"))
         builtins = connect(Buffer(None, float32, (2,), (1,)), DTYPES, packed_strides, index_error)
-        self.launch: Launch = builtins["launch"]
+        # Runs a kernel on its arguments, with tuples spliced in, and raises the error that its status stands for. A
+        # buffer becomes the address of its first element, None a null pointer, a float a double and an int an int64.
+        self.launch: Callable[..., None] = builtins["launch"]
         self.empty: Callable[[Dims, type[DType]], Buffer] = builtins["empty"]
         self.borrow: Callable[[object, int, int], object] = builtins["borrow"]  # (owner, address, bytes) as memory
         self.map = _address(self.library, "tt_map")
-        maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_address(self.library, "tt_make_shortcut"))
-        self.make_shortcut: Callable[[object], object] = maker
+        self.replay = _address(self.library, "tt_replay")
+        maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_address(self.library, "tt_make_launch_cache"))
+        self.make_launch_cache: Callable[[object], Callable[..., object]] = maker
 
     def set_threads(self, count: int) -> None:
         self.library.tt_set_threads(ctypes.c_int64(count))

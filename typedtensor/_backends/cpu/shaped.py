@@ -11,7 +11,7 @@ from typedtensor._backends.cpu.runtime import Kernel, read_source, runtime
 from typedtensor._dtypes import int64
 from typedtensor._kernels.buffer import Buffer, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
-from typedtensor._kernels.program import kinds_of, lower
+from typedtensor._kernels.instructions import kinds_of, lower
 
 _WORTH_A_BUILD = 1 << 14  # elements
 _SHORTEST_ROW = 16  # the general kernel fills its vectors from several short rows

@@ -9,10 +9,8 @@ from typedtensor._backends.cpu.products import multiply
 from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.composed.attention import ComposedAttention
-from typedtensor._kernels.composed.softmax import ComposedCrossEntropy, ComposedSoftmax
 from typedtensor._kernels.expr import Formula, where
-from typedtensor._kernels.fused import Grads
+from typedtensor._kernels.fused import Attention, CrossEntropy, Grads, Softmax
 
 _SCALED_AND_MASKED = Formula(lambda x, scale, mask: where(mask, x * scale, -inf))
 _MASKED = Formula(lambda x, mask: where(mask, x, 0))
@@ -28,20 +26,20 @@ def _rows(x: Buffer) -> tuple[int, int]:
     return x.size // x.shape[-1], x.shape[-1]
 
 
-class CpuSoftmax(CpuFamily, ComposedSoftmax):
-    """Native along the last axis. Along another, the default's passes run across the rows, which suits vectors."""
+class CpuSoftmax(CpuFamily, Softmax):
+    """Native along the last axis. Along another, the basic kernels run across the rows, which suits vectors."""
 
-    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer:
+    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer | None:
         if axis != len(x.shape) - 1 or not is_native(x):
-            return super().forward(x, axis, log)
+            return None
         backend = self.backend
         y = backend.memory.empty(x.shape, x.dtype)
         backend.launch(_kernel("softmax", x.dtype), backend.pack(x), y, _rows(x), log)
         return y
 
-    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer:
+    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer | None:
         if axis != len(y.shape) - 1 or not is_native(y):
-            return super().backward(grad, y, axis, log)
+            return None
         backend = self.backend
         dx = backend.memory.empty(y.shape, y.dtype)
         backend.launch(
@@ -50,36 +48,35 @@ class CpuSoftmax(CpuFamily, ComposedSoftmax):
         return dx
 
 
-class CpuCrossEntropy(CpuFamily, ComposedCrossEntropy):
-    """What it saves is the probabilities, so that backward needs no exponential."""
-
-    def _launch(self, name: str, x: Buffer, per_row: Buffer, labels: Buffer) -> Buffer:
-        backend = self.backend
-        y = backend.memory.empty(x.shape, x.dtype)
+class CpuCrossEntropy(CpuFamily, CrossEntropy):
+    def _launch(self, name: str, logits: Buffer, dx: Buffer | None, per_row: Buffer, labels: Buffer) -> None:
         steps = (per_row.strides[0], labels.strides[0], labels.dtype.itemsize)
-        backend.launch(_kernel(name, x.dtype), backend.pack(x), y, per_row, labels, steps, x.shape)
-        return y
+        arrays = (self.backend.pack(logits), dx, per_row, labels)
+        self.backend.launch(_kernel(name, logits.dtype), arrays, steps, logits.shape)
 
-    def forward(self, logits: Buffer, labels: Buffer) -> tuple[Buffer, Buffer]:
+    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
         if not is_native(logits):
-            return super().forward(logits, labels)
+            return None
         losses = self.backend.memory.empty(labels.shape, logits.dtype)
-        return losses, self._launch("cross_entropy", logits, losses, labels)
+        self._launch("cross_entropy", logits, None, losses, labels)
+        return losses
 
-    def backward(self, grad: Buffer, saved: Buffer, labels: Buffer) -> Buffer:
-        if not is_native(saved):
-            return super().backward(grad, saved, labels)
-        return self._launch("cross_entropy_backward", saved, grad, labels)
+    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer) -> Buffer | None:
+        if not is_native(logits):
+            return None
+        dx = self.backend.memory.empty(logits.shape, logits.dtype)
+        self._launch("cross_entropy_backward", logits, dx, grad, labels)
+        return dx
 
 
-class CpuAttention(CpuFamily, ComposedAttention):
+class CpuAttention(CpuFamily, Attention):
     """Results lie in memory as the operands do, so that joining the heads again copies nothing."""
 
     def forward(
         self, q: Buffer, k: Buffer, v: Buffer, mask: Buffer | None, causal: bool, scale: float
-    ) -> tuple[Buffer, Buffer]:
+    ) -> tuple[Buffer, Buffer] | None:
         if not (is_native(q) and is_native(v)):
-            return super().forward(q, k, v, mask, causal, scale)
+            return None
         backend = self.backend
         weights = backend.pack(multiply(backend, q, k.transpose()))
         if mask is not None:
@@ -90,9 +87,9 @@ class CpuAttention(CpuFamily, ComposedAttention):
             backend.elementwise.write(_MASKED, (weights, mask), (weights,))  # a row with no key is NaN until here
         return multiply(backend, weights, v, like=q), weights
 
-    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads:
+    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads | None:
         if not (is_native(q) and is_native(v)):
-            return super().backward(grad, q, k, v, weights, scale)
+            return None
         backend = self.backend
         dscores = backend.pack(multiply(backend, grad, v.transpose()))
         function = _kernel("softmax_backward", q.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.cpu.images import CHANNELS_LAST, channels_last, empty_filters, empty_images
-from typedtensor._backends.cpu.products import Epilogue, launch_with_epilogue
+from typedtensor._backends.cpu.products import launch_product
 from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import float32
 from typedtensor._kernels.buffer import Buffer
@@ -45,16 +45,14 @@ def _room_for_filters(backend: CpuBackend, parts: int, outputs: int, inputs: int
     return backend.memory.empty((parts, 16, inputs, -(-outputs // _WIDEST_PANEL) * _WIDEST_PANEL), float32)
 
 
-def forward(
-    backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, epilogue: Epilogue | None
-) -> Buffer:
+def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window) -> Buffer:
     outputs, inputs = weight.shape[:2]
     filters = _room_for_filters(backend, 1, outputs, inputs)
     backend.launch(_kernel("filters"), weight, filters, outputs, inputs, weight.strides, 1)
     y = empty_images(backend, (x.shape[0], outputs, *window.output), float32)
     arrays = (channels_last(backend, x), y, filters, bias and backend.pack(bias))
     words = (*arrays, *x.shape[:2], outputs, *window.image, *window.output, *window.padding, 1)
-    launch_with_epilogue(backend, _kernel("convolve"), words, y, CHANNELS_LAST, epilogue)
+    launch_product(backend, _kernel("convolve"), words, y, CHANNELS_LAST)
     return y
 
 
@@ -62,7 +60,7 @@ def input_gradient(backend: CpuBackend, grad: Buffer, weight: Buffer, window: Wi
     """A convolution of the gradient by the filters turned half a turn, with inputs and outputs swapped."""
     padding = (2 - window.padding[0], 2 - window.padding[1])
     back = window._replace(image=window.output, output=window.image, padding=padding)
-    return forward(backend, grad, weight.transpose(0, 1).flip(2).flip(3), None, back, None)
+    return forward(backend, grad, weight.transpose(0, 1).flip(2).flip(3), None, back)
 
 
 def weight_gradient(backend: CpuBackend, grad: Buffer, x: Buffer, window: Window) -> Buffer:

@@ -1,6 +1,6 @@
 """One back end for CUDA and OpenCL.
 
-A family's method allocates its results and hands them to `Queue.run` with a planner. The planner turns the buffers'
+A family's method allocates its results and hands them to its `run` with a planner. The planner turns the buffers'
 layouts into a `Kernel`, which names a source file in kernels/ and declares its arguments. The queue has a `Runtime`
 build that once, and from then on only launches it.
 """
@@ -9,10 +9,10 @@ from typedtensor._backends.gpu import forks
 from typedtensor._backends.gpu.blas import BlasMatmul
 from typedtensor._backends.gpu.elementwise import GpuElementwise
 from typedtensor._backends.gpu.gather import GpuGather
-from typedtensor._backends.gpu.matmul import GpuLinear, GpuMatmul
+from typedtensor._backends.gpu.matmul import GpuMatmul
 from typedtensor._backends.gpu.memory import GpuMemory
 from typedtensor._backends.gpu.norm import GpuNorm
-from typedtensor._backends.gpu.queue import Queue
+from typedtensor._backends.gpu.queue import MAX_VECTOR, Queue
 from typedtensor._backends.gpu.reduce import GpuReduce, GpuScan
 from typedtensor._backends.gpu.runtime import Runtime
 from typedtensor._backends.gpu.softmax import GpuAttention, GpuCrossEntropy, GpuSoftmax
@@ -20,16 +20,19 @@ from typedtensor._backends.gpu.sort import GpuSort
 from typedtensor._backends.gpu.windows import GpuAvgPool, GpuConv, GpuMaxPool
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.sink import Sink
 
 
 class GpuBackend(Backend):
     reduce: GpuReduce
     matmul: GpuMatmul
 
-    def __init__(self, runtime: Runtime) -> None:
-        super().__init__()
+    alignment = MAX_VECTOR
+
+    def __init__(self, runtime: Runtime, queue: Queue | None = None, sink: Sink | None = None) -> None:
         self.runtime = runtime
-        self.queue = Queue(runtime)
+        self.queue = queue or Queue(runtime)
+        super().__init__(sink or self.queue)
         self.memory = GpuMemory(self)
         self.elementwise = GpuElementwise(self)
         self.reduce = GpuReduce(self)
@@ -38,13 +41,15 @@ class GpuBackend(Backend):
         self.scan = GpuScan(self)
         self.sort = GpuSort(self)
         self.softmax = GpuSoftmax(self)
-        self.linear = GpuLinear(self)
         self.cross_entropy = GpuCrossEntropy(self)
         self.norm = GpuNorm(self)
         self.attention = GpuAttention(self)
         self.conv = GpuConv(self)
         self.max_pool = GpuMaxPool(self)
         self.avg_pool = GpuAvgPool(self)
+
+    def sending_to(self, sink: Sink) -> Backend:
+        return GpuBackend(self.runtime, self.queue, sink)
 
 
 def open_cuda(ordinal: int) -> GpuBackend:

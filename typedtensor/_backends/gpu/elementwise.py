@@ -18,11 +18,9 @@ _SERIAL_RUN = 1024
 
 
 class GpuElementwise(GpuFamily, Elementwise):
-    def write(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
-        if 0 not in outputs[0].shape:
-            buffers, numbers, pattern = split(operands)
-            buffers += outputs
-            self.run(_plan, buffers, (formula, pattern), numbers)
+    def launch(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        buffers, numbers, pattern = split(operands)
+        self.run(_plan, [*buffers, *outputs], (formula, pattern), numbers)
 
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         if 0 not in outputs[0].shape:

@@ -11,7 +11,7 @@ from typedtensor._dtypes import DType, float32, float64, int64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels.buffer import Buffer, Operand
 from typedtensor._kernels.expr import Formula
-from typedtensor._kernels.program import Program, kinds_of, lower
+from typedtensor._kernels.instructions import TypedFormula, kinds_of, lower
 
 # For each operand, `int` or `float` if it is a number, and None if it is the next buffer.
 Pattern = tuple[type[int] | type[float] | None, ...]
@@ -60,7 +60,7 @@ def render(
     return Body(statements(program, operand, position), [f"v{place}" for place in program.results], reads, numbers)
 
 
-def _passed_as(program: Program, place: int, kind: type[int] | type[float]) -> type[DType]:
+def _passed_as(program: TypedFormula, place: int, kind: type[int] | type[float]) -> type[DType]:
     """A number is converted on the host where it can be. Then x + 1 and x + 1.0 are one kernel, with no doubles."""
     uses = {step.dtype for step in program.instructions if step.op == "scalar" and step.value == place}
     if uses <= {float32}:

@@ -9,7 +9,6 @@ from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import computed_as, float64
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.composed.linear import ComposedLinear
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.traits import Matmul
 
@@ -31,8 +30,8 @@ def distinct(x: Buffer) -> Buffer:
 
 
 class GpuMatmul(GpuFamily, Matmul):
-    def forward(self, a: Buffer, b: Buffer) -> Buffer:
-        return self.product(a, b)
+    def forward(self, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
+        return self.product(a, b, 1.0, bias)
 
     def product(self, a: Buffer, b: Buffer, scale: float = 1.0, bias: Buffer | None = None) -> Buffer:
         """scale * a @ b + bias, rounded once. The bias has one value for each column."""
@@ -93,8 +92,3 @@ def _plan(hardware: Hardware, buffers: Sequence[Buffer]) -> Kernel:
     kernel.numbers = {"scale": real}
     kernel.defines = {"REAL": real, "VECTOR": not tiled and ("double16" if real is float64 else "float16")}
     return kernel
-
-
-class GpuLinear(GpuFamily, ComposedLinear):
-    def forward(self, x: Buffer, weight: Buffer, bias: Buffer | None) -> Buffer:
-        return self.gpu.matmul.product(x, weight.transpose(), 1.0, bias)

@@ -11,22 +11,20 @@ from typedtensor._backends.gpu.rows import fits_one_group, per_row
 from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import computed_as
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, reduced_shape
-from typedtensor._kernels.expr import Expr, Formula, sqrt
-from typedtensor._kernels.formulas import COPY, MULTIPLY, SUM
-from typedtensor._kernels.fused import Grads, Needs, Norm
+from typedtensor._kernels.expr import Expr, Formula
+from typedtensor._kernels.formulas import COPY, MULTIPLY, NORM_GRAD, NORMALIZED, SQUARED_DEVIATION, STANDARD, SUM
+from typedtensor._kernels.fused import Grads, Needs, Norm, Normalization
 
 
-def _standard(x: Expr, mean: Expr, variance: Expr, eps: Expr) -> Expr:
-    return (x - mean) / sqrt(variance + eps)
+def _times_standard(x: Expr, mean: Expr, variance: Expr, eps: Expr, grad: Expr, weight: Expr) -> Expr:
+    return STANDARD.value(x, mean, variance, eps)[0] * grad * weight
 
 
 def _input_gradient(x: Expr, m: Expr, v: Expr, eps: Expr, grad: Expr, w: Expr, mean_g: Expr, mean_gz: Expr) -> Expr:
-    return (grad * w - mean_g - _standard(x, m, v, eps) * mean_gz) / sqrt(v + eps)
+    return NORM_GRAD.value(grad * w, *STANDARD.value(x, m, v, eps), mean_g, mean_gz, v, eps)[0]
 
 
-_SQUARED_DEVIATION = Formula(lambda x, mean: (x - mean) * (x - mean))
-_NORM = Formula(lambda x, mean, variance, eps, weight, bias: _standard(x, mean, variance, eps) * weight + bias)
-_TIMES_STANDARD = Formula(lambda x, mean, variance, eps, grad, w: _standard(x, mean, variance, eps) * grad * w)
+_TIMES_STANDARD = Formula(_times_standard)
 _INPUT_GRADIENT = Formula(_input_gradient)
 
 
@@ -36,13 +34,14 @@ class GpuNorm(GpuFamily, Norm):
         return self.gpu.reduce.combine(SUM, formula, (x, *rest), axes, computed_as(x.dtype), count)
 
     def forward(
-        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, axes: Dims, eps: float, center: bool
+        self, x: Buffer, weight: Buffer | None, bias: Buffer | None, how: Normalization
     ) -> tuple[Buffer, Buffer, Buffer]:
+        axes, eps, center = how
         backend, real, rows = self.backend, computed_as(x.dtype), reduced_shape(x.shape, axes)
         if not fits_one_group(self.hardware, x.shape, x.strides, axes):
             mean = self._mean(COPY, x, (), axes) if center else backend.full(rows, 0, real)
-            variance = self._mean(_SQUARED_DEVIATION, x, (mean,), axes)
-            return backend.map(_NORM, x, mean, variance, eps, weight or 1, bias or 0), mean, variance
+            variance = self._mean(SQUARED_DEVIATION.value, x, (mean,), axes)
+            return backend.map(NORMALIZED.value, x, mean, variance, eps, weight or 1, bias or 0), mean, variance
         empty = backend.memory.empty
         results = empty(x.shape, x.dtype), empty(rows, real), empty(rows, real)
         reads = {name: y for name, y in (("x", x), ("weight", weight), ("bias", bias)) if y is not None}
@@ -56,11 +55,10 @@ class GpuNorm(GpuFamily, Norm):
         weight: Buffer | None,
         mean: Buffer,
         variance: Buffer,
-        axes: Dims,
-        eps: float,
-        center: bool,
+        how: Normalization,
         needs: Needs,
     ) -> Grads:
+        axes, eps, center = how
         backend = self.backend
         dx = dweight = dbias = None
         if needs[0] and fits_one_group(self.hardware, x.shape, x.strides, axes):

@@ -1,4 +1,4 @@
-"""The one way onto a device: every launch and every BLAS call passes through `Queue.run`."""
+"""The one way onto a device: every launch and every BLAS call is a command of the `Queue`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,18 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from typedtensor._backends.gpu.kernel import Kernel
 from typedtensor._backends.gpu.runtime import Runtime, Start
-from typedtensor._dtypes import DType, float32, int64
+from typedtensor._dtypes import DType, float32, float64, int64
+from typedtensor._errors import DTypeError
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
+from typedtensor._kernels.sink import Caller
 from typedtensor._kernels.traits import index_error
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
 # Queues work on buffers of the layouts that it was planned for, and with these numbers.
 Command = Callable[[Sequence[Buffer], Sequence[float]], None]
-# Called with the hardware, the buffers and the options. It may look only at what `Queue.run` keys it by.
+# Called with the hardware, the buffers and the options. It may look only at what `Queue.command` keys it by.
 Planner = Callable[..., Kernel | Command]
 
 MAX_VECTOR = 8  # elements; a plan may depend on an offset's remainder by this
@@ -81,7 +84,7 @@ def _launcher(start: Start, kernel: Kernel, layout: struct.Struct, head: bytes, 
     return launch
 
 
-class Queue:
+class Queue(Caller):
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.hardware = runtime.hardware
@@ -90,18 +93,22 @@ class Queue:
         self._built: dict[str, Start] = {}
         self._building = threading.Lock()
 
-    def run(
-        self,
-        planner: Planner,
-        buffers: Sequence[Buffer],
-        options: tuple[object, ...] = (),
-        numbers: Sequence[float] = (),
-    ) -> None:
-        """Queue what `planner` makes of these buffers."""
-        self.command(planner, buffers, options)(buffers, numbers)
+    def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
+        runtime = self.runtime
+        if dtype is float64 and not self.hardware.has_float64:
+            raise DTypeError(f"{runtime.name} has no float64: use astype(tt.float32) first")
+        # Even an empty buffer gets an address, since a kernel may be given one that it does not read.
+        size = (prod(shape) or 1) * dtype.itemsize
+        try:
+            memory = runtime.allocate(size)
+        except MemoryError as error:
+            raise MemoryError(
+                f"{runtime.name} is out of memory: a {dtype} tensor of shape {shape} needs {size:,} bytes. {error}"
+            ) from None
+        return Buffer(memory, dtype, shape, packed_strides(shape))
 
     def command(self, planner: Planner, buffers: Sequence[Buffer], options: tuple[object, ...]) -> Command:
-        """What `run` would queue, which is worked out once for each set of layouts."""
+        """What `planner` makes of these buffers, which is worked out once for each set of layouts."""
         key = (planner, options, *[(x.dtype, x.shape, x.strides, x.offset % MAX_VECTOR) for x in buffers])
         command = self._commands.get(key)
         if command is None:
@@ -125,6 +132,14 @@ class GpuFamily:
     def __init__(self, backend: GpuBackend) -> None:
         self.backend: Backend = backend
         self.gpu = backend
-        self.run = backend.queue.run
         self.hardware = backend.queue.hardware
         self.fault = backend.queue.faults.buffer
+
+    def run(
+        self,
+        planner: Planner,
+        buffers: Sequence[Buffer],
+        options: tuple[object, ...] = (),
+        numbers: Sequence[float] = (),
+    ) -> None:
+        self.backend.sink.launch(self.gpu.queue.command(planner, buffers, options), buffers, numbers)

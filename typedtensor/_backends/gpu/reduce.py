@@ -1,10 +1,10 @@
-"""Reductions and running sums. A long row is cut into parts, whose results make a shorter row."""
+"""Reductions and scans. A long row is cut into parts, whose results make a shorter row."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from typedtensor._backends.c_family import literal, statements
+from typedtensor._backends.c_family import combination, literal
 from typedtensor._backends.gpu.formula import Pattern, render, split
 from typedtensor._backends.gpu.kernel import Kernel
 from typedtensor._backends.gpu.queue import GpuFamily
@@ -13,8 +13,7 @@ from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import DType, computed_as, float32, float64, int64
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, reduced_shape, with_dim
 from typedtensor._kernels.expr import POSITION, Formula, equal, isnan, where
-from typedtensor._kernels.formulas import COPY, MIN, SUM
-from typedtensor._kernels.program import lower
+from typedtensor._kernels.formulas import COPY, MIN
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Reduce, Scan
 
@@ -84,8 +83,6 @@ def _plan_reduce(
     out = buffers[-1]
     real = computed_as(out.dtype)
     body = render(hardware, formula, pattern, buffers, (real,), "position")
-    combination = lower(op.combine, (real, real), (real,))
-    combine = statements(combination, ("left", "right").__getitem__)
 
     rows = tuple(0 if axis in axes else stride for axis, stride in enumerate(out.strides))
     part_steps = {"out": out.strides[axes[0]] if axes else 0}
@@ -94,7 +91,7 @@ def _plan_reduce(
     kernel.defines |= {
         "REAL": real,
         "IDENTITY": literal(op.identity(real), real),
-        "COMBINATION": [*combine, f"return v{combination.results[0]};"],
+        "COMBINATION": combination(op, real),
         "FORMULA": body.lines,
         "RESULT": body.results[0],
         "DIVIDES": divides,
@@ -110,24 +107,25 @@ def _running_dtype(hardware: Hardware, dtype: type[DType]) -> type[DType]:
 
 
 class GpuScan(GpuFamily, Scan):
-    def forward(self, x: Buffer, axis: int) -> Buffer:
+    def forward(self, op: Reduction, x: Buffer, axis: int) -> Buffer:
         y = self.backend.memory.empty(x.shape, x.dtype)
         if 0 in x.shape:
             return y
         if share(self.hardware, x.shape, x.strides, (axis,)).parts == 1:
-            self.run(_plan_scan, (x, y), (axis,))
+            self.run(_plan_scan, (x, y), (op, axis))
         else:
-            totals = self.gpu.reduce.by_parts(SUM, COPY, (x,), (axis,), _running_dtype(self.hardware, x.dtype))
-            self.run(_plan_scan, (x, self.forward(totals, axis), y), (axis,))
+            totals = self.gpu.reduce.by_parts(op, COPY, (x,), (axis,), _running_dtype(self.hardware, x.dtype))
+            self.run(_plan_scan, (x, self.forward(op, totals, axis), y), (op, axis))
         return y
 
 
-def _plan_scan(hardware: Hardware, buffers: Sequence[Buffer], axis: int) -> Kernel:
+def _plan_scan(hardware: Hardware, buffers: Sequence[Buffer], op: Reduction, axis: int) -> Kernel:
     x, *more, y = buffers
     reads, extra, step = {"x": x}, {}, 0
     for ends in more:
         reads["ends"], extra["ends"], step = ends, with_dim(ends.strides, axis, 0), ends.strides[axis]
     kernel = per_row(hardware, "scan.h", reads, {"y": y}, (axis,), extra=extra, part_steps={"ends": step})
     kernel.sizes |= {"ends_step": step}
-    kernel.defines |= {"REAL": _running_dtype(hardware, x.dtype)}
+    real = _running_dtype(hardware, x.dtype)
+    kernel.defines |= {"REAL": real, "IDENTITY": literal(op.identity(real), real), "COMBINATION": combination(op, real)}
     return kernel

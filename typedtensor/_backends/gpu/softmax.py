@@ -10,22 +10,20 @@ from typedtensor._backends.gpu.rows import fits_one_group, per_row
 from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import computed_as
 from typedtensor._kernels.buffer import Buffer, packed_strides
-from typedtensor._kernels.composed.attention import ComposedAttention
-from typedtensor._kernels.composed.softmax import ComposedCrossEntropy, ComposedSoftmax
-from typedtensor._kernels.fused import Grads
+from typedtensor._kernels.fused import Attention, CrossEntropy, Grads, Softmax
 
 
-class GpuSoftmax(GpuFamily, ComposedSoftmax):
-    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer:
+class GpuSoftmax(GpuFamily, Softmax):
+    def forward(self, x: Buffer, axis: int, log: bool) -> Buffer | None:
         if not fits_one_group(self.hardware, x.shape, x.strides, (axis,)):
-            return super().forward(x, axis, log)
+            return None
         y = self.backend.memory.empty(x.shape, x.dtype)
         self.run(_plan_softmax, (x, y), (axis, log, False))
         return y
 
-    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer:
+    def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer | None:
         if not fits_one_group(self.hardware, y.shape, y.strides, (axis,)):
-            return super().backward(grad, y, axis, log)
+            return None
         dx = self.backend.memory.empty(y.shape, grad.dtype)
         self.run(_plan_backward, (y, grad, dx), (axis, log))
         return dx
@@ -49,41 +47,43 @@ def _plan_backward(hardware: Hardware, buffers: Sequence[Buffer], axis: int, log
     return kernel
 
 
-class GpuCrossEntropy(GpuFamily, ComposedCrossEntropy):
-    def forward(self, logits: Buffer, labels: Buffer) -> tuple[Buffer, Buffer]:
+class GpuCrossEntropy(GpuFamily, CrossEntropy):
+    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
         if not fits_one_group(self.hardware, logits.shape, logits.strides, (1,)):
-            return super().forward(logits, labels)
-        empty = self.backend.memory.empty
-        log_p, losses = empty(logits.shape, logits.dtype), empty(labels.shape, logits.dtype)
-        self.run(_plan_cross_entropy, (logits, labels, log_p, losses, self.fault))
-        return losses, log_p
+            return None
+        losses = self.backend.memory.empty(labels.shape, logits.dtype)
+        self.run(_plan_cross_entropy, (logits, labels, losses, self.fault))
+        return losses
 
 
 def _plan_cross_entropy(hardware: Hardware, buffers: Sequence[Buffer]) -> Kernel:
-    x, labels, y, losses, fault = buffers
-    reads, writes = {"x": x, "labels": labels.unsqueeze(1)}, {"y": y, "losses": losses.unsqueeze(1), "fault": fault}
+    x, labels, losses, fault = buffers
+    reads, writes = {"x": x, "labels": labels.unsqueeze(1)}, {"losses": losses.unsqueeze(1), "fault": fault}
     kernel = per_row(hardware, "softmax.h", reads, writes, (1,))
     kernel.defines |= {"REAL": computed_as(x.dtype), "LOG": True}
     return kernel
 
 
-class GpuAttention(GpuFamily, ComposedAttention):
+class GpuAttention(GpuFamily, Attention):
     """The products take the scale, and the softmax takes the masks."""
 
     def forward(
         self, q: Buffer, k: Buffer, v: Buffer, mask: Buffer | None, causal: bool, scale: float
-    ) -> tuple[Buffer, Buffer]:
+    ) -> tuple[Buffer, Buffer] | None:
         shape = (*q.shape[:-1], k.shape[-2])
         axis = len(shape) - 1
         if not fits_one_group(self.hardware, shape, packed_strides(shape), (axis,)):
-            return super().forward(q, k, v, mask, causal, scale)
+            return None
         product = self.gpu.matmul.product
         scores = product(q, k.transpose(), scale)
         weights = self.backend.memory.empty(shape, q.dtype)
         self.run(_plan_softmax, (scores, weights) if mask is None else (scores, mask, weights), (axis, False, causal))
         return product(weights, v), weights
 
-    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads:
-        product = self.gpu.matmul.product
-        dscores = self.backend.softmax.backward(product(grad, v.transpose()), weights, len(weights.shape) - 1, False)
+    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads | None:
+        product, axis = self.gpu.matmul.product, len(weights.shape) - 1
+        if not fits_one_group(self.hardware, weights.shape, weights.strides, (axis,)):
+            return None
+        dscores = self.backend.memory.empty(weights.shape, grad.dtype)
+        self.run(_plan_backward, (weights, product(grad, v.transpose()), dscores), (axis, False))
         return product(dscores, k, scale), product(dscores.transpose(), q, scale), product(weights.transpose(), grad)

@@ -8,10 +8,10 @@ from math import prod
 from typedtensor._backends.gpu.kernel import Kernel, counting, per_element, walk_over
 from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.gpu.runtime import Hardware
-from typedtensor._dtypes import computed_as, int32, uint8
+from typedtensor._dtypes import computed_as, int32
 from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.composed.windows import ComposedConv
 from typedtensor._kernels.fused import AvgPool, MaxPool, Window
+from typedtensor._kernels.windows import ComposedConv
 
 # Where a buffer has a value for each place in each window, its axes are (N, C, rows, columns, places).
 
@@ -45,7 +45,7 @@ class GpuConv(_WindowFamily, ComposedConv):
 class GpuMaxPool(_WindowFamily, MaxPool):
     def forward(self, x: Buffer, window: Window) -> tuple[Buffer, Buffer]:
         empty, shape = self.backend.memory.empty, (*x.shape[:2], *window.output)
-        y, winners = empty(shape, x.dtype), empty(shape, uint8 if prod(window.size) <= 256 else int32)
+        y, winners = empty(shape, x.dtype), empty(shape, int32)
         self.unfold(x, window, y=y, winners=winners)
         return y, winners
 

@@ -8,13 +8,14 @@ from typedtensor._backends.reference.families import (
     ReferenceScan,
     ReferenceSort,
 )
-from typedtensor._backends.reference.memory import ReferenceMemory
+from typedtensor._backends.reference.memory import NumPySink, ReferenceMemory
 from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.sink import Sink
 
 
 class ReferenceBackend(Backend):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, sink: Sink | None = None) -> None:
+        super().__init__(sink or NumPySink())
         self.memory = ReferenceMemory(self)
         self.elementwise = ReferenceElementwise(self)
         self.reduce = ReferenceReduce(self)
@@ -22,3 +23,6 @@ class ReferenceBackend(Backend):
         self.gather = ReferenceGather(self)
         self.scan = ReferenceScan(self)
         self.sort = ReferenceSort(self)
+
+    def sending_to(self, sink: Sink) -> Backend:
+        return ReferenceBackend(sink)

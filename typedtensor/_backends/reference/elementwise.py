@@ -10,7 +10,7 @@ from typedtensor._backends.reference.memory import array_of, read
 from typedtensor._dtypes import bfloat16, float16
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import FLOAT_FUNCTIONS, Formula
-from typedtensor._kernels.program import Instruction, kinds_of, lower
+from typedtensor._kernels.instructions import Instruction, kinds_of, lower
 from typedtensor._kernels.traits import Elementwise, HostArray
 
 
@@ -78,16 +78,28 @@ def _run(step: Instruction, args: list[HostArray], operands: Sequence[Operand], 
     return np.asarray(_CALLS[step.op](*args), stored)
 
 
+def _write(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+    program = lower(formula, kinds_of(operands), tuple(out.dtype for out in outputs))
+    values: list[HostArray] = []
+    with np.errstate(all="ignore"):
+        for step in program.instructions:
+            values.append(_run(step, [values[place] for place in step.args], operands, outputs[0].shape))
+    results = [encode(values[place], out.dtype) for place, out in zip(program.results, outputs, strict=True)]
+    if len(outputs) > 1:
+        # A result may still be a view of an operand that an earlier output is about to overwrite.
+        results = [result if result.base is None else result.copy() for result in results]
+    for result, out in zip(results, outputs, strict=True):
+        array_of(out)[...] = result
+
+
 class ReferenceElementwise(Elementwise):
-    def write(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
-        program = lower(formula, kinds_of(operands), tuple(out.dtype for out in outputs))
-        values: list[HostArray] = []
-        with np.errstate(all="ignore"):
-            for step in program.instructions:
-                values.append(_run(step, [values[place] for place in step.args], operands, outputs[0].shape))
-        results = [encode(values[place], out.dtype) for place, out in zip(program.results, outputs, strict=True)]
-        if len(outputs) > 1:
-            # A result may still be a view of an operand that an earlier output is about to overwrite.
-            results = [result if result.base is None else result.copy() for result in results]
-        for result, out in zip(results, outputs, strict=True):
-            array_of(out)[...] = result
+    def launch(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
+        are_buffers = [isinstance(x, Buffer) for x in operands]
+
+        def kernel(buffers: Sequence[Buffer], numbers: Sequence[float]) -> None:
+            next_buffer, next_number = iter(buffers).__next__, iter(numbers).__next__
+            merged = [next_buffer() if is_buffer else next_number() for is_buffer in are_buffers]
+            _write(formula, merged, buffers[sum(are_buffers) :])
+
+        buffers = [x for x in (*operands, *outputs) if isinstance(x, Buffer)]
+        self.backend.sink.launch(kernel, buffers, [x for x in operands if not isinstance(x, Buffer)])

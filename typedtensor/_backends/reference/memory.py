@@ -4,9 +4,10 @@ from math import prod
 
 import numpy as np
 
-from typedtensor._backends.host import STORED_AS, decode, encode
+from typedtensor._backends.host import STORED_AS, decode
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
+from typedtensor._kernels.sink import Caller
 from typedtensor._kernels.traits import HostArray, Memory
 
 
@@ -22,18 +23,15 @@ def read(x: Buffer) -> HostArray:
     return decode(array_of(x), x.dtype)
 
 
-def store(values: HostArray, dtype: type[DType]) -> Buffer:
-    """A new buffer that holds `values`."""
-    return Buffer(encode(values, dtype).flatten(), dtype, values.shape, packed_strides(values.shape))
-
-
-class ReferenceMemory(Memory):
+class NumPySink(Caller):
     def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
         try:
             return Buffer(np.empty(prod(shape), STORED_AS[dtype]), dtype, shape, packed_strides(shape))
         except ValueError as error:  # more bytes than an address can count
             raise MemoryError(f"cannot allocate a {dtype} tensor of shape {shape}") from error
 
+
+class ReferenceMemory(Memory):
     def upload(self, array: HostArray, dtype: type[DType]) -> Buffer:
         # Sorting the axes by stride lets a transposed array be shared too.
         axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])

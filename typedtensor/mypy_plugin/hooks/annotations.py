@@ -28,7 +28,7 @@ from typedtensor.mypy_plugin.reading.site import placement_of
 
 _ARITIES = {TYPES + "Dim": 1, TYPES + "Add": 2, TYPES + "Sub": 2, TYPES + "Mul": 2, TYPES + "Div": 2}
 
-_BACKWARD_HOMES = ("typedtensor._ops.tracing", "typedtensor.optim._optimizer")
+_BACKWARD_HOMES = ("typedtensor._gradients", "typedtensor.optim._optimizer")
 
 # The names for which mypy is to do its usual analysis, just once. A hook has no other way to ask for it.
 _declined: set[str] = set()

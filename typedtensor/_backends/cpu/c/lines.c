@@ -1,5 +1,5 @@
-/* Kernels that walk each line of an array along one axis: argmax, running sums and sorting.
- * Defined before this: T as stored, VALUE as computed, TOTAL for sums, LOAD and STORE. */
+/* Kernels that walk each line of an array along one axis: argmax, scans and sorting.
+ * Defined before this: T as stored, VALUE as computed, LOAD, STORE, and for scans TOTAL and the body COMBINE. */
 #include "prelude.h"
 #include "runtime.h"
 
@@ -35,14 +35,17 @@ static Status locate_lines(const void *block, i64 begin, i64 end) {
   return OK;
 }
 
+FN TOTAL combine(TOTAL left, TOTAL right) { COMBINE }
+
 static Status scan_lines(const void *block, i64 begin, i64 end) {
   const Lines *job = block;
   for (i64 line = begin; line < end; line++) {
     const T *x = x_line(job, line);
     T *out = (T *)job->out + out_line(job, line);
-    TOTAL total = 0;
-    for (i64 i = 0; i < job->length; i++) {
-      total += (TOTAL)LOAD(x[i * job->x_step]);
+    TOTAL total = LOAD(x[0]);
+    out[0] = x[0];
+    for (i64 i = 1; i < job->length; i++) {
+      total = combine(total, LOAD(x[i * job->x_step]));
       out[i * job->out_step] = STORE(total);
     }
   }

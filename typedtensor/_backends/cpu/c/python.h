@@ -12,7 +12,7 @@ typedef struct { const char *name; void *function; int flags; const char *doc; }
 typedef struct { const char *name; int type; i64 offset; int flags; const char *doc; } MemberDef;
 typedef struct { int slot; void *value; } TypeSlot;
 typedef struct { const char *name; int size, itemsize; unsigned flags; TypeSlot *slots; } TypeSpec;
-enum { KEYWORDS = 2, FASTCALL = 0x80, LONG_MEMBER = 17, SIZE_MEMBER = 19, READ_ONLY = 1, CANNOT_BE_CALLED = 1 << 7 };
+enum { FASTCALL = 0x80, LONG_MEMBER = 17, SIZE_MEMBER = 19, READ_ONLY = 1, CANNOT_BE_CALLED = 1 << 7 };
 enum { GETBUFFER_SLOT = 1, DEALLOC_SLOT = 52, MEMBERS_SLOT = 72 };
 
 extern Object PyFloat_Type, PyList_Type, PyLong_Type, PyTuple_Type, *PyExc_MemoryError, *PyExc_TypeError;

@@ -15,7 +15,7 @@ typedef struct {
   i64 rest[];              /* shape[rank], x's strides[rank], out's strides[rank] */
 } Reduce;
 
-FN TOTAL combine(TOTAL x0, TOTAL x1) { COMBINE }
+FN TOTAL combine(TOTAL left, TOTAL right) { COMBINE }
 
 /* Four elements at once, so that a total goes through memory a quarter as often. Nested maxima would not vectorise. */
 FN TOTAL four(const IN *x, i64 step) {

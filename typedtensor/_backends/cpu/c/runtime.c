@@ -16,4 +16,5 @@
 #include "pool.h"
 #include "map.h"
 #include "python.h"
-#include "shortcuts.h"
+#include "script.h"
+#include "launch_cache.h"

@@ -121,11 +121,10 @@ static Status attend_rows(const void *block, i64 begin, i64 end) {
 
 EXPORT Status attend(const Attend *job) { return tt_parallel(attend_rows, job, job->rows, 3 * job->rows * job->keys); }
 
-/* Forward reads logits, and writes probabilities and each row's loss.
- * Backward reads those probabilities and each loss's gradient, and writes the logits' gradient. */
+/* Both read the logits. Forward writes each row's loss. Backward reads each loss's gradient, and writes dx. */
 typedef struct {
   const T *x;
-  T *y, *per_row;
+  T *dx, *per_row;
   const void *labels;
   i64 per_row_step, label_step, label_itemsize;
   i64 rows, width;
@@ -138,12 +137,12 @@ FN i64 label_of(const CrossEntropy *job, i64 row) {
 static Status cross_entropy_rows(const void *block, i64 begin, i64 end) {
   const CrossEntropy *job = block;
   const i64 width = job->width, group = rows_per_group(width);
+  T *y = tt_scratch(FOR_KERNEL, group * width * sizeof(T)), tops[GROUP_ROWS], totals[GROUP_ROWS];
+  if (!y) return NO_MEMORY;
   for (; begin < end; begin += group) {
     const i64 rows = least(group, end - begin);
     const T *x = job->x + begin * width;
-    T *y = job->y + begin * width, tops[GROUP_ROWS], totals[GROUP_ROWS];
     shifted_exp(x, y, rows, width, tops, totals);
-    divide_rows(y, rows, width, totals);
     take_logarithms(totals, rows);
     for (i64 row = 0; row < rows; row++) {
       const i64 label = label_of(job, begin + row);
@@ -160,18 +159,22 @@ EXPORT Status cross_entropy(const CrossEntropy *job) {
 
 static Status cross_entropy_backward_rows(const void *block, i64 begin, i64 end) {
   const CrossEntropy *job = block;
-  const i64 width = job->width;
-  for (i64 row = begin; row < end; row++) {
-    const T *restrict p = job->x + row * width, grad = job->per_row[row * job->per_row_step];
-    T *restrict dx = job->y + row * width;
-    const i64 label = label_of(job, row);
-    if (label < 0 || label >= width) return tt_bad_index(label, width);
-    for (i64 i = 0; i < width; i++) dx[i] = grad * p[i];
-    dx[label] = grad * (p[label] - 1);
+  const i64 width = job->width, group = rows_per_group(width);
+  for (; begin < end; begin += group) {
+    const i64 rows = least(group, end - begin);
+    T *dx = job->dx + begin * width, tops[GROUP_ROWS], totals[GROUP_ROWS];
+    shifted_exp(job->x + begin * width, dx, rows, width, tops, totals);
+    for (i64 row = 0; row < rows; row++, dx += width) {
+      const i64 label = label_of(job, begin + row);
+      if (label < 0 || label >= width) return tt_bad_index(label, width);
+      const T grad = job->per_row[(begin + row) * job->per_row_step], share = 1 / totals[row], chosen = dx[label];
+      for (i64 i = 0; i < width; i++) dx[i] = grad * (dx[i] * share);
+      dx[label] = grad * (chosen * share - 1);
+    }
   }
   return OK;
 }
 
 EXPORT Status cross_entropy_backward(const CrossEntropy *job) {
-  return tt_parallel(cross_entropy_backward_rows, job, job->rows, job->rows * job->width);
+  return tt_parallel(cross_entropy_backward_rows, job, job->rows, 4 * job->rows * job->width);
 }

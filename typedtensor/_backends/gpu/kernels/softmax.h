@@ -1,7 +1,7 @@
 /* Softmax of each row, or with LOG its logarithm.
  *
  * For attention, an element that `mask` or CAUSAL hides gets 0. For cross entropy, `losses` gets minus the
- * result at each row's label.
+ * result at each row's label, and there is no y.
  */
 
 #ifdef HAS_mask
@@ -38,12 +38,12 @@ KERNEL {
 #else
 #define RESULT(p) (FOR_REAL(exp_)(READ(x, p.x) - top) / total)
 #endif
+#ifndef HAS_labels
   FOR_MY_SHARE(j) {
     AT(p, j)
     WRITE(y, p.y, VISIBLE(p, j) ? RESULT(p) : (REAL)0);
   }
-
-#ifdef HAS_labels
+#else
   if (live && LANE == 0) {
     const i64 label = labels[row.labels];
     if (label < 0 || label >= length) {

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from typedtensor._core.tensor import is_tensor
+from typedtensor._tensor import AnyTensor
 from typedtensor.nn import Module
 
 
@@ -33,6 +35,30 @@ def opened(value: object) -> Opened | None:
         )
         return Opened((kind, names), [getattr(value, name) for name in names], partial(_dataclass, kind, names))
     return None
+
+
+def tensors_in(value: object) -> Iterator[AnyTensor]:
+    if is_tensor(value):
+        yield value
+    elif (container := opened(value)) is not None:
+        for item in container.items:
+            yield from tensors_in(item)
+
+
+def map_tensors(change: Callable[[AnyTensor], object], value: object) -> Any:  # Any: like the value
+    """The value in new containers, with each tensor changed, in the order of `tensors_in`."""
+    if is_tensor(value):
+        return change(value)
+    container = opened(value)
+    return value if container is None else container.close([map_tensors(change, item) for item in container.items])
+
+
+def layout(value: object) -> object:
+    """What is equal for two values that have tensors, and nothing else, in the same places."""
+    container = opened(value)
+    if container is None:
+        return None if is_tensor(value) else object()
+    return container.label, list(map(layout, container.items))
 
 
 def _dict(kind: type, keys: Sequence[object], items: list[object]) -> object:

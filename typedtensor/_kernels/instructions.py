@@ -37,7 +37,7 @@ class Instruction(NamedTuple):
     value: float = 0
 
 
-class Program(NamedTuple):
+class TypedFormula(NamedTuple):
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]  # the instruction to store in each output; it has `computed_as` that output's dtype
 
@@ -47,11 +47,11 @@ def kinds_of(operands: Sequence[Operand]) -> tuple[Kind, ...]:
 
 
 @lru_cache(maxsize=4096)
-def lower(formula: Formula, kinds: tuple[Kind, ...], outputs: tuple[type[DType], ...]) -> Program:
+def lower(formula: Formula, kinds: tuple[Kind, ...], outputs: tuple[type[DType], ...]) -> TypedFormula:
     """The program that computes `formula` from operands of these kinds into outputs of these dtypes."""
     builder = _Builder(formula, kinds)
     results = [builder.emit(node, computed_as(dtype)) for node, dtype in zip(formula.results, outputs, strict=True)]
-    return Program(tuple(builder.instructions), tuple(results))
+    return TypedFormula(tuple(builder.instructions), tuple(results))
 
 
 def _widest(*kinds: Kind) -> Kind:
@@ -90,7 +90,7 @@ class _Builder:
             return int64 if node.op == "position" else float32
         if node.op in _COMPARISONS or node.op in _LOGIC:
             return bool_
-        if node.op == "where":
+        if node.op in ("where", "sigmoid"):
             return _widest(*args[1:])
         if node.op == "div" or node.op in FLOAT_FUNCTIONS:
             return _widest(float, *args)
@@ -117,6 +117,8 @@ class _Builder:
             if node.value is float16 or node.value is bfloat16:
                 return self.add(Instruction(f"to_{node.value.__name__}", dtype, (place,)))
             return place
+        if node.op == "sigmoid":
+            return self.emit(node.args[1], dtype)
         if node.op == "operand":
             op = "load" if issubclass(self.operands[int(node.value)], DType) else "scalar"
             return self.add(Instruction(op, dtype, value=node.value))

@@ -7,7 +7,7 @@ from itertools import product
 from math import inf, prod
 from typing import TYPE_CHECKING
 
-from typedtensor._dtypes import DType, computed_as
+from typedtensor._dtypes import DType, computed_as, int32
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import POSITION, Formula, equal, maximum, where
 from typedtensor._kernels.formulas import ADD, COPY, DIVIDE, MAX
@@ -134,7 +134,7 @@ class ComposedMaxPool(MaxPool):
             geometry = (window.output[1], window.size[1], *window.padding, *window.stride)
             first_inside = backend.elementwise.map(_FIRST_INSIDE, geometry, window.output, winners.dtype)
             winners = backend.map(_WINNER, winners, y, first_inside)
-        return y, winners
+        return y, backend.cast(winners, int32)
 
     def backward(self, grad: Buffer, winners: Buffer, window: Window) -> Buffer:
         return _fold(self.backend, grad.shape[:2], grad.dtype, window, _ADD_IF_WON, lambda at: (grad, winners, at))

@@ -1,9 +1,8 @@
-/* A kernel that runs a compiled function's kernels, and stops at the first that fails.
+/* Runs a list of kernels, and stops at the first that fails. script.py writes the list.
  *
- * The script never changes, so threads may share it. Each block is copied and then patched with what is new in this
+ * A script never changes, so threads may share it. Each block is copied and then patched with what is new in this
  * call: a buffer's address is added to an offset, and the bits of a number are added to 0.
  */
-#include "runtime.h"
 
 typedef struct {
   i64 word, value; /* places in the block and in `values` */
@@ -12,7 +11,7 @@ typedef struct {
 typedef struct {
   Kernel *kernel; /* NULL after the last */
   i64 words, patches;
-  i64 rest[];     /* the block, and then its patches */
+  i64 rest[]; /* the block, and then its patches */
 } Line;
 
 typedef struct {
@@ -20,10 +19,10 @@ typedef struct {
   i64 values[];
 } Replay;
 
-EXPORT Status replay(const Replay *call) {
+EXPORT Status tt_replay(const Replay *call) {
   for (const Line *line = call->script; line->kernel;) {
     i64 block[line->words + 1];
-    __builtin_memcpy(block, line->rest, line->words * sizeof(i64));
+    memcpy(block, line->rest, line->words * sizeof(i64));
     const Patch *patches = (const Patch *)(line->rest + line->words);
     for (i64 i = 0; i < line->patches; i++) block[patches[i].word] += call->values[patches[i].value];
     Status status = line->kernel(block);

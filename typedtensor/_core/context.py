@@ -1,4 +1,4 @@
-"""What the library tells `tt.compile` about the host code that it runs.
+"""What a thread is in the middle of, and what the library tells `tt.compile` about the host code that it runs.
 
 A capture runs no kernel and changes nothing, so that one which fails leaves nothing half done. Outside a capture each
 function here just does its work.
@@ -8,29 +8,28 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, TypeVar
 
 from typedtensor._errors import CompileError
-from typedtensor._kernels.buffer import Buffer
+
+if TYPE_CHECKING:
+    from typedtensor._compile.capture import Capture
+    from typedtensor._core.tensor import Level
+    from typedtensor._transforms.recompute import Recomputation
 
 Numbers = tuple[float, ...]
 HostStep = Callable[[], Numbers]
-Crossing = Callable[[Buffer], Buffer]
+Choice = TypeVar("Choice")
 
 
-class Listener(Protocol):
-    # Any: devices and the cells of parameters are defined above this layer.
-    def each_call(self, step: HostStep, kinds: Sequence[type]) -> Numbers: ...
-    def through_host(self, step: Crossing, x: Buffer, source: Any, target: Any) -> Buffer: ...
-    def before_write(self, cell: Any) -> None: ...
-    def watch(self, owner: object, name: str) -> None: ...
+class _Context(threading.local):
+    capture: Capture | None = None
+    levels: tuple[Level, ...] = ()  # of the transforms that are running, from the outermost
+    recomputation: Recomputation | None = None
+    cuts = 0  # how often values have left a tape or a transform, by being read or detached
 
 
-class _Capture(threading.local):
-    listener: Listener | None = None  # set while this thread captures
-
-
-capture = _Capture()
+context = _Context()
 
 
 def each_call(step: HostStep, kinds: Sequence[type] = ()) -> Numbers:
@@ -39,21 +38,19 @@ def each_call(step: HostStep, kinds: Sequence[type] = ()) -> Numbers:
     This is how a random key, a learning rate or a step count goes on changing. A capture gets stand-ins, so the numbers
     must go to a formula as they are, as operands. `step` itself must not compute with tensors.
     """
-    listener = capture.listener
-    return step() if listener is None else listener.each_call(step, kinds)
+    capture = context.capture
+    return step() if capture is None else capture.each_call(step, kinds)
 
 
-def through_host(step: Crossing, x: Buffer, source: object, target: object) -> Buffer:
-    """`step(x)`, which may read the values of x on the device `source`. It gives x's shape and dtype on `target`."""
-    listener = capture.listener
-    return step(x) if listener is None else listener.through_host(step, x, source, target)
+def once(choose: Callable[[], Choice]) -> Choice:
+    """`choose()`, or under `tt.recompute` what that gave in the forward pass: a random key, or a layer's mode."""
+    return choose() if context.recomputation is None else context.recomputation.once(choose)
 
 
 def watch(owner: object, name: str) -> None:
     """Say that what is computed next depends on an attribute, which is only ever set by `change`."""
-    listener = capture.listener
-    if listener is not None:
-        listener.watch(owner, name)
+    if context.capture is not None:
+        context.capture.guards.watch(owner, name)
 
 
 def change(owner: object, name: str, value: object) -> None:
@@ -64,5 +61,5 @@ def change(owner: object, name: str, value: object) -> None:
 
 def refuse(what: str, remedy: str) -> None:
     """Raise in a capture, for something that a replay would get wrong."""
-    if capture.listener is not None:
+    if context.capture is not None:
         raise CompileError(f"tt.compile: {what} inside a compiled function. {remedy}")

@@ -1,0 +1,96 @@
+"""Turns fused tasks into launches, and lets a map store its result over an operand that nothing reads again."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
+
+from typedtensor._compile import maps
+from typedtensor._compile.tasks import Call, Key, Map, OnHost, Task, Transfer, WithEpilogue, is_real, keys_of
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.sink import Launch, Recorder, Slot, Write
+
+# Among an epilogue's operands. More, as in Adam's update, push the product's own data out of the cache, so such a map
+# follows the product as a pass of its own.
+_MOST_STREAMS = 3
+
+
+class Run(NamedTuple):
+    """A launch, and the back end that it belongs to."""
+
+    backend: Backend
+    launch: Launch
+
+
+Step = Run | OnHost | Transfer
+
+
+class Schedule:
+    def __init__(self, tasks: Sequence[Task], inputs: Iterable[Key], results: Iterable[Key]) -> None:
+        self._shares: dict[Slot, Slot] = {}
+        self._recorders: dict[Backend, Recorder] = {}
+        self._needed = set(results)  # by the tasks after the one at hand
+        self._lasting = {*inputs, *self._needed}
+        self._first_writer = {key: task for task in reversed(tasks) for key in task.writes}
+        backwards = []
+        for task in reversed(tasks):
+            backwards.append(self._steps_of(task))
+            self._needed |= task.reads
+        self.steps = [step for steps in reversed(backwards) for step in steps]
+
+    def owner(self, slot: Slot) -> Slot:
+        """The slot whose memory this one uses."""
+        found = slot
+        while found in self._shares:
+            found = self._shares[found]
+        if found is not slot:
+            self._shares[slot] = found
+        return found
+
+    def _steps_of(self, task: Task) -> list[Step]:
+        if isinstance(task, OnHost | Transfer):
+            return [task]
+        if isinstance(task, Call):
+            return [Run(task.backend, task.launch)]
+        if isinstance(task, Map):
+            return self._written(task.backend, self._in_place(task, maps.composed(task, self._needed), ()))
+        assert isinstance(task, WithEpilogue)
+        backend, launch = task.call.backend, task.call.launch
+        write = self._in_place(task, maps.composed(task.epilogue, self._needed), task.call.reads)
+        streams = {id(x.memory) for x in write.operands if isinstance(x, Buffer) and 0 not in x.strides}
+        if launch.product and len(streams) <= _MOST_STREAMS and (words := launch.product.with_epilogue(write)):
+            return [Run(backend, Launch(launch.kernel, words))]
+        return [Run(backend, launch), *self._written(backend, write)]
+
+    def _written(self, backend: Backend, write: Write) -> list[Step]:
+        if backend not in self._recorders:
+            self._recorders[backend] = Recorder(backend)
+        recorder = self._recorders[backend]
+        recorder.launches = []
+        recorder.backend.elementwise.launch_fixed(*write)
+        return [Run(backend, launch) for launch in recorder.launches]
+
+    def _in_place(self, task: Task, write: Write, still_read: Container[Key]) -> Write:
+        """Memory that was just read is in the cache, so it is the cheapest to write."""
+        views: dict[Slot, set[object]] = {}
+        for x in write.operands:
+            if isinstance(x, Buffer) and self._is_temporary(x):
+                views.setdefault(x.memory, set()).add(_footprint(x))
+        stored = keys_of(write.outputs)
+        spent = [slot for slot in views if id(slot) not in self._needed and id(slot) not in still_read]
+        spent = [slot for slot in spent if id(slot) not in stored]
+        for out in write.outputs:
+            if self._is_temporary(out) and self._first_writer[id(out.memory)] is task and out.memory not in views:
+                same = next((slot for slot in spent if views[slot] == {_footprint(out)}), None)
+                if same is not None and out.size * out.dtype.itemsize == same.nbytes:
+                    spent.remove(same)
+                    self._shares[out.memory] = same
+        return write
+
+    def _is_temporary(self, x: Buffer) -> bool:
+        return not is_real(x) and id(x.memory) not in self._lasting
+
+
+def _footprint(x: Buffer) -> object:
+    return x.dtype, x.memory.nbytes, *maps.view_of(x)[1:]

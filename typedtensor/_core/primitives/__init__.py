@@ -1,0 +1,15 @@
+"""The table of primitives. Every op is a plain function of these.
+
+| module | primitives |
+| --- | --- |
+| `elementwise` | `MAP`, `GENERATE` |
+| `layout` | `RESHAPE`, `PERMUTE`, `BROADCAST`, `SLICE`, `PLACE` |
+| `reduce` | `REDUCE`, `SCAN`, `LOCATE`, `SORT` |
+| `indexing` | `GATHER`, `SCATTER` |
+| `products` | `MATMUL`, `LINEAR` |
+| `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
+| `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |
+| `effects` | `TRANSFER`, `WRITE` |
+
+`run` is what their rules compute with.
+"""

@@ -1,0 +1,133 @@
+"""Parameters and buffers: the only tensors that change."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from math import nan
+from typing import TYPE_CHECKING
+
+from typedtensor._core.apply import compute
+from typedtensor._core.context import change, context
+from typedtensor._core.primitive import Value
+from typedtensor._core.primitives.effects import WRITE
+from typedtensor._core.primitives.layout import PLACE, whole
+from typedtensor._core.tape import Ghost
+from typedtensor._core.tensor import Data, buffer_of, new_tensor, untaped
+from typedtensor._devices import Device
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.expr import Formula
+from typedtensor._rules.tapes import PLAIN, WEIGHT
+
+if TYPE_CHECKING:
+    from typedtensor._tensor import AnyTensor
+
+# A graph has only memory, and `tt.compile` finds here the parameters whose freezing it must follow.
+all_parameters: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
+
+
+class Variable:
+    """What a parameter or a buffer has beyond a tensor.
+
+    Its memory is overwritten in place, yet a view such as `w.T` is an ordinary tensor and must not change. So it
+    knows its views, and gives each its own copy just before a write.
+    """
+
+    __slots__ = ("_views", "ghost", "owner", "version")
+
+    def __init__(self, owner: AnyTensor | None, ghost: Ghost | None) -> None:
+        self.owner: Callable[[], AnyTensor | None] = (lambda: None) if owner is None else weakref.ref(owner)
+        self.ghost = ghost  # None for a buffer. A frozen parameter keeps its ghost here
+        self.version: float = 0
+        self._views: weakref.WeakValueDictionary[int, AnyTensor] | None = None
+
+    def read(self) -> float:
+        """Note that its values are used now, and give their version."""
+        if context.recomputation is not None:
+            context.recomputation.note(self)
+        return self.version
+
+    def lend(self, view: AnyTensor) -> None:
+        if self._views is None:
+            views: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
+            if self._views is None:  # or another thread has been quicker, and its view would be forgotten
+                self._views = views
+        self._views[id(view)] = view
+        view._variable = self
+
+    def views(self) -> list[AnyTensor]:
+        return [] if self._views is None else list(self._views.values())
+
+    def prepare_for_write(self) -> None:
+        if self._views is not None:
+            owner = self.owner()
+            ghost = self.ghost or (None if owner is None else owner._ghost)
+            for view in self.views():
+                view._data = copied(view._data, view._device)
+                view._variable = _outdated() if ghost is not None and view._ghost is ghost else None
+            self._views = None
+        self.version += 1
+
+
+def _outdated() -> Variable:
+    """For a `w.trace()` from before a write. Its gradient would go to w, yet come from w's old values."""
+    variable = Variable(None, None)
+    variable.version = nan  # which equals no version, so that every step that reads it is refused as stale
+    return variable
+
+
+def copied(data: Data, device: Device) -> Buffer:
+    """The values in new, packed memory."""
+    copy: Buffer = compute(device, PLACE, (data.shape, (whole(data.shape),), 0), buffer_of("copy", data))
+    return copy
+
+
+def detached(x: AnyTensor) -> AnyTensor:
+    """x's values as they are now, with no derivative of any kind."""
+    if x._variable is None:
+        return new_tensor(untaped(x._data, keep_tangents=False), x._device)
+    x._variable.read()
+    return new_tensor(copied(x._data, x._device), x._device)
+
+
+def new_variable(op: str, x: AnyTensor, trainable: bool) -> AnyTensor:
+    ghost = Ghost((x.shape, x.dtype), x._device) if trainable else None
+    out = new_tensor(copied(buffer_of(op, x._data), x._device), x._device, WEIGHT if trainable else PLAIN, ghost)
+    out._variable = Variable(out, ghost)
+    if ghost is not None:
+        ghost.watchers = (weakref.ref(out),)
+        all_parameters[id(out)] = out
+    return out
+
+
+def is_mutable(x: AnyTensor) -> bool:
+    return x._variable is not None and x._variable.owner() is x
+
+
+def is_parameter(x: AnyTensor) -> bool:
+    return x._variable is not None and x._variable.ghost is not None and x._variable.owner() is x
+
+
+def is_frozen(x: AnyTensor) -> bool:
+    return is_parameter(x) and x._ghost is None
+
+
+def set_frozen(parameter: AnyTensor, frozen: bool) -> None:
+    assert parameter._variable is not None
+    change(parameter, "_ghost", None if frozen else parameter._variable.ghost)
+
+
+def writable(x: AnyTensor) -> Data:
+    """The packed memory of a parameter or a buffer, for `write` to overwrite now."""
+    assert x._variable is not None
+    x._variable.read()
+    if context.capture is None:
+        x._variable.prepare_for_write()
+    else:
+        context.capture.before_write(x._variable)
+    return x._data
+
+
+def write(device: Device, formula: Formula, operands: Sequence[Value], outputs: Sequence[Data]) -> None:
+    """Store a formula's results in existing memory. The operands are buffers and numbers."""
+    compute(device, WRITE, formula, *operands, *outputs)

@@ -1,0 +1,1 @@
+"""Functions that make other functions or gradients out of functions of tensors."""
