@@ -42,6 +42,10 @@ def test_the_sample_is_the_start_of_the_whole_set():
         "raw/{}".format,
         "MNIST/raw/{}.gz".format,
         "FashionMNIST/raw/{}".format,
+        "KMNIST/raw/{}".format,
+        "kmnist-{}.gz".format,
+        lambda name: f"EMNIST/raw/emnist-digits-{name.replace('t10k', 'test')}",
+        lambda name: f"gzip/emnist-letters-{name.replace('t10k', 'test')}.gz",
         "{0}/{0}".format,
         lambda name: f"{name}/{name.replace('-idx', '.idx')}",
     ],
@@ -61,6 +65,28 @@ def test_files_from_two_folders_are_never_mixed(tmp_path):
     write_set(tmp_path / "MNIST" / "raw")
     (tmp_path / TRAIN_LABELS).write_bytes(encode(np.array([1, 1, 1], np.uint8)))
     assert_holds(tt.data.mnist(tmp_path))
+
+
+def test_one_of_several_sets_is_chosen_by_name(tmp_path):
+    write_set(tmp_path, "emnist-digits-{}".format)
+    for rename in ("emnist-letters-{}".format, "KMNIST/raw/{}".format):
+        write_set(tmp_path, rename, lambda content: content[:-1] + b"\x01")
+    with pytest.raises(tt.FormatError, match="name=: emnist-digits, emnist-letters, kmnist"):
+        tt.data.mnist(tmp_path)
+    assert_holds(tt.data.mnist(tmp_path, name="emnist-digits"))
+    assert tt.data.mnist(tmp_path, name="KMNIST").test_labels.tolist() == [7, 1]
+    with pytest.raises(FileNotFoundError, match=r"no set called 'digits'\. It has: emnist-digits"):
+        tt.data.mnist(tmp_path, name="digits")
+    assert_holds(tt.data.mnist(write_set(tmp_path)))
+
+
+@pytest.mark.parametrize("file", [f"emnist-digits-{TRAIN_IMAGES}", "kmnist-train-imgs.npz", f"KMNIST/{TEST_LABELS}"])
+def test_a_folder_of_another_set_is_not_told_to_download_mnist(tmp_path, file):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).touch()
+    with pytest.raises(FileNotFoundError, match=r"lacks.*[ek]mnist") as caught:
+        tt.data.mnist(tmp_path)
+    assert "download=" not in str(caught.value)
 
 
 def test_what_is_missing_is_named(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NewType
@@ -27,6 +28,10 @@ SAMPLE = Path(__file__).with_name("mnist_sample")
 
 # Where torchvision, and the archives that people pass around, put the files.
 _SUBFOLDERS = (".", "raw", "MNIST/raw", "FashionMNIST/raw", "MNIST")
+_FILE_NAME = re.compile(r"(?:(?P<set>.+)-)?(?P<split>train|t10k|test)-(?P<rest>images-idx3-ubyte|labels-idx1-ubyte)")
+_OTHER_SET = re.compile(r"[a-z]mnist|fashion|k49", re.IGNORECASE)
+
+_Files = dict[str, Path]  # by their names in MNIST
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +47,11 @@ class Mnist:
         return f"Mnist({len(self.train_labels):,} training and {len(self.test_labels):,} test images)"
 
 
-def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False) -> Mnist:
+def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False, *, name: str | None = None) -> Mnist:
     """The four IDX files in `folder`, plain or gzipped. With no argument, the sample that ships in the package.
 
     `download` first fetches the files that are missing, into `folder` or else into the user's cache.
+    `name` chooses among several sets in one folder, such as "emnist-digits" or "KMNIST".
 
     >>> sample = tt.data.mnist()
     >>> sample
@@ -54,6 +60,10 @@ def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False) 
     ((10000, 28, 28), [5, 0, 4])
     """
     download = _checks.flag("mnist", "download", download)
+    if not isinstance(name, str | None):
+        raise TypeError(f"mnist: name must be a string or None, not {name!r}")
+    if name is not None and download:
+        raise ValueError(f"mnist: only MNIST itself can be downloaded, so leave out name={name!r} or download=True")
     if folder is None:
         folder = default_folder() / "mnist" if download else SAMPLE
     root = given_path("mnist", folder)
@@ -61,37 +71,71 @@ def mnist(folder: str | os.PathLike[str] | None = None, download: bool = False) 
         raise NotADirectoryError(f"mnist: {root} is a file. Pass the folder that holds the four IDX files")
 
     home, found = _search(root)
-    missing = [name for name in NAMES if name not in found]
+    if name is not None or not (found or download):
+        home, found = _choose(root, name) or (home, found)
+    missing = [each for each in NAMES if each not in found]
     if missing and download:
         from typedtensor.data._download import complete
 
         found |= complete(home, found, missing)
     elif missing:
         problem = f"{home} lacks {', '.join(missing)}" if root.exists() else f"there is no folder {root}"
-        raise FileNotFoundError(f"mnist: {problem}. Unpack the files there, or pass download=True")
+        others = [path for path in (root, home.parent, *_listing(home)) if _OTHER_SET.search(path.name)]
+        advice = f" as IDX files of bytes: {others[0].name} is not MNIST" if others else ", or pass download=True"
+        raise FileNotFoundError(f"mnist: {problem}. Unpack the files there{advice}")
 
-    train_images, train_labels, test_images, test_labels = (found[name] for name in NAMES)
+    train_images, train_labels, test_images, test_labels = (found[each] for each in NAMES)
     return Mnist(*_split(train_images, train_labels), *_split(test_images, test_labels))
 
 
-def _search(root: Path) -> tuple[Path, dict[str, Path]]:
+def _search(root: Path) -> tuple[Path, _Files]:
     """The folder that holds most of the four files, and those files. Two folders may be two sets, so none are mixed."""
-    places = [(root / subfolder, _files_in(root / subfolder)) for subfolder in _SUBFOLDERS]
+    places = [(root / subfolder, _sets_in(root / subfolder).get("", {})) for subfolder in _SUBFOLDERS]
     return max(places, key=lambda place: len(place[1]))
 
 
-def _files_in(folder: Path, look_inside: bool = True) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    # Sorting puts a plain file before its gzipped twin.
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        name = path.name.lower().removesuffix(".gz").replace(".", "-").replace("_", "-")
-        if name not in NAMES or name in found:
+def _choose(root: Path, wanted: str | None) -> tuple[Path, _Files] | None:
+    """The whole set of this name, or else the only one. A set is called as its files begin, or else as its folder."""
+    sets: dict[str, tuple[Path, _Files]] = {}
+    for parent in [root, *(path for path in _listing(root) if "mnist" in path.name.lower())]:
+        for home in (parent, parent / "raw", parent / "gzip"):
+            for prefix, files in _sets_in(home).items():
+                name = prefix or _plain(parent.absolute().name)
+                if name not in sets or len(files) > len(sets[name][1]):
+                    sets[name] = home, files
+    if wanted is None and not sets:
+        return None
+    if wanted is None and len(sets) > 1:
+        raise FormatError(f"{root}: there are several sets. Choose one with name=: {', '.join(sets)}")
+    chosen = next(iter(sets)) if wanted is None else _plain(wanted)
+    if chosen not in sets:
+        raise FileNotFoundError(f"mnist: {root} has no set called {wanted!r}. It has: {', '.join(sets) or 'none'}")
+    home, files = sets[chosen]
+    if missing := [each for each in NAMES if each not in files]:
+        raise FileNotFoundError(f"mnist: {home} lacks the files of {chosen} that stand for {', '.join(missing)}")
+    return home, files
+
+
+def _sets_in(folder: Path, look_inside: bool = True) -> dict[str, _Files]:
+    """The files by what their names begin with, which for MNIST is nothing."""
+    sets: dict[str, _Files] = {}
+    for path in _listing(folder):
+        if not (match := _FILE_NAME.fullmatch(_plain(path.name))) or path.name.startswith("."):
             continue
+        prefix, name = match["set"] or "", f"{'train' if match['split'] == 'train' else 't10k'}-{match['rest']}"
         if not path.is_dir():
-            found[name] = path
-        elif look_inside and (inner := _files_in(path, look_inside=False).get(name)):  # as 7-Zip unpacks a .gz
-            found[name] = inner
-    return found
+            sets.setdefault(prefix, {}).setdefault(name, path)
+        elif look_inside and (inner := _sets_in(path, False).get(prefix, {}).get(name)):  # as 7-Zip unpacks a .gz
+            sets.setdefault(prefix, {}).setdefault(name, inner)
+    return sets
+
+
+def _listing(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.is_dir() else []  # which puts a plain file before its gzipped twin
+
+
+def _plain(name: str) -> str:
+    return name.lower().removesuffix(".gz").replace(".", "-").replace("_", "-")
 
 
 def _split(images_file: Path, labels_file: Path) -> tuple[AnyTensor, AnyTensor]:
