@@ -1,5 +1,6 @@
 """The package as users get it: a wheel or a git URL, installed and used outside the checkout."""
 
+import re
 import shutil
 import sys
 import zipfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.environments import PYTHONS, install, new_environment, run
+from tests.environments import PYTHONS, find_python, install, new_environment, run
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -52,6 +53,14 @@ def wheel(repository, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, repository)
     return next(folder.glob("*.whl"))
+
+
+def test_the_readme_installs_from_git_with_the_pip_that_python_ships(repository, tmp_path):
+    (line,) = re.findall(r'pip install "(.*git\+.*)"', (ROOT / "README.md").read_text(encoding="utf-8"))
+    run(find_python("3.11"), "-m", "venv", tmp_path)
+    requirement = line.replace("/path/to/typedtensor", repository.as_posix())
+    run(tmp_path / "bin" / "python", "-m", "pip", "install", "-q", "--no-compile", "--no-deps", requirement)
+    assert list(tmp_path.glob("lib/*/site-packages/typedtensor/__init__.py"))
 
 
 def test_the_wheel_holds_every_file_of_the_package(wheel):
