@@ -64,10 +64,17 @@ ORDINARY = {
     "label first": "Label,width,mass\ncafé,0.5,1200\ntea,-2.25,30\ncafé,4,0.125\n",
     "label in the middle": "width,CLASS,mass\n0.5,café,1200\n-2.25,tea,30\n4,café,0.125\n",
     "label under another name": "drink,width,mass\ncafé,0.5,1200\ntea,-2.25,30\ncafé,4,0.125\n",
+    "spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": each_line(lambda line: "".join(f"{cell:>9}" for cell in line.split(",")) + " "),
+    "numpy header with spaces": "# made on the 3rd of May\n# as sold by the cup\n# " + CLEAN.replace(",", " "),
+    "R's write.table": '"width" "mass" "class"\n"7" 0.5 1200 "café"\n"2" -2.25 30 "tea"\n"5" 4 0.125 "café"\n',
+    "R's with no quotes": "width,mass,class\n1,0.5,1200,café\n2,-2.25,30,tea\n3,4,0.125,café\n",
+    "R's with named rows": "drink\twidth\tmass\nx\tcafé\t0.5\t1200\ny\ttea\t-2.25\t30\nz\tcafé\t4\t0.125\n",
     "accent stored apart": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}", 1),
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("content", ORDINARY.values(), ids=ORDINARY)
 def test_an_ordinary_file_reads_as_a_clean_one(read, content):
     table = read(content)
@@ -106,12 +113,81 @@ def test_an_ordinary_file_reads_as_a_clean_one(read, content):
         ("1;1,250\n", {"decimal": "."}, [[1250]], [1]),
         ("1,1.250\n", {}, [[1.25]], [1]),
         ("1  2 3\n4 5  6\n", {"delimiter": " "}, [[2, 3], [5, 6]], [1, 4]),
+        ("1 0.125 2.000\n0 1.250 3.000\n", {}, [[0.125, 2], [1.25, 3]], [1, 0]),
+        ("1 1.250\n", {}, [[1.25]], [1]),
+        ("New York 2,1 200\nRome,5\n", {}, [[1200], [5]], [0, 1]),
+        ("y,a,b\n1,True,FALSE\n0,false,2\n", {}, [[1, 0], [0, 2]], [1, 0]),
+        ("True;False;a\nFalse;True;b\n", {"label": 2}, [[1, 0], [0, 1]], [0, 1]),
+        ("True,1\nFalse,2\n", {}, [[1], [2]], [1, 0]),
+        ("true,x\n1,2\n", {"label": 0}, [[2]], [1]),
+        ("y,a\n1,2,\n2,3,\n", {}, [[2], [3]], [1, 2]),
+        ("0,1,2\n5,6,7\n", {"header": True, "label": 0}, [[6, 7]], [5]),
+        ("0,1,2\n5,6,7\n", {"header": False}, [[1, 2], [6, 7]], [0, 5]),
+        (",0,1\n0,6.5,7\n", {"header": True, "label": -1}, [[6.5]], [7]),
+        ("NA,NA,a\n1,2,b\n", {"label": 2, "missing": 0}, [[0, 0], [1, 2]], [0, 1]),
+        ("#N/A,?,a\n1,2,b\n", {"label": 2, "missing": -1.5}, [[-1.5, -1.5], [1, 2]], [0, 1]),
+        ("1,2,\n0,3,\n1,4,5\n", {"missing": 9}, [[2, 9], [3, 9], [4, 5]], [1, 0, 1]),
+        ("y,a,b\n1,,\n0,None,3\n", {"missing": 0}, [[0, 0], [0, 3]], [1, 0]),
+        ("y,a\ncat,nan\ndog,1\n,2\nNA,3\nelk,4\n", {"missing": "drop"}, [[1], [4]], [0, 1]),
+        ("y,a\n,2\n1,3\n", {"missing": "drop"}, [[3]], [1]),
+        ("y,a\nNA,2\nEU,\n", {"missing": "drop", "classes": ["EU", "NA"]}, [[2]], [1]),
+        ("y,a,b\nNone,1,\n", {"missing": "drop", "ignore": "b"}, [[1]], [0]),
         ("кот,1\n".encode("cp1251"), {"encoding": "cp1251", "classes": ["пёс", "кот"]}, [[1]], [1]),
     ],
 )
 def test_columns_and_options(read, content, options, features, labels):
     table = read(content, **options)
     assert (table.features.tolist(), table.labels.tolist()) == (features, labels)
+
+
+def test_missing_values_can_stay_as_nan(read):
+    np.testing.assert_array_equal(read("a,b\n1,\n?,2\n", None, missing=np.nan).features, [[1, np.nan], [np.nan, 2]])
+
+
+def test_what_numpy_saves_reads_back(tmp_path):
+    numbers = np.random.default_rng(0).standard_normal((30, 3)).astype(np.float32)
+    for options in ({}, {"header": "a b c"}, {"header": "a,b,c"}, {"fmt": "%16.8e"}):
+        np.savetxt(tmp_path / "table.txt", numbers, **options)
+        np.testing.assert_array_equal(tt.data.read_csv(tmp_path / "table.txt", None).features, numbers)
+
+
+@pytest.mark.parametrize("name", ["°C", "m²", "½", "€", "größe", "Œuf"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_a_name_that_is_no_prose_keeps_its_spelling(read, name, encoding):
+    assert read(f"{name},1\n".encode(encoding)).classes == (name,)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ("age,chol,target\n63,233,1\n63,250,0\n", "also a column 'target'"),
+        ("sex,age,Outcome\nm,63,1\nm,37,0\n", "also a column 'Outcome'"),
+        ("Id,width,mass\n1,5.1,3\n2,4.9,8\n", "hardly repeat"),
+        ("name,width,mass\nAda,5.1,3\nBo,4.9,8\n", "hardly repeat"),
+        ("day,open,close\n2024-01-02,1.5,2\n2024-01-02,2.5,3\n", "dates"),
+        ("1/2/2024,1.5,2\n1/3/2024,2.5,3\n", "dates"),
+        ("rooms,area,price\n3,80.5,2.5\n3,95,3.5\n", "its name does not say so"),
+        ("".join(f"{100 + row},0.5,2.5\n" for row in range(11)), "hardly repeat"),
+        ("6,148,1\n1,85,0\n8,183,1\n", "the last column"),
+    ],
+)
+def test_a_doubtful_choice_of_labels_is_warned_of(read, content, reason):
+    with pytest.warns(UserWarning, match=f"column 1.*taken as the labels, but .*{reason}.*label=") as caught:
+        guessed = read(content)
+    assert caught[0].filename == __file__
+    assert guessed.labels.tolist() == read(content, 0).labels.tolist()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("header", ["", "digit,a,b\n", "label,y,b\n"])
+def test_digits_in_front_of_pixels_are_not_doubted(read, header):
+    rows = "".join(f"{row * 7 % 10},{row},0\n" for row in range(40))
+    assert read(header + rows).labels.tolist()[:3] == [0, 7, 4]
+
+
+def test_a_short_count_from_0_is_data_with_a_warning(read):
+    with pytest.warns(UserWarning, match="line 1, column 1: read as data.*header="):
+        assert read("0,1\n5,6\n", None).features.tolist() == [[0, 1], [5, 6]]
 
 
 def test_a_table_with_no_labels(read):
@@ -142,6 +218,17 @@ BROKEN = [
     ("1,,3\n4,,6\n", "line 1, column 2: the value is missing"),
     ("1,x,3\n4,5,6\n", "line 1, column 2: 'x' is not a number.*header=True"),
     ("0,1,2,3,4,5,6,7,8,9\n1,0,0,0,0,0,0,0,0,0\n", "line 1, column 1: this row counts up.*header=False"),
+    ("0,1,2,3,4\n1,5,6,7,8\n", "line 1, column 1: this row counts up.*header=True"),
+    ("0,1,2\n0,1,2\n3,4,5\n", "this row counts up"),
+    ("0,1\n1,0.5\n0,2.0\n", "this row counts up"),
+    (",0,1\n0,5,6\n", "this row counts up"),
+    ("kind,0,1,2\ncat,5,6,8\n", "this row counts up"),
+    ("country,2019,2020\nPeru,5,9\n", "this row counts up"),
+    ("a,NA,NA\nb,1,2\n", "line 1, column 2: the value is missing .*missing="),
+    ("a,unknown,unknown\nb,1,2\n", "line 1, column 2: 'unknown' is not a number.*header=True"),
+    ("a,inf,-inf\nb,1,2\n", "line 1, column 2: 'inf' is not a number"),
+    ("a,b,c\n1,2,3\n4,5,\n", r'line 3, column 3 \(c\): the value is missing. Pass missing="drop"'),
+    ("a,b,c,d\n1,2,3,4\n4,,\n", "line 3, column 4 .*expected 4 cells in the row, found 3"),
     ('a,b\n1,"2\n3,4\n', "line 2: a quote is unclosed"),
     ('a,b\n1,2\n1,"2"3\n', "line 3: a quote is unclosed or out of place"),
     ("a;b\n1;2\n0;1,250\n", r"line 3, column 2 \(b\): '1,250' may be 1250 or 1.25. Pass decimal="),
@@ -181,12 +268,28 @@ def test_a_broken_file_gives_the_line_the_column_and_the_cause(read, content, me
         ({"classes": "tea"}, TypeError, "a list of names"),
         ({"classes": ["tea", "tea"]}, ValueError, "a name twice"),
         ({"delimiter": "\\t"}, ValueError, "one character"),
+        ({"missing": "mean"}, ValueError, "missing must be"),
+        ({"missing": 1e39}, ValueError, "too large for float32"),
         ({"decimal": ";"}, ValueError, "decimal must be"),
     ],
 )
 def test_options_that_do_not_fit(read, options, error, message):
     with pytest.raises(error, match=message):
         read(CLEAN, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "missing", "message"),
+    [
+        ("y,a\n1,\n", "drop", "every row lacks a value"),
+        ("y,a\n1,2\n,3\n", 0, "line 3, column 1 .*the label is missing"),
+        ("y,a,b\n1,2,3\n0,4\n", 0, "line 3, column 3 .*expected 3 cells in the row, found 2"),
+        ("y,a\n1,2\n0,x\n", "drop", "line 3, column 2 .*'x' is not a number"),
+    ],
+)
+def test_missing_excuses_nothing_else(read, content, missing, message):
+    with pytest.raises(tt.FormatError, match=message):
+        read(content, missing=missing)
 
 
 def test_a_long_table_takes_the_quick_way_and_agrees_with_the_thorough_one(read, monkeypatch):
@@ -229,6 +332,7 @@ def test_a_mutated_file_is_read_right_or_refused(read):
     assert 200 < refused < 550
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_mutated_bytes_raise_nothing_but_format_errors(read):
     draw, refused = random.Random(0), 0
     for _ in range(600):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from types import EllipsisType
 from typing import Any, Generic, Literal, NewType, overload
 
@@ -48,6 +50,7 @@ def read_csv(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
+    missing: Literal["drop"] | float | None = None,
 ) -> Table: ...
 @overload
 def read_csv(
@@ -60,6 +63,7 @@ def read_csv(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
+    missing: Literal["drop"] | float | None = None,
 ) -> Table[None]: ...
 def read_csv(
     path: str | os.PathLike[str],
@@ -71,12 +75,15 @@ def read_csv(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
+    missing: Literal["drop"] | float | None = None,
 ) -> Table[Any]:
     """A table of numbers, plain or gzipped. A broken or ambiguous one is a `FormatError` that says where and why.
 
-    `label` is a column's name or index, or None. By default it is the column called label or class, else the first.
+    `label` is a column's name or index, or None. By default it is the column called label or class, else the first,
+    with a warning where that is doubtful.
     `ignore` lists columns to leave out. Class names are numbered in sorted order, or in the order of `classes`.
     `header`, `delimiter`, `decimal` and `encoding` are found from the file unless they are given.
+    A missing value is an error, unless `missing` is "drop", to leave its row out, or a number to take its place.
 
     >>> path = getfixture("tmp_path") / "pets.csv"
     >>> _ = path.write_text("kilos;class\\n30,5;dog\\n4;cat\\n")
@@ -84,7 +91,7 @@ def read_csv(
     >>> pets.features.tolist(), pets.labels.tolist(), pets.classes
     ([[30.5], [4.0]], [1, 0], ('cat', 'dog'))
     """
-    from typedtensor.data._csv import values
+    from typedtensor.data._csv import labels, values
     from typedtensor.data._csv.layout import find_layout
     from typedtensor.data._csv.sheet import open_sheet
 
@@ -93,14 +100,24 @@ def read_csv(
         if not isinstance(text, str | None):
             raise TypeError(f"read_csv: {name} must be a string or None, not {text!r}")
     _check_options([*ignore, *([] if label is None or label is ... else [label])], classes, header, delimiter, decimal)
+    if not isinstance(missing, Real | None) and missing != "drop":
+        raise ValueError(f'read_csv: missing must be "drop", a number or None, not {missing!r}')
+    if isinstance(missing, Real) and values.LARGEST <= abs(missing) < math.inf:
+        raise ValueError(f"read_csv: missing={missing} is too large for float32")
     layout = find_layout(open_sheet(given_path("read_csv", path), delimiter, encoding), header, label, ignore)
-    cells, mark = values.read_cells(layout, decimal)
+    cells, mark = values.read_cells(layout, decimal, missing, classes or ())
 
+    found_labels = found_classes = None
+    if (column := layout.label) is not None:
+        numbers, found_classes = labels.read_labels(layout, column, cells, mark, classes)
+        found_labels = from_numpy(numbers)
+        if label is ... and classes is None and (doubt := labels.doubt_about(layout, column, cells)):
+            place = layout.place(layout.first_line, column)
+            layout.doubts.append(f"{place}: taken as the labels, but {doubt}. Choose the column with label=")
+    for message in layout.doubts:
+        warnings.warn(message, stacklevel=2)
     names = tuple(map(layout.name, layout.features)) if layout.header else None
-    if layout.label is None:
-        return Table(from_numpy(cells.features), None, names, None)
-    labels, found_classes = values.read_labels(layout, layout.label, cells, mark, classes)
-    return Table(from_numpy(cells.features), from_numpy(labels), names, found_classes)
+    return Table(from_numpy(cells.features), found_labels, names, found_classes)
 
 
 def _check_options(

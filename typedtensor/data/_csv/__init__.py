@@ -1,1 +1,1 @@
-"""Reads tables of numbers: `sheet` finds the cells, `layout` what they are for, and `values` their values."""
+"""Reads tables of numbers: `sheet` finds the cells, `layout` what they are for, `values` and `labels` what they say."""

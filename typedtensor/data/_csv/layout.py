@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from types import EllipsisType
 
 from typedtensor._errors import FormatError
-from typedtensor.data._csv.numbers import is_missing, is_number
+from typedtensor.data._csv.numbers import is_gap, is_number, is_value
 from typedtensor.data._csv.sheet import Row, Sheet
 
 Column = str | int
 
-_LABEL_NAMES = ("label", "class")
+LABEL_NAMES = ("label", "class")
+_YEARS = range(1800, 2200)
 
 
 @dataclass
@@ -28,14 +29,18 @@ class Layout:
     features: list[int] = field(default_factory=list)
     label: int | None = None
     ignored: set[int] = field(default_factory=set)
+    doubts: list[str] = field(default_factory=list)  # guesses that the user should be warned of
 
     def name(self, column: int) -> str:
         names = self.header.cells if self.header else []
         return names[column] if column < len(names) else ""
 
-    def error(self, line: int, column: int, cause: str) -> FormatError:
+    def place(self, line: int, column: int) -> str:
         name = f" ({self.name(column)})" if self.name(column) else ""
-        return FormatError(f"{self.sheet.path}, line {line}, column {column + 1}{name}: {cause}")
+        return f"{self.sheet.path}, line {line}, column {column + 1}{name}"
+
+    def error(self, line: int, column: int, cause: str) -> FormatError:
+        return FormatError(f"{self.place(line, column)}: {cause}")
 
     def columns_called(self, names: Sequence[str]) -> list[int]:
         folded = [name.strip().casefold() for name in names]
@@ -66,14 +71,17 @@ def find_layout(
     if not sample:
         raise FormatError(f"{sheet.path}: the file is empty")
     used, numeric = _survey(sample)
-    known_names = [*_LABEL_NAMES, *(name for name in (label, *ignore) if isinstance(name, str))]
-    names = None if header is False else _find_header(sample, used, numeric, known_names, certain=bool(header))
+    known_names = [*LABEL_NAMES, *(name for name in (label, *ignore) if isinstance(name, str))]
+    has_row_names = header is not False and _has_short_header(sheet, sample)
+    if has_row_names:
+        sample[0] = sample[0]._replace(cells=["", *sample[0].cells])
+    names = None if header is False else _find_header(sample, used, numeric, known_names, bool(header) or has_row_names)
 
     body = [row for row in sample if row.line > names.line] if names else list(itertools.dropwhile(_is_comment, sample))
     if not body:
         raise FormatError(f"{sheet.path}: the file has no rows of numbers")
     if names:
-        names = Row(names.line, [names.cells[0].removeprefix("# "), *names.cells[1:]])  # as numpy.savetxt writes it
+        names = names._replace(cells=[names.cells[0].removeprefix("# "), *names.cells[1:]])  # as numpy.savetxt has it
     layout = Layout(sheet, body[0].line, names, len(names.cells) if names else max(used, default=0) + 1)
     if header is None and names is None:
         _check_is_data(layout, body, numeric)
@@ -85,7 +93,8 @@ def find_layout(
         columns = [column for column in columns if layout.name(column) or column in used]
     columns = [column for column in columns if column not in layout.ignored]
     if label is not None:
-        layout.label = _guess_label(layout, columns) if label is ... else layout.find(label)
+        candidates = [column for column in columns if column or not has_row_names]
+        layout.label = _guess_label(layout, candidates) if label is ... else layout.find(label)
     if names and not layout.name(start) and start in used and start != layout.label:
         layout.ignored.add(start)  # pandas and R write their row names in a first column with no name
     layout.features = [column for column in columns if column != layout.label and column not in layout.ignored]
@@ -93,7 +102,7 @@ def find_layout(
         raise layout.error(
             layout.first_line,
             0,
-            "no column is left for features. Cells are parted by a comma, semicolon or tab:"
+            "no column is left for features. Cells are parted by a comma, semicolon, tab or spaces:"
             " pass delimiter= for another, or label=None if the table has no labels",
         )
     return layout
@@ -101,16 +110,30 @@ def find_layout(
 
 def _survey(sample: list[Row]) -> tuple[set[int], set[int]]:
     """The columns that the rows of data fill, and those that they mostly fill with numbers."""
-    numbers = [{column for column, cell in enumerate(row.cells) if is_number(cell)} for row in sample]
-    rows = [(row, columns) for row, columns in zip(sample, numbers, strict=True) if columns]
+    rows = [row for row in sample if any(map(is_value, row.cells))]
     if not rows:
         return set(range(max(len(row.cells) for row in sample))), set()
-    widths = Counter(len(row.cells) for row, _ in rows)
+    widths = Counter(row.written for row in rows)
     width = max(widths, key=lambda each: (widths[each], each))
-    rows = [(row, columns) for row, columns in rows if len(row.cells) == width]
-    used = {column for row, _ in rows for column, cell in enumerate(row.cells) if cell}
-    counts = Counter(column for _, columns in rows for column in columns)
+    rows = [row for row in rows if row.written == width]
+    used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
+    counts = Counter(column for row in rows for column, cell in enumerate(row.cells) if is_value(cell))
     return used, {column for column, count in counts.items() if 2 * count >= len(rows)}
+
+
+def _has_short_header(sheet: Sheet, sample: list[Row]) -> bool:
+    """R's write.table gives each row a name, quoted or counting from 1, and leaves that column out of the header."""
+    first, *rows = sample
+    names = [row.cells[0] for row in rows]
+    if _is_comment(first) or any(map(is_number, first.cells)) or len(set(names)) < len(names):
+        return False
+    if {row.written for row in rows} != {first.written + 1} or all(len(row.cells) < row.written for row in rows):
+        return False
+    if all(sheet.lines[row.line - 1].startswith('"') for row in sample):
+        return True
+    # With other numbers in front, the extra cell may be half of a number that has a decimal comma.
+    counts_up = len(rows) > 1 and names == [str(count + 1) for count in range(len(rows))]
+    return len(first.cells) > 1 and (counts_up or not any(map(is_number, names)))
 
 
 def _find_header(sample: list[Row], used: set[int], numeric: set[int], known: list[str], certain: bool) -> Row | None:
@@ -120,10 +143,17 @@ def _find_header(sample: list[Row], used: set[int], numeric: set[int], known: li
         return row.cells[column] if column < len(row.cells) else ""
 
     def is_data(row: Row) -> bool:
-        return bool(numeric) and all(is_number(cell(row, column)) for column in numeric)
+        cells = [cell(row, column) for column in numeric]
+        return any(map(is_value, cells)) and all(is_value(text) or is_gap(text) for text in cells)
 
     def names_every_column(row: Row) -> bool:
         return all(cell(row, column) for column in sorted(used)[1:] or used)
+
+    def is_wordy(row: Row) -> bool:
+        """Names are no numbers, and unlike `NA,NA` or `unknown,unknown` they tell the columns apart."""
+        names = [cell(row, column) for column in numeric] or row.cells
+        no_names = all(is_gap(text) or text.lower().strip("+-") == "inf" for text in names)
+        return not (no_names or len(set(names)) == 1 < len(names) or any(map(is_number, row.cells)))
 
     above_data = list(itertools.takewhile(lambda row: not is_data(row), sample))
     wanted = {name.strip().casefold() for name in known}
@@ -131,29 +161,44 @@ def _find_header(sample: list[Row], used: set[int], numeric: set[int], known: li
     for row in sample[: len(above_data) + 1]:
         if names_every_column(row) and any(text.casefold() in wanted and not is_number(text) for text in row.cells):
             return row
-    wordy = [row for row in above_data if not any(map(is_number, row.cells)) and not all(map(is_missing, row.cells))]
-    if found := next(filter(names_every_column, wordy), None):
+    wordy = [row for row in above_data if is_wordy(row) and names_every_column(row)]
+    # One with more cells than the data is likelier a title that holds the delimiter.
+    fitting = [row for row in wordy if len(row.cells) <= sample[-1].written]
+    if found := next(iter(fitting or itertools.filterfalse(_is_comment, wordy)), None):
         return found
     return next(filter(names_every_column, sample), sample[0]) if certain else None
 
 
 def _is_comment(row: Row) -> bool:
     """`sep=;` is how a file tells Excel its delimiter."""
-    return row.cells[0].startswith(("#", "sep=")) and not any(map(is_number, row.cells))
+    start = row.cells[0]
+    if start.startswith("# "):
+        return True
+    return start.startswith(("#", "sep=")) and not is_gap(start) and not any(map(is_number, row.cells))
+
+
+def _count_in(row: Row) -> range:
+    """The row's numbers, if they are whole and count up."""
+    numbers = [int(cell) if cell.isdecimal() and len(cell) < 10 else -1 for cell in filter(is_number, row.cells)]
+    counted = range(numbers[0], numbers[0] + len(numbers)) if numbers and numbers[0] >= 0 else range(0)
+    return counted if numbers == list(counted) else range(0)
 
 
 def _check_is_data(layout: Layout, body: list[Row], numeric: set[int]) -> None:
     """Refuse a first row that could as well be a header."""
-
-    def counts_up(row: Row) -> bool:
-        numbers = [int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 10]
-        return len(numbers) >= 10 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-
-    first = body[0]
-    if len(body) > 1 and counts_up(first) and not counts_up(body[1]):
-        raise layout.error(first.line, 0, "this row counts up, as column names might. Pass header=True or header=False")
+    first, *rest = body
+    if rest and (count := _count_in(first)):
+        cause = "this row counts up, as column names might. Pass header=True or header=False"
+        if count[0] == 0:  # as pandas numbers the columns that have no names
+            above_fractions = any(all("." in "".join(row.cells[at : at + 1]) for row in rest) for at in numeric)
+            if len(count) > 2 or not first.cells[0] or above_fractions:
+                raise layout.error(first.line, 0, cause)
+            if first.cells[0] == "0":  # `0,1` is too often data to refuse the file for
+                layout.doubts.append(f"{layout.place(first.line, 0)}: read as data, but {cause}")
+        elif len(count) >= (2 if count[0] in _YEARS else 10) and not _count_in(rest[0]):
+            raise layout.error(first.line, 0, cause)
     for column, cell in enumerate(first.cells):
-        if column in numeric and not is_number(cell) and not is_missing(cell):
+        if column in numeric and not is_value(cell) and not is_gap(cell):
             if len(first.cells) < layout.width:
                 cause = f"{cell!r} is neither data nor a header for all {layout.width} columns. Mend or delete the line"
             else:
@@ -164,7 +209,7 @@ def _check_is_data(layout: Layout, body: list[Row], numeric: set[int]) -> None:
 def _guess_label(layout: Layout, columns: list[int]) -> int | None:
     if layout.header is None or not columns:
         return min(columns, default=None)
-    named = [column for column in layout.columns_called(_LABEL_NAMES) if column in columns]
+    named = [column for column in layout.columns_called(LABEL_NAMES) if column in columns]
     if len(named) > 1:
         raise layout.error(
             layout.header.line, named[1], f"this or column {named[0] + 1} may be the labels. Pass label="

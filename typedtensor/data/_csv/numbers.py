@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -34,3 +35,13 @@ def is_number(text: str) -> bool:
 
 def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
+
+
+def is_value(text: str) -> bool:
+    """Whether a feature can be read from this cell."""
+    return is_number(text) or text.lower() in TRUTHS
+
+
+def is_gap(text: str) -> bool:
+    """As `is_missing`, with the spellings that could be a class's name and so only count among numbers."""
+    return is_missing(text) or text.lower() in ("none", "<na>", "-nan", ".", "--", "#div/0!", "#value!")

@@ -6,19 +6,24 @@ import csv
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+from charset_normalizer import from_bytes
 
 from typedtensor._errors import FormatError
-from typedtensor.data._csv.numbers import is_number
+from typedtensor.data._csv.numbers import is_value
 from typedtensor.data._files import unzipped
 
 # A tie goes to the earlier one, since a comma may also be a decimal mark.
 DELIMITERS = ("\t", ";", "|", ",")
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# A table is not prose, so next to none of it is sampled for how much it looks like a language.
+_readings = partial(
+    from_bytes, steps=1, chunk_size=1, threshold=inf, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
+)
 _SAMPLE_ROWS = 60
 _SAMPLE_COLUMNS = 20
 
@@ -26,6 +31,7 @@ _SAMPLE_COLUMNS = 20
 class Row(NamedTuple):
     line: int  # where it starts, counting from 1
     cells: list[str]  # stripped, and without the empty ones at the end
+    written: int  # how many cells the file has, with those
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,10 @@ class Sheet:
                 cells = list(map(str.strip, raw))
                 while cells and not cells[-1]:
                     cells.pop()
+                if self.delimiter == " " and cells[:1] == ["#"]:  # the mark of a comment is no cell
+                    cells[:2] = [" ".join(cells[:2])]
                 if cells:
-                    yield Row(line, cells)
+                    yield Row(line, cells, len(cells if self.delimiter == " " else raw))
                 line = first_line + reader.line_num
         except csv.Error as error:
             raise FormatError(f"{self.path}, line {line}: a quote is unclosed or out of place ({error})") from error
@@ -62,7 +70,10 @@ def open_sheet(path: Path, delimiter: str | None, encoding: str | None) -> Sheet
     sheet = Sheet(path, text.split("\n"), delimiter or ",")
     if delimiter:
         return sheet
-    return max((replace(sheet, delimiter=each) for each in DELIMITERS), key=_plausibility)
+    best = max((replace(sheet, delimiter=each) for each in DELIMITERS), key=_plausibility)
+    # Spaces also stand within cells, so they must explain far more of the file than anything else does.
+    spaced = replace(sheet, delimiter=" ")
+    return spaced if _plausibility(spaced) >= max(0.5, 2 * _plausibility(best)) else best
 
 
 def _text(path: Path, encoding: str | None) -> str:
@@ -73,18 +84,15 @@ def _text(path: Path, encoding: str | None) -> str:
         raise FormatError(f"{path}: the gzip data is cut short") from error
     if content.startswith(b"PK\x03\x04"):
         raise FormatError(f"{path}: this is a zip archive or a workbook. Unpack it, or save the sheet as CSV")
-    if encoding:
-        try:
-            return content.decode(encoding)
-        except UnicodeError as error:
-            raise FormatError(f"{path}: this is not {encoding} text ({error})") from error
-        except LookupError:
-            raise ValueError(f"read_csv: there is no text encoding called {encoding!r}") from None
-    # A table is not prose, so the readings that decode are ranked by _ENCODINGS and not by how much they look like it.
-    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf"))
-    if not readings:
+    try:
+        text = content.decode(encoding) if encoding else _readings(content).best()
+    except UnicodeError as error:
+        raise FormatError(f"{path}: this is not {encoding} text ({error})") from error
+    except LookupError:
+        raise ValueError(f"read_csv: there is no text encoding called {encoding!r}") from None
+    if text is None:
         raise FormatError(f"{path}: this is not UTF-8, UTF-16 or Windows-1252 text. If it is text, pass encoding=")
-    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    return str(text)
 
 
 def _plausibility(sheet: Sheet) -> float:
@@ -94,7 +102,7 @@ def _plausibility(sheet: Sheet) -> float:
         for row in itertools.islice(sheet.rows(), _SAMPLE_ROWS):
             if len(row.cells) > 1:  # which counts for a little by itself
                 filled = [cell for cell in row.cells if cell][:_SAMPLE_COLUMNS]
-                score += 0.001 + sum(map(is_number, filled)) / len(filled)
+                score += 0.001 + sum(map(is_value, filled)) / len(filled)
     except FormatError:
         pass  # the quotes do not fit this delimiter; if it wins even so, reading the rows reports them
     return score

@@ -1,22 +1,26 @@
-"""Reads the features and the labels out of a table's rows."""
+"""Reads the features, and the text of the labels, out of a table's rows."""
 
 from __future__ import annotations
 
 import functools
-import unicodedata
+import math
 import warnings
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from itertools import compress
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from typedtensor._errors import FormatError
 from typedtensor.data._csv.layout import Layout
-from typedtensor.data._csv.numbers import is_missing, is_number, parse
+from typedtensor.data._csv.numbers import TRUTHS, is_gap, is_missing, is_number, parse
 
-_LARGEST = 2.0**128 - 2.0**103  # from here up a number rounds to float32's infinity
+LARGEST = 2.0**128 - 2.0**103  # from here up a number rounds to float32's infinity
 _BLOCK = 512  # rows parsed at a time, so that the parser's copy of them stays small
 _MARK_NAMES = {".": "point", ",": "comma"}
+# Between commas a decimal comma would have needed quotes, and it is programs that part cells by spaces.
+_WITH_POINTS = (",", " ")
 
 
 class Cells(NamedTuple):
@@ -25,13 +29,24 @@ class Cells(NamedTuple):
     lines: list[int]
 
 
-def read_cells(layout: Layout, decimal: str | None) -> tuple[Cells, str]:
+Missing = Literal["drop"] | float | None
+
+
+def read_cells(layout: Layout, decimal: str | None, missing: Missing, classes: Collection[str]) -> tuple[Cells, str]:
     """The cells, and the decimal mark that they were read with."""
     plain = read_plain(layout) if decimal != "," else None
     if decimal is None:
-        # Between commas, a decimal comma would have needed quotes.
-        decimal = "." if plain and layout.sheet.delimiter == "," else decimal_mark(layout)
-    return plain if plain and decimal == "." else read_any(layout, decimal), decimal
+        decimal = "." if plain and layout.sheet.delimiter in _WITH_POINTS else decimal_mark(layout)
+    cells = plain if plain and decimal == "." else read_any(layout, decimal, missing)
+    return _complete_rows(layout, cells, classes) if missing == "drop" else cells, decimal
+
+
+def _complete_rows(layout: Layout, cells: Cells, classes: Collection[str]) -> Cells:
+    kept: NDArray[np.bool] = np.isnan(cells.features).sum(axis=1) == 0
+    kept[[row for row, text in enumerate(cells.labels) if is_missing(text) and text not in classes]] = False
+    if not kept.any():
+        raise FormatError(f"{layout.sheet.path}: every row lacks a value. Name an empty column in ignore=")
+    return Cells(cells.features[kept], list(compress(cells.labels, kept)), list(compress(cells.lines, kept)))
 
 
 def decimal_mark(layout: Layout) -> str:
@@ -50,7 +65,7 @@ def decimal_mark(layout: Layout) -> str:
                 continue
             if with_point is None or with_comma is None:
                 return "," if with_point is None else "."
-            if doubt is None and ("," in cell or sheet.delimiter != ","):
+            if doubt is None and ("," in cell or sheet.delimiter not in _WITH_POINTS):
                 cause = f'{cell!r} may be {with_point:g} or {with_comma:g}. Pass decimal="." or decimal=","'
                 doubt = layout.error(row.line, column, cause)
     if doubt:
@@ -60,9 +75,10 @@ def decimal_mark(layout: Layout) -> str:
 
 def read_plain(layout: Layout) -> Cells | None:
     """The quick way, with NumPy's parser. It gives None for anything but plain, finite numbers in even rows."""
-    delimiter, columns = layout.sheet.delimiter, layout.features
+    columns = layout.features
+    delimiter = None if layout.sheet.delimiter == " " else layout.sheet.delimiter  # None stands for runs of spaces
     body = enumerate(layout.sheet.lines[layout.first_line - 1 :], layout.first_line)
-    numbered = {at: line for at, line in body if line.lstrip(f"{delimiter} ")}
+    numbered = {at: line for at, line in body if line.lstrip(f"{layout.sheet.delimiter} ")}
     lines = list(numbered.values())
     labels: list[str] = []
 
@@ -79,7 +95,7 @@ def read_plain(layout: Layout) -> Cells | None:
             raise ValueError(text)
         return 0
 
-    width = lines[0].count(delimiter) + 1
+    width = len(lines[0].split(delimiter))
     if width < layout.width:
         return None
     converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(set(range(width)) - set(columns), expect_nothing)
@@ -96,7 +112,7 @@ def read_plain(layout: Layout) -> Cells | None:
         if block is None or block.shape[1] != width:
             return None
         block = block.take(columns, axis=1)
-        if dtype == "float64" and not (np.abs(block) < _LARGEST).all():
+        if dtype == "float64" and not (np.abs(block) < LARGEST).all():
             return None
         features[start : start + _BLOCK] = block
     return Cells(features, labels, list(numbered))
@@ -112,7 +128,7 @@ def _unquoted(text: str) -> str:
 
 
 def _load(
-    lines: list[str], dtype: str, delimiter: str, converters: dict[int | str, Callable[[str], int]]
+    lines: list[str], dtype: str, delimiter: str | None, converters: dict[int | str, Callable[[str], int]]
 ) -> NDArray[np.int32 | np.float64] | None:
     with warnings.catch_warnings():
         warnings.simplefilter("error", DeprecationWarning)  # or older NumPy would read 1.5 as the integer 1
@@ -122,27 +138,29 @@ def _load(
             return None
 
 
-def read_any(layout: Layout, decimal: str) -> Cells:
+def read_any(layout: Layout, decimal: str, missing: Missing) -> Cells:
     """The thorough way, a cell at a time. It knows every spelling, and says where and why a table is broken."""
 
     @functools.lru_cache(maxsize=1 << 16)
     def number(text: str) -> float | None:
-        value = parse(text, decimal)
-        return value if value is not None and abs(value) < _LARGEST else None
+        if is_gap(text):
+            return math.nan if isinstance(missing, str) else missing
+        value = TRUTHS.get(text.lower(), parse(text, decimal))
+        return value if value is not None and abs(value) < LARGEST else None
 
     known = {*layout.features, layout.label, *layout.ignored}
     empty = [column for column in range(layout.width) if column not in known]
     features, labels, lines = [], [], []
-    for line, cells in layout.sheet.rows(layout.first_line):
-        found = len(cells)
-        if found > layout.width:
-            raise layout.error(line, layout.width, f"expected {layout.width} cells in the row, found {found}")
-        cells += [""] * (layout.width - found)
+    for line, cells, found in layout.sheet.rows(layout.first_line):
+        if len(cells) > layout.width or found <= layout.features[-1]:
+            raise layout.error(
+                line, min(found, layout.width), f"expected {layout.width} cells in the row, found {found}"
+            )
+        cells += [""] * (layout.width - len(cells))
         values = [number(cells[column]) for column in layout.features]
         if None in values:
             column = layout.features[values.index(None)]
-            short = f"the value is missing: expected {layout.width} cells in the row, found {found}"
-            raise layout.error(line, column, short if column >= found else _why_not(cells[column], decimal))
+            raise layout.error(line, column, _why_not(cells[column], decimal))
         for column in empty:
             if cells[column]:
                 raise layout.error(line, column, f"found {cells[column]!r} in a column that is otherwise empty")
@@ -154,60 +172,11 @@ def read_any(layout: Layout, decimal: str) -> Cells:
 
 
 def _why_not(text: str, decimal: str) -> str:
-    if is_missing(text):
-        return f"the value is missing{f' ({text!r})' if text else ''}. Fill it in, or delete the row"
+    if is_gap(text):
+        shown = f" ({text!r})" if text else ""
+        return f'the value is missing{shown}. Pass missing="drop" to leave such rows out, or a number to fill in'
     if parse(text, decimal) is not None:
         return f"{text[:40]} is too large for float32"
     if is_number(text):
         return f"{text!r} does not fit the table's decimal {_MARK_NAMES[decimal]}"
     return f"{text[:40]!r} is not a number. If the column is no feature, name it in label= or ignore="
-
-
-def read_labels(
-    layout: Layout, column: int, cells: Cells, decimal: str, classes: Sequence[str] | None
-) -> tuple[NDArray[np.int64], tuple[str, ...] | None]:
-    """Each row's class, and the classes' names if they have any."""
-    labels = [unicodedata.normalize("NFC", text) for text in cells.labels]  # macOS may store an accent apart
-    if classes is not None:
-        classes = [unicodedata.normalize("NFC", name) for name in classes]
-    first_lines: dict[str, int] = {}
-    for text, line in zip(labels, cells.lines, strict=True):
-        first_lines.setdefault(text, line)
-
-    def refuse(text: str, cause: str) -> Exception:
-        return layout.error(first_lines[text], column, cause)
-
-    for text in first_lines:
-        if classes is not None and text not in classes:
-            raise refuse(text, f"{text!r} is not one of the given classes")
-        if classes is None and is_missing(text):
-            raise refuse(text, "the label is missing" + (f". If {text!r} is a class, pass classes=" if text else ""))
-
-    numbers = {text: value for text in first_lines if (value := parse(text, decimal)) is not None}
-    if classes is None and len(numbers) == len(first_lines):
-        for text, value in numbers.items():
-            if not value.is_integer() or abs(value) >= 2**53:
-                cause = f"{text} is no class number. Choose the labels with label=, or pass label=None"
-                raise refuse(text, cause)
-        return np.array([numbers[text] for text in labels], np.int64), None
-
-    if classes is None:
-        # A slip of the keyboard would otherwise become a class, and renumber the others.
-        if numbers:
-            names = [text for text in first_lines if text not in numbers]
-            odd = names[0] if 2 * sum(text in numbers for text in labels) >= len(labels) else min(numbers)
-            raise refuse(odd, f"with {odd!r} the labels mix numbers and names. If that is meant, pass classes=")
-        spellings: dict[str, str] = {}
-        for text in first_lines:
-            if (other := spellings.setdefault(_look(text), text)) != text:
-                raise refuse(text, f"{text!r} may be {other!r} spelled another way. If it is not, pass classes=")
-        classes = sorted(first_lines)
-    places = {name: place for place, name in enumerate(classes)}
-    return np.array([places[text] for text in labels], np.int64), tuple(classes)
-
-
-def _look(name: str) -> str:
-    """What is left of a name without its case, spacing, width, invisible characters and full stop."""
-    return (
-        "".join(c for c in unicodedata.normalize("NFKC", name) if c.isprintable() and c != " ").casefold().rstrip(".")
-    )
