@@ -10,7 +10,7 @@ import pytest
 
 import typedtensor as tt
 from typedtensor import distributed, nn, optim
-from typedtensor.distributed import _buckets
+from typedtensor.distributed import _buckets, _mpi
 
 
 def train(world, folder, compiled=False):
@@ -88,6 +88,7 @@ PROGRAMS = {
 
 if __name__ == "__main__":
     _buckets.BUCKET_BYTES = 200  # so that even these models need several
+    _mpi._MESSAGE_BYTES = 56
     if sys.argv[1] == "raises_before_init" and os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK")) == "1":
         raise ZeroDivisionError
     PROGRAMS.get(sys.argv[1], failing(None))(distributed.init(), Path(sys.argv[2]))

@@ -6,6 +6,8 @@ import atexit
 import os
 import sys
 import time
+import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from types import TracebackType
@@ -20,6 +22,8 @@ T = TypeVar("T")
 
 # Set by the launchers of MPICH and Intel MPI, Open MPI, and MVAPICH, and by Slurm's srun with PMI.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_OTHER_SIZES = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+_MESSAGE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
 _EXIT = "the end of the program"
 
 
@@ -27,6 +31,28 @@ def _launched_size() -> int | None:
     """How many ranks the launcher has started, or None under PMIx, which does not say."""
     sizes = (int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ)
     return next(sizes, None if "PMIX_RANK" in os.environ else 1)
+
+
+def _check_no_other_launcher(size: int) -> None:
+    """Refuse to train beside processes that were started to train together, but that MPI's `size` ranks leave out."""
+    counts = {name: int(value) for name, value in os.environ.items() if name in _OTHER_SIZES and value.isdecimal()}
+    if "RANK" in os.environ and counts.get("WORLD_SIZE", 1) > size:
+        raise RuntimeError(
+            f"torchrun or a launcher like it has started {counts['WORLD_SIZE']} processes, which MPI cannot connect."
+            " Launch them with mpiexec, or unset WORLD_SIZE if each is meant to train alone."
+        )
+    if size > 1 or any(name in os.environ for name in _SIZE_VARIABLES):
+        return  # mpiexec may itself use srun, with a task for each machine
+    variable = "SLURM_STEP_NUM_TASKS" if "SLURM_STEP_NUM_TASKS" in counts else "SLURM_NTASKS"
+    if (tasks := counts.get(variable, 1)) > 1:
+        advice = "Launch them with `srun --mpi=pmi2`, `srun --mpi=pmix` or mpiexec, as your MPI library needs"
+        if "SLURM_STEP_ID" in os.environ or variable != "SLURM_NTASKS" or os.environ.get("SLURM_PROCID", "0") != "0":
+            raise RuntimeError(
+                f"srun has started {tasks} processes, which MPI cannot connect. {advice}, or set {variable}=1 for"
+                " each if they are meant to train alone."
+            )
+        # A batch script sees the job's tasks too, though it has started only this process.
+        warnings.warn(f"the Slurm job has {tasks} tasks, but this process trains alone. {advice}.", stacklevel=4)
 
 
 def leave_at_exit() -> None:
@@ -50,6 +76,7 @@ def connect() -> Connection | None:
     """The connection, or None if this process is alone."""
     launched = _launched_size()
     if launched == 1:
+        _check_no_other_launcher(1)
         return None
     try:
         from mpi4py import MPI
@@ -62,7 +89,13 @@ def connect() -> Connection | None:
             f"{launched} ranks were launched, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec of the MPI library"
             " that mpi4py has loaded."
         )
+    _check_no_other_launcher(MPI.COMM_WORLD.size)
     return Connection() if MPI.COMM_WORLD.size > 1 else None
+
+
+def _messages(array: HostArray) -> Iterator[HostArray]:
+    flat, length = array.reshape(-1), _MESSAGE_BYTES // array.itemsize
+    return (flat[start : start + length] for start in range(0, flat.size, length))
 
 
 class Connection:
@@ -99,11 +132,13 @@ class Connection:
 
     def add_up(self, array: HostArray) -> None:
         """Replace a row-major array by its sum over the ranks."""
-        self._comm.Allreduce(self._mpi.IN_PLACE, array)
+        for message in _messages(array):
+            self._comm.Allreduce(self._mpi.IN_PLACE, message)
 
     def copy_from_first(self, array: HostArray) -> None:
         """Replace a row-major array by rank 0's."""
-        self._comm.Bcast(array.reshape(-1).view(np.uint8))
+        for message in _messages(array):
+            self._comm.Bcast(message.view(np.uint8))
 
     def _is_live(self) -> bool:
         return os.getpid() == self._process and not self._mpi.Is_finalized()
