@@ -1,29 +1,122 @@
-"""Holds Ctrl-C back while a model is half updated."""
+"""Keeps signal handlers, and a save on another thread, from seeing a model that is half updated."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enum look-ups that cost several microseconds
+import os
 import threading
-from types import FrameType, TracebackType
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from threading import get_ident
+from time import monotonic, sleep
+from types import FrameType
+
+_Handlers = Sequence[tuple[int, Callable[[int, FrameType | None], object]]]
+
+# These cannot be caught, or report a fault of the running instruction, which no handler in Python can mend.
+_UNHANDLED = {getattr(_signal, f"SIG{name}", 0) for name in ("KILL", "STOP", "SEGV", "BUS", "FPE", "ILL")}
+_SIGNALS = sorted(_signal.valid_signals() - _UNHANDLED)
+
+
+class _Survey:
+    """The signals that have a handler in Python. No other handler can run in the middle of an update."""
+
+    def __init__(self) -> None:
+        found = {number: _signal.getsignal(number) for number in _SIGNALS}
+        self.handlers: _Handlers = [(number, handler) for number, handler in found.items() if callable(handler)]
+        # Nothing says when a handler changes, so each update looks. To look at the unused real-time signals too would
+        # add a tenth to the shortest steps, so steps that are less than a quarter of a millisecond apart share that.
+        self.watched = [number for number in _SIGNALS if number < 32 or callable(found[number])]
+        self.seen = [found[number] for number in self.watched]
+        self.expiry = monotonic() + 0.00025
+
+
+_survey = _Survey()
+_main_thread = threading.main_thread().ident  # the one on which Python runs handlers
+_updating: set[int] = set()  # the threads that are in an update
+_readers: list[int] = []  # the thread that is in `between_updates`, once for each level
+_reading = threading.RLock()
 
 
 class uninterrupted:
-    """Within this block Ctrl-C is noted, and it takes effect when the block ends."""
+    """An update. A signal that comes within this block is noted, and its handler runs when the block ends."""
 
-    __slots__ = ("_handler", "_pending")
+    __slots__ = ("_handlers", "_pending", "_thread")
 
     def __enter__(self) -> None:
-        self._pending: tuple[int, FrameType | None] | None = None
-        self._handler = None
-        # Python handles signals on the main thread alone, and only a handler written in Python can be called later.
-        if threading.current_thread() is threading.main_thread() and callable(_signal.getsignal(_signal.SIGINT)):
-            self._handler = _signal.signal(_signal.SIGINT, self._note)
+        global _survey
+        thread = get_ident()
+        if thread in _updating:
+            self._thread = None
+            return
+        self._thread = thread
+        self._pending: dict[int, FrameType | None] = {}
+        self._handlers: _Handlers = ()
+        try:
+            if thread == _main_thread:
+                if monotonic() > _survey.expiry or [*map(_signal.getsignal, _survey.watched)] != _survey.seen:
+                    _survey = _Survey()
+                self._handlers = _survey.handlers
+                for number, _ in self._handlers:
+                    _signal.signal(number, self._note)
+            _updating.add(thread)
+            if _readers:
+                _updating.remove(thread)
+                with _reading:
+                    _updating.add(thread)
+        except BaseException:  # from a handler that had not been replaced yet
+            self.__exit__(None, None, None)
+            raise
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        self._pending = number, frame
+        if self._thread == get_ident():
+            self._pending[number] = frame
+        else:  # the block is ending, or it is another thread's in the process that this one was forked from
+            dict(self._handlers)[number](number, frame)
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if self._handler is not None:
-            _signal.signal(_signal.SIGINT, self._handler)
-            if self._pending is not None:
-                self._handler(*self._pending)
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self._thread is None:
+            return
+        _updating.discard(self._thread)
+        try:
+            self._thread = None
+            for number, handler in self._handlers:
+                _signal.signal(number, handler)
+        except BaseException:  # from a handler that was back already
+            for number, handler in self._handlers:
+                _signal.signal(number, handler)
+            raise
+        finally:
+            if self._pending:
+                self._deliver()
+
+    def _deliver(self) -> None:
+        """Run the handlers in the order of their signals, each even if one before it raises."""
+        handlers = dict(self._handlers)
+        with ExitStack() as calls:
+            for number, frame in reversed(self._pending.items()):
+                calls.callback(handlers[number], number, frame)
+
+
+@contextmanager
+def between_updates() -> Iterator[None]:
+    """Wait for the updates that other threads are making, and let none begin within this block."""
+    thread = get_ident()
+    with _reading:
+        outer = len(_readers)
+        try:
+            _readers.append(thread)
+            while _updating - {thread}:
+                sleep(0.0005)
+            yield
+        finally:
+            del _readers[outer:]
+
+
+def _forget_other_threads() -> None:
+    global _main_thread, _reading
+    _main_thread, _reading = get_ident(), threading.RLock()
+    _updating.intersection_update({_main_thread})
+    _readers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

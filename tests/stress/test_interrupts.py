@@ -1,8 +1,11 @@
-"""Ctrl-C, or a failure, in the middle of a step leaves the state from before the step or the one after it."""
+"""A signal, or a failure, in the middle of a step leaves the state from before the step or the one after it."""
 
+import contextlib
 import itertools
 import signal
 import sys
+import threading
+import time
 
 import pytest
 
@@ -13,8 +16,8 @@ from typedtensor._backends.cpu.runtime import Runtime
 from typedtensor._backends.gpu.queue import Queue
 
 
-def is_interrupted(work, moment):
-    """Send SIGINT at one of the calls and returns that `work` makes, which is where Python looks for signals.
+def is_interrupted(work, moment, numbers=(signal.SIGINT,)):
+    """Send signals at one of the calls and returns that `work` makes, which is where Python looks for signals.
 
     It is false once the moment lies beyond the last of them.
     """
@@ -23,7 +26,9 @@ def is_interrupted(work, moment):
     def tick(frame, event, argument):
         if next(clock) == moment:
             sys.setprofile(None)
-            signal.raise_signal(signal.SIGINT)
+            with contextlib.ExitStack() as signals:
+                for number in numbers:
+                    signals.callback(signal.raise_signal, number)
 
     lost = []  # Python drops an exception that is raised while it closes a generator or calls a weak reference back
     hook, sys.unraisablehook = sys.unraisablehook, lost.append
@@ -67,6 +72,62 @@ def test_ctrl_c_at_any_moment_of_a_step(compiled, options):
             before, after = after, twin.train().state()
     assert outcomes == {False, True}
     assert run.state() == after
+
+
+@contextlib.contextmanager
+def handled(numbers, handler):
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        after = [signal.signal(number, earlier) for number, earlier in before.items()]
+    assert after == [handler] * len(numbers)
+
+
+@pytest.mark.parametrize("names", [["SIGTERM"], ["SIGUSR1", "SIGALRM"], ["SIGRTMAX"]], ids="+".join)
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_any_handler_waits_for_an_update(compiled, names):
+    if not all(hasattr(signal, name) for name in names):
+        pytest.skip("this system lacks the signal")
+    run, twin = (Run(compiled=compiled, norm=compiled, width=8).train(2) for _ in range(2))
+    numbers, seen = [getattr(signal, name) for name in names], []
+
+    def stop(number, frame):
+        seen.append(run.state())
+        raise KeyboardInterrupt
+
+    before, after = twin.state(), twin.train().state()
+    with handled(numbers, stop):
+        for moment in itertools.count(0, 1 if compiled else 5):
+            if not is_interrupted(run.train, moment, numbers):
+                break
+            found = run.state()
+            assert found in (before, after), moment
+            assert seen == [found] * len(numbers), moment
+            seen.clear()
+            if found == after:
+                before, after = after, twin.train().state()
+    assert run.state() == after
+
+
+def test_a_save_waits_for_an_update_on_another_thread(tmp_path):
+    in_update = threading.Event()
+
+    def schedule(step):
+        if threading.current_thread() is trainer:
+            in_update.set()
+            time.sleep(0.2)  # a save that does not wait is over by then
+        return 1.0
+
+    trainer = threading.Thread(target=lambda: run.train())
+    run, resumed = (Run(width=8, schedule=schedule).train() for _ in range(2))
+    tt.save(tmp_path / "run", run.model, run.optimizer)
+    trainer.start()
+    in_update.wait()
+    tt.save(tmp_path / "run", run.model, run.optimizer)
+    trainer.join()
+    tt.load(tmp_path / "run", resumed.model, resumed.optimizer)
+    assert resumed.state() == run.state()
 
 
 def test_ctrl_c_at_any_moment_of_a_batch_norm():
