@@ -1,5 +1,6 @@
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -171,6 +172,39 @@ def test_modes_nest_and_come_back_after_an_error():
     assert modes() == (False, True)
     model.eval()
     assert modes() == (False, False)
+
+
+@pytest.mark.parametrize("order", ["abAB", "abBA", "ab+-AB", "ab-+BA", "a+bA-B"])
+def test_blocks_of_two_threads_may_overlap(order):
+    """Thread a pins its model at "a", enters the block at "+" and leaves at "A". For b's part they are b, - and B."""
+    model, x = Model(), tt.ones((2, 2)).trace()
+    part = model.blocks[1][0]
+    if "+" not in order:
+        order = order.replace("a", "a+").replace("b", "b-")
+    with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+        moves = {"a": (a, model.eval), "+": (a, model.__enter__), "A": (a, model.__exit__, None, None, None)}
+        moves |= {"b": (b, part.eval), "-": (b, part.__enter__), "B": (b, part.__exit__, None, None, None)}
+        for move in order:
+            thread, *call = moves[move]
+            thread.submit(*call).result()
+            assert part.trains_on(x) == (move == order[-1])
+    assert model.trains_on(x)
+
+
+def test_blocks_of_one_thread_may_end_in_any_order():
+    first, second, x = nn.Dropout(), nn.Dropout(), tt.ones((2,)).trace()
+
+    def evaluating(layer):
+        with layer.eval():
+            yield
+
+    blocks = [evaluating(first), evaluating(second)]
+    for block in blocks:
+        next(block)
+    blocks[0].close()
+    assert (first.trains_on(x), second.trains_on(x)) == (True, False)
+    blocks[1].close()
+    assert second.trains_on(x)
 
 
 def test_a_state_dict_is_a_snapshot():

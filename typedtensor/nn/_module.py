@@ -198,7 +198,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        _modes.leave()
+        _modes.leave(self)
 
     def trains_on(self, x: Tensor[Any, Any, Any, Any]) -> bool:
         """Whether this module is in training for an input: as pinned, or else if x is traced and it is not frozen.
