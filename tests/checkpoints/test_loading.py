@@ -46,6 +46,8 @@ def test_other_integers_are_widened(path):
 def test_the_library_reads_our_files(path):
     model = nn.Linear(3, 2)
     tt.save(path, model)
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata()["format"] == "pt"  # which transformers 4 and accelerate insist on
     assert {name: a.tolist() for name, a in load_file(path).items()} == {
         name: x.tolist() for name, x in model.state_dict().items()
     }
@@ -75,6 +77,45 @@ def test_the_wrong_optimizer_leaves_the_model_alone_too(path):
         with pytest.raises(tt.FormatError, match=words):
             tt.load(path, model, optimizer)
     assert snapshot(model, optimizer) == before
+
+
+def test_a_batch_norm_needs_no_count_of_batches(path):
+    saved, model = (nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)) for _ in range(2))
+    saved(tt.randn((3, 2)).trace())
+    state = saved.state_dict()
+    del state["1.num_batches_tracked"]
+    model.load_state_dict(state)
+    tt.save(path, {"inner": state})
+    tt.load(path, {"inner": model})
+    assert (model[1].running_mean.tolist(), model[1].num_batches_tracked.item()) == (saved[1].running_mean.tolist(), 0)
+    del state["1.running_var"]
+    with pytest.raises(tt.ShapeError, match=r"missing: 1\.running_var"):
+        model.load_state_dict(state)
+    with pytest.raises(tt.ShapeError, match="missing: num_batches_tracked"):
+        Holder(num_batches_tracked=nn.buffer(tt.tensor(0))).load_state_dict({})
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "fits", "too_large"),
+    [
+        (tt.float32, tt.float16, [65519.0, np.inf, -np.inf, np.nan], 1e5),
+        (tt.bfloat16, tt.float16, [-60000.0], -65536.0),
+        (tt.float32, tt.bfloat16, [3e38], 3.4e38),
+        (tt.float64, tt.float32, [3e38, 1e-300], 1e39),
+        (tt.int64, tt.int32, [-(2**31)], 2**31),
+        (tt.int32, tt.uint8, [255], -1),
+    ],
+)
+def test_a_value_that_the_models_dtype_cannot_hold_is_refused(path, source, target, fits, too_large):
+    model = Holder(x=nn.buffer(tt.zeros((len(fits),), dtype=target)))
+    tt.save(path, {"x": tt.tensor(fits, dtype=source)})
+    tt.load(path, model)
+    np.testing.assert_array_equal(model.x, tt.tensor(fits, dtype=source).astype(target))
+    before = snapshot(model)
+    tt.save(path, {"x": tt.tensor([*fits[1:], too_large], dtype=source)})
+    with pytest.raises(tt.FormatError, match=f"out of range: x is {source}.*{target}"):
+        tt.load(path, model)
+    assert snapshot(model) == before
 
 
 def test_a_snapshot_cannot_be_loaded_into(path):

@@ -4,8 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import typedtensor as tt
@@ -64,6 +66,31 @@ def test_modes_and_links_are_kept(path):
     link.symlink_to(path.name)
     tt.save(str(link), {"x": tt.tensor(2)})
     assert (link.is_symlink(), path.stat().st_mode & 0o777, tt.read_tensors(path)["x"].item()) == (True, 0o640, 2)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    saved, loaded = nn.Linear(1, 1), nn.Linear(1, 1)
+    tt.save("~/run", saved)
+    tt.load(Path("~/run"), loaded)
+    assert (tmp_path / "run").exists()
+    assert tt.read_tensors("~/run")["bias"].tolist() == loaded.bias.tolist() == saved.bias.tolist()
+
+
+def test_large_tensors_are_written_without_a_whole_copy(device, path):
+    whole = np.arange(2_100_000, dtype=np.int32).reshape(1, 3, 700_000)
+    x = tt.tensor(whole, device=device)
+    tensors = {"buffer": nn.buffer(x), "view": x.transpose(1, 2)}
+    tt.save(path, tensors)  # which builds the kernels
+    tracemalloc.start()
+    try:
+        tt.save(path, tensors)
+        assert tracemalloc.get_traced_memory()[1] < whole.nbytes / 2
+    finally:
+        tracemalloc.stop()
+    found = tt.read_tensors(path)
+    np.testing.assert_array_equal(found["buffer"], whole)
+    np.testing.assert_array_equal(found["view"], whole.swapaxes(1, 2))
 
 
 def test_only_an_ordinary_file_is_replaced(tmp_path):

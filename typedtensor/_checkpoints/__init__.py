@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import Any
-
-import numpy as np
 
 from typedtensor._checkpoints import file_format
 from typedtensor._checkpoints.contents import Contents, Model, Optimizers
-from typedtensor._checkpoints.files import FilePath, checked_path, opened, write
+from typedtensor._checkpoints.files import FilePath, checked_path, opened
+from typedtensor._checkpoints.writing import write
 from typedtensor._devices import Cpu
 from typedtensor._errors import FormatError, ShapeError
-from typedtensor._ops.interop import from_stored, stored_values
+from typedtensor._interrupts import between_updates
+from typedtensor._ops.interop import from_stored
 from typedtensor._tensor import Tensor
 from typedtensor._types import NoTape
 
@@ -34,9 +35,12 @@ def save(path: FilePath, model: Model, optimizer: Optimizers = None) -> None:
     {'bias': (2,), 'weight': (2, 3)}
     """
     path = checked_path(path)
-    tensors = Contents("save", model, optimizer).tensors()
-    stored = {name: np.asarray(stored_values(x), order="C") for name, x in tensors.items()}
-    write(path, {name: (stored[name], x.dtype) for name, x in tensors.items()}, file_format.metadata(stored))
+    with ExitStack() as pause:
+        pause.enter_context(between_updates())
+        tensors = Contents("save", model, optimizer).tensors()
+        if all(x._cell is None for x in tensors.values()):
+            pause.close()  # these cannot change, so training on another thread may go on
+        write(path, tensors)
 
 
 def load(path: FilePath, model: Model, optimizer: Optimizers = None) -> None:

@@ -39,6 +39,7 @@ class Contents:
                 raise ValueError(f"{op}: two different tensors are both named {name}")
             if name.startswith(RESERVED) or name == "__metadata__":
                 raise ValueError(f"{op}: the name {name} is reserved by the file format")
+        self._optional = loading.optional_in(model)
         self._first_names = {id(x): name for name, x in reversed(self._named.items())}
 
         self._states = [State(optimizer, self._names_in(optimizer)) for optimizer in _listed(op, optimizers)]
@@ -74,7 +75,7 @@ class Contents:
 
     def prepare(self, values: Mapping[str, AnyTensor]) -> Callable[[], None]:
         """Check and convert the values, and give the function that puts them in place. Nothing has changed yet."""
-        updates = loading.match(self._named | self._training, values)
+        updates = loading.match(self._named | self._training, values, self._optional)
         for place, state in enumerate(self._states):
             state.check_numbers({name: values[optimizer_prefix(place) + name] for name in state.tensors})
 

@@ -19,9 +19,9 @@ def optimizer_prefix(place: int) -> str:
     return f"{RESERVED}optimizer.{place}/"
 
 
-def metadata(arrays: Mapping[str, HostArray]) -> dict[str, str]:
-    checksums = {name: _checksum(array) for name, array in arrays.items()}
-    return {_VERSION_KEY: VERSION, _CHECKSUMS_KEY: json.dumps(checksums, separators=(",", ":"))}
+def metadata(checksums: Mapping[str, int]) -> dict[str, str]:
+    # "format" says that the layouts are PyTorch's. transformers and accelerate refuse a file without it.
+    return {"format": "pt", _VERSION_KEY: VERSION, _CHECKSUMS_KEY: json.dumps(checksums, separators=(",", ":"))}
 
 
 def _checksum(array: HostArray) -> int:

@@ -1,12 +1,11 @@
-"""Reads and writes safetensors files. The library writes them, and parses and checks their headers."""
+"""Reads safetensors files. The library parses and checks their headers."""
 
 from __future__ import annotations
 
 import io
 import os
-import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,8 +34,9 @@ _CODES: dict[str, tuple[str, type[DType]]] = {
     "U8": ("u1", _dtypes.uint8),
     "U16": ("<u2", _dtypes.int32),
     "U32": ("<u4", _dtypes.int64),
-    "BOOL": ("u1", _dtypes.bool_),
+    "BOOL": ("?", _dtypes.bool_),
 }
+CODE_OF = {dtype: code for code, (layout, dtype) in _CODES.items() if layout == STORED_AS[dtype]}
 
 # What people often have in place of a safetensors file, by its first bytes.
 _LOOKALIKES = {
@@ -48,7 +48,7 @@ _LOOKALIKES = {
 }
 
 
-def _library() -> Any:  # Any: its stubs leave most signatures untyped
+def safetensors_library() -> Any:  # Any: its stubs leave most signatures untyped
     try:
         import safetensors
     except ImportError as error:
@@ -61,7 +61,7 @@ def _library() -> Any:  # Any: its stubs leave most signatures untyped
 def checked_path(path: FilePath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"the file's path comes first, as a str or a Path, and this is a {type(path).__name__}")
-    found = Path(path)
+    found = Path(os.path.expanduser(path))
     if found.is_dir():
         raise IsADirectoryError(f"{found} is a folder. Name a file in it, such as model.safetensors.")
     if found.exists() and not found.is_file():
@@ -109,7 +109,7 @@ class Reader:
 
 @contextmanager
 def opened(path: FilePath) -> Iterator[Reader]:
-    library, path = _library(), checked_path(path)
+    library, path = safetensors_library(), checked_path(path)
     while True:
         with path.open("rb") as file:
             try:
@@ -132,45 +132,3 @@ def _diagnose(file: io.BufferedReader, error: Exception) -> str:
             if start.startswith(beginnings):
                 return f"this is no safetensors file: it is {what}."
     return f"this file of {size:,} bytes is cut short, damaged or not in the safetensors format ({error})"
-
-
-def write(path: FilePath, tensors: Mapping[str, Stored], metadata: dict[str, str]) -> None:
-    """Write row-major arrays, which the library takes by their addresses alone."""
-    library, path = _library(), checked_path(path)
-    specs = {
-        name: library.TensorSpec(
-            dtype=dtype.__name__.rstrip("_"), shape=array.shape, data_ptr=array.ctypes.data, data_len=array.nbytes
-        )
-        for name, (array, dtype) in tensors.items()
-    }
-    try:
-        with _replacing(path) as partial:
-            library.serialize_file(specs, partial, metadata)
-    except library.SafetensorError as error:
-        raise OSError(f"{path} could not be written, and is as it was: {error}") from None
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None  # the user knows no other name
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` once it is whole and on the disk."""
-    target = path.resolve()  # a link goes on pointing to the checkpoint
-    partial = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
-    partial.touch(exist_ok=False)
-    try:
-        mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        with suppress(OSError):  # some file systems have no modes
-            partial.chmod(mode)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-    with suppress(OSError):  # and some cannot sync a folder
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

@@ -27,6 +27,7 @@ from typedtensor._types import Args, Bs, Dim, NoTape, Shape, Tp, Weight
 from typedtensor.nn._arguments import optional, real, settings
 from typedtensor.nn._module import Module
 from typedtensor.nn._norms import filled_parameter
+from typedtensor.nn._state import HasOptionalState
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
@@ -54,7 +55,7 @@ def _filled_buffer(shape: tuple[int, ...], value: float) -> AnyTensor:
     return buffer(full(shape, value))
 
 
-class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
+class _BatchNorm(Module[FloatDT, NewDev], HasOptionalState, Generic[C, FloatDT, NewDev]):
     weight: Tensor[Shape[C], FloatDT, NewDev, Weight]
     bias: Tensor[Shape[C], FloatDT, NewDev, Weight]
     running_mean: Tensor[Shape[C], FloatDT, NewDev, NoTape]
@@ -103,6 +104,9 @@ class _BatchNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
         unbiased = count / (count - 1)  # as in PyTorch, the running variance is the sample's
         write(mean._device, _MOVING_AVERAGES, (*averages, *seen, self.momentum, unbiased), averages)
         write(mean._device, _INCREMENT, (batches,), (batches,))
+
+    def _optional_state(self) -> list[AnyTensor]:
+        return [self.num_batches_tracked]  # which older PyTorch and other libraries do not save
 
     def _settings(self) -> str:
         return settings(

@@ -118,7 +118,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
 
         Values may be on any device, and floats of any precision. A tied tensor may go by any of its names.
         """
-        _state.apply(_state.match(self, state))
+        _state.apply(_state.match(self, state, _state.optional_in(self)))
 
     def _converted(self, convert: Callable[[AnyTensor], AnyTensor]) -> Self:
         # With every tensor already in its memo, deepcopy keeps ties and copies everything else.
