@@ -120,6 +120,8 @@ def test_an_ordinary_file_reads_as_a_clean_one(read, content):
         ("True;False;a\nFalse;True;b\n", {"label": 2}, [[1, 0], [0, 1]], [0, 1]),
         ("True,1\nFalse,2\n", {}, [[1], [2]], [1, 0]),
         ("true,x\n1,2\n", {"label": 0}, [[2]], [1]),
+        ("Drinks, all\nlabel,a,b\nmilk,1,2\ntea,3,4\n", {}, [[1, 2], [3, 4]], [0, 1]),
+        ("y,a\n0,7,2\n1,5,3\n", {}, [[2], [3]], [7, 5]),
         ("y,a\n1,2,\n2,3,\n", {}, [[2], [3]], [1, 2]),
         ("0,1,2\n5,6,7\n", {"header": True, "label": 0}, [[6, 7]], [5]),
         ("0,1,2\n5,6,7\n", {"header": False}, [[1, 2], [6, 7]], [0, 5]),

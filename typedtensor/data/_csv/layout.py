@@ -122,17 +122,19 @@ def _survey(sample: list[Row]) -> tuple[set[int], set[int]]:
 
 
 def _has_short_header(sheet: Sheet, sample: list[Row]) -> bool:
-    """R's write.table gives each row a name, quoted or counting from 1, and leaves that column out of the header."""
+    """R's write.table gives each row a name, quoted or counting up, and leaves that column out of the header."""
     first, *rows = sample
     names = [row.cells[0] for row in rows]
     if _is_comment(first) or any(map(is_number, first.cells)) or len(set(names)) < len(names):
         return False
     if {row.written for row in rows} != {first.written + 1} or all(len(row.cells) < row.written for row in rows):
         return False
+    if not any(is_value(cell) or is_gap(cell) for cell in rows[0].cells[1:]):
+        return False  # that is the header, under a title
     if all(sheet.lines[row.line - 1].startswith('"') for row in sample):
         return True
     # With other numbers in front, the extra cell may be half of a number that has a decimal comma.
-    counts_up = len(rows) > 1 and names == [str(count + 1) for count in range(len(rows))]
+    counts_up = len(rows) > 1 and names in ([str(at + start) for at in range(len(rows))] for start in (0, 1))
     return len(first.cells) > 1 and (counts_up or not any(map(is_number, names)))
 
 
