@@ -8,9 +8,10 @@ from operator import index
 from typedtensor._core.context import Numbers, each_call
 
 _MASK = 2**64 - 1
-_lock = threading.Lock()
+_lock = threading.RLock()  # a signal handler that saves may come while its own thread holds it
 _seed = int.from_bytes(os.urandom(8))
 _drawn = 0
+_is_seeded = False
 
 
 def _scramble(bits: int) -> int:
@@ -26,8 +27,8 @@ def keys(count: int) -> Numbers:
     def draw() -> Numbers:
         global _drawn
         with _lock:
-            start, first = _scramble(_seed), _drawn + 1
-            _drawn += count
+            seed, first, _drawn = _seed, _drawn + 1, _drawn + count  # with no call, at which a handler could run
+        start = _scramble(seed)
         # 63 bits, so that a key is an int64 on every device.
         return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
 
@@ -48,6 +49,9 @@ def set_state(state: tuple[int, int]) -> None:
 def manual_seed(seed: int) -> None:
     """Make every later random draw repeatable, on all devices. Without it each run starts from a new seed.
 
+    So does each forked child of a program that has not called it. The children of one that has all go on with their
+    parent's numbers, until each is given a seed of its own.
+
     >>> tt.manual_seed(7)
     >>> first = tt.rand((3,)).tolist()
     >>> tt.manual_seed(7)
@@ -59,16 +63,20 @@ def manual_seed(seed: int) -> None:
     state = (index(seed) & _MASK, 0)
 
     def reset() -> Numbers:
+        global _is_seeded
+        _is_seeded = True
         set_state(state)
         return ()
 
     each_call(reset)
 
 
-def _new_lock() -> None:
+def _start_child() -> None:
     global _lock
-    _lock = threading.Lock()  # another thread may have held the old one at the fork
+    _lock = threading.RLock()  # another thread may have held the old one at the fork
+    if not _is_seeded:
+        set_state((int.from_bytes(os.urandom(8)), 0))
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_lock)
+    os.register_at_fork(after_in_child=_start_child)

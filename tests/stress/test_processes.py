@@ -61,6 +61,21 @@ def test_a_child_that_is_forked_while_a_thread_opens_a_device_can_use_it():
     run_alone(fork_while_a_thread_opens_the_cpu)
 
 
+def draw():
+    return tt.rand((4,)).tolist()
+
+
+def draw_in_children():
+    draws = [in_a_child(draw), in_a_child(draw), draw()]
+    assert len(set(map(tuple, draws))) == 3
+    tt.manual_seed(1)
+    assert in_a_child(draw) == draw()
+
+
+def test_forked_children_draw_their_own_numbers_unless_the_program_is_seeded():
+    run_alone(draw_in_children)
+
+
 def train_further(run):
     return run.train(3).state()
 
