@@ -239,6 +239,7 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     # Python's and NumPy's protocols
     __repr__ = interop.describe
     __array__ = interop.as_array
+    __numpy_dtype__ = property(interop.numpy_dtype)
     __dlpack__ = dlpack.export
     __dlpack_device__ = dlpack.export_device
     __reduce__ = copying.pickled

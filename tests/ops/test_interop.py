@@ -1,8 +1,10 @@
 import copy
+import ctypes
 import pickle
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import typedtensor as tt
 from typedtensor import nn
@@ -59,6 +61,56 @@ def test_arrays_of_any_layout_come_in_right():
     record = np.array([(1, 2.0), (3, 4.0)], "u1,f8")["f1"]
     for array in (base[::-1, 1::2], np.broadcast_to(base[0], (2, 6)), base.astype(">f8"), unaligned, record, base[:0]):
         assert (tt.from_numpy(array) + 1).tolist() == (array + 1).tolist()
+
+
+def _through_a_file(mask, folder):
+    save_file({"mask": np.ascontiguousarray(mask)}, folder / "mask")
+    return tt.read_tensors(folder / "mask")["mask"]
+
+
+@pytest.mark.parametrize(
+    "enter",
+    [
+        lambda mask, _: tt.tensor(mask),
+        lambda mask, _: tt.tensor(list(mask)),
+        lambda mask, _: tt.tensor(mask, dtype=tt.uint8),
+        lambda mask, _: tt.tensor(mask, dtype=tt.bfloat16),
+        lambda mask, _: tt.tensor(mask.view(np.uint8), dtype=tt.bool_),
+        lambda mask, _: tt.from_numpy(mask),
+        lambda mask, _: tt.from_numpy(np.broadcast_to(mask[0], (2**40, 4)))[:1],
+        lambda mask, _: tt.from_dlpack(mask),
+        lambda mask, _: tt.ones((1, 4), dtype=tt.int64).masked_fill(~tt.from_numpy(mask), 0),
+        _through_a_file,
+    ],
+)
+def test_a_true_that_is_not_the_byte_1(device, enter, tmp_path):
+    mask = np.array([[255, 0, 2, 1]], np.uint8).view(bool)
+    x = enter(mask, tmp_path).to(device)
+    assert (x.sum().item(), x.astype(tt.float32).tolist()) == (3, [[1, 0, 1, 1]])
+    assert tt.arange(4, device=device).reshape(1, 4)[mask].tolist() == [0, 2, 3]
+    assert tt.from_numpy(mask[0, 0, ...]).astype(tt.int32).item() == 1
+
+
+def dlpack_flags(capsule):
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(address + 24).value
+
+
+def test_dlpack_flags_what_is_shared_as_read_only_and_a_copy_as_one(device):
+    def flags(x, **options):
+        return dlpack_flags(x.__dlpack__(max_version=(1, 0), **options))
+
+    x, read_only, copied = tt.ones((4, 4), device=device), 1, 2
+    assert flags(x) == flags(x.T.astype(tt.bfloat16)) == (copied if isinstance(device, tt.OpenCL) else read_only)
+    assert flags(x, copy=True) == flags(x[:, ::2]) == flags(nn.parameter(x)) == copied
+
+
+def test_numpy_knows_the_dtype_that_a_tensor_gives_it():
+    for x in (tt.ones((2,), dtype=dtype) for dtype in DTYPES):
+        assert x.__numpy_dtype__ == np.asarray(x).dtype
+    with pytest.raises(ValueError, match="read-only"):
+        np.from_dlpack(tt.ones((2,)))[0] = 2
 
 
 def test_an_array_outlives_its_tensor():

@@ -38,3 +38,13 @@ def test_jax_both_ways(dtype):
     assert (theirs.dtype.name, theirs.tolist()) == (dtype.__name__, ours.tolist())
     for back in (tt.from_dlpack(theirs), tt.tensor(theirs), tt.from_numpy(np.asarray(theirs))):
         assert (back.dtype, back.tolist()) == (dtype, ours.tolist())
+
+
+@pytest.mark.parametrize("dtype", [tt.float32, tt.float16, tt.bfloat16, tt.int32, tt.bool_])
+def test_jax_converts_a_tensor_when_asked_and_only_then(dtype):
+    jnp = pytest.importorskip("jax.numpy")
+    x = tt.tensor([[1, 0, 1]], dtype=dtype)
+    for theirs in (jnp.asarray(x), jnp.array(x), jnp.asarray([x])[0]):
+        assert (theirs.dtype, theirs.tolist()) == (x.numpy().dtype, x.tolist())
+    with pytest.raises(TypeError):
+        jnp.ones(3) + x.trace()

@@ -32,6 +32,14 @@ def encode(values: HostArray, dtype: type[DType]) -> HostArray:
         return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)
 
 
+def with_plain_bools(stored: HostArray) -> HostArray:
+    """Kernels take a bool's byte to be 0 or 1. NumPy lets true be any other too, and Pillow makes it 255."""
+    if stored.dtype.kind != "b" or not stored.size:
+        return stored
+    unrepeated = stored[(*[slice(None if stride else 1) for stride in stored.strides], ...)].view(np.uint8)
+    return stored if unrepeated.max() <= 1 else np.broadcast_to(unrepeated != 0, stored.shape)
+
+
 def convert(values: HostArray, dtype: type[DType]) -> HostArray:
     """As `encode`, and a float goes to an integer as the kernels take it there: saturating, and NaN gives 0."""
     if values.dtype.kind != "f" or dtype.kind != "int":

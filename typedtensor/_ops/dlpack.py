@@ -10,7 +10,7 @@ import numpy as np
 from typedtensor._backends.host import STORED_AS
 from typedtensor._core.tensor import is_tensor, new_tensor
 from typedtensor._devices import Cpu, Cuda, OpenCL
-from typedtensor._dtypes import DType, bfloat16
+from typedtensor._dtypes import DType, bfloat16, bool_, uint8
 from typedtensor._errors import DeviceError, DTypeError
 from typedtensor._ops.interop import buffer_to_read, from_numpy, from_stored
 from typedtensor._types import NoTape
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 _HOST, _CUDA, _PINNED_HOST = 1, 2, 3  # DLPack's device types
 _UINT, _BFLOAT = 1, 4  # its type codes
+_READ_ONLY, _IS_COPIED = 1, 2  # its flags
+_POINTER = ctypes.sizeof(ctypes.c_void_p)
+_FLAGS_AT = 8 + 2 * _POINTER  # in a versioned capsule, after the version and two pointers. Its tensor follows them
 
 
 class Exporter(Protocol):
@@ -28,17 +31,29 @@ class Exporter(Protocol):
     def __dlpack_device__(self) -> tuple[Any, Any]: ...
 
 
-def _type_code(capsule: object) -> ctypes.c_uint8:
-    """The type code inside a capsule, in place. NumPy has no bfloat16, so that passes through it as uint16."""
+def _opened(capsule: object) -> tuple[int, bool]:
+    """The address of what a capsule holds, and whether that is the versioned struct."""
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
     name = get_name(capsule)
-    pointer = ctypes.sizeof(ctypes.c_void_p)
-    # A versioned capsule starts with a version, two pointers and flags. The tensor, with data, device and rank.
-    header = 8 + 2 * pointer + 8 if name == b"dltensor_versioned" else 0
-    return ctypes.c_uint8.from_address(get_pointer(capsule, name) + header + pointer + 8 + 4)
+    return get_pointer(capsule, name), name == b"dltensor_versioned"
+
+
+def _type_code(capsule: object) -> ctypes.c_uint8:
+    """The type code inside a capsule, in place. NumPy has no bfloat16, so that passes through it as uint16."""
+    address, versioned = _opened(capsule)
+    tensor = address + _FLAGS_AT + 8 if versioned else address
+    return ctypes.c_uint8.from_address(tensor + _POINTER + 8 + 4)  # after the data, the device and the rank
+
+
+def _flagged(capsule: object, copied: bool) -> object:
+    """Say that the memory is the consumer's own, or else that it must not be written. The old struct has no flags."""
+    address, versioned = _opened(capsule)
+    if versioned:
+        ctypes.c_uint64.from_address(address + _FLAGS_AT).value = _IS_COPIED if copied else _READ_ONLY
+    return capsule
 
 
 class _BfloatAsUint:
@@ -88,6 +103,10 @@ def _from_cuda(source: _BfloatAsUint, device: Cuda) -> Tensor[Any, Any, Any, NoT
         raise DTypeError(f"from_dlpack: there is no dtype for {array.dtype}. Convert the array first.")
     if 0 in array.shape:  # which may have no address
         return new_tensor(device._backend.memory.empty(array.shape, dtype), device)
+    if dtype is bool_:  # whose true must be the byte 1 here
+        raw: Tensor[Any, Any, Any, NoTape] = new_tensor(interchange.buffer_of(array, uint8), device)
+        if raw.max().item() > 1:
+            return raw != 0
     return new_tensor(interchange.buffer_of(array, dtype), device)
 
 
@@ -105,7 +124,7 @@ def export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:  # Any: a capsule
-    """The consumer must not write to what it gets. A parameter is copied, since it changes."""
+    """Shared memory is flagged as read-only, and a copy as a copy. A parameter is copied, since it changes."""
     data = buffer_to_read(x)
     by_stride = sorted(range(x.ndim), key=lambda axis: -data.strides[axis])
     # Consumers refuse, or crash on, memory with gaps, repeats or negative strides.
@@ -131,12 +150,11 @@ def _export_host(
     x: Tensor[Any, Any, Any, Any], must_copy: bool, copy: bool | None, max_version: tuple[int, int] | None
 ) -> object:
     array = x._device._backend.memory.download(buffer_to_read(x))
-    if isinstance(x._device, Cuda | OpenCL):
-        _allow_copy(copy)  # the download was one
-    elif must_copy or not array.flags.writeable:
+    on_gpu = isinstance(x._device, Cuda | OpenCL)
+    if copied := on_gpu or must_copy or not array.flags.writeable:
         _allow_copy(copy)
-        array = array.copy()
-    return array.__dlpack__() if max_version is None else array.__dlpack__(max_version=max_version)
+        array = array if on_gpu else array.copy()  # a GPU's download was one
+    return _flagged(array.__dlpack__() if max_version is None else array.__dlpack__(max_version=max_version), copied)
 
 
 def _export_cuda(
@@ -154,4 +172,4 @@ def _export_cuda(
     if must_copy:
         _allow_copy(copy)
         data = backend.copy(data)
-    return interchange.export(data, stream, max_version)
+    return _flagged(interchange.export(data, stream, max_version), must_copy)

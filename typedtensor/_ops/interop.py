@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from typedtensor import _rules
-from typedtensor._backends.host import STORED_AS, convert, decode
+from typedtensor._backends.host import STORED_AS, convert, decode, with_plain_bools
 from typedtensor._core.context import refuse
 from typedtensor._core.tensor import TensorBase, buffer_of, is_tensor, new_tensor, note_cut
 from typedtensor._devices import Cpu, Device
@@ -38,7 +38,7 @@ def from_stored(stored: HostArray, dtype: type[DType], device: Device) -> AnyTen
     _rules.fits("tensor", stored.shape)
     if not stored.flags.aligned:
         stored = stored.copy()
-    return new_tensor(device._backend.memory.upload(stored, dtype), device)
+    return new_tensor(device._backend.memory.upload(with_plain_bools(stored), dtype), device)
 
 
 def from_host(values: HostArray, dtype: type[DType], device: Device) -> AnyTensor:
@@ -146,6 +146,11 @@ def as_array(x: Tensor[Any, Any, Any, Any], dtype: DTypeLike | None = None, copy
     if copy is False and (x._device is not Cpu() or x._variable is not None or x.dtype is bfloat16):
         raise ValueError("this tensor cannot become an array without a copy")
     return np.array(numpy(x), dtype, copy=copy)
+
+
+def numpy_dtype(x: Tensor[Any, Any, Any, Any]) -> np.dtype[Any]:
+    """The dtype of `numpy()`. JAX asks NumPy for it before it converts a tensor."""
+    return STORED_AS[float32 if x.dtype is bfloat16 else x.dtype]
 
 
 def tolist(x: Tensor[Any, Any, Any, Any]) -> Any:  # Any: lists nest as deep as the shape

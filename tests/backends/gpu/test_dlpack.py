@@ -53,6 +53,11 @@ def test_memory_that_starts_off_a_vector_boundary_is_not_loaded_as_vectors(gpu):
     np.testing.assert_array_equal((y + y).numpy(), 2 * np.arange(1, 20_001))
 
 
+def test_a_true_that_is_not_the_byte_1(gpu):
+    memory = tt.tensor([255, 0, 1], dtype=tt.uint8, device=gpu.device)._data.memory
+    assert tt.from_dlpack(gpu.cupy.ndarray((3,), np.dtype(bool), memory, (1,))).sum().item() == 2
+
+
 def test_an_empty_tensor(gpu):
     assert tt.from_dlpack(as_foreign(tt.zeros((2, 0), device=gpu.device))).shape == (2, 0)
 
