@@ -46,6 +46,13 @@ class Device:
         """Wait until the device has done all that it was given. Reading a tensor does so by itself."""
         self._backend.memory.synchronize()
 
+    def empty_cache(self) -> None:
+        """Give back to the system the memory of freed tensors, which otherwise waits in a pool for new ones.
+
+        >>> tt.Cpu().empty_cache()
+        """
+        self._backend.memory.empty_cache()
+
     def __reduce__(self) -> tuple[Callable[[int], Device], tuple[int]]:
         return type(self), (self._ordinal,)
 

@@ -56,6 +56,10 @@ class Memory(Family, Protocol):
         """Wait for all queued work, and raise any error that it met."""
         return
 
+    def empty_cache(self) -> None:
+        """Give back to the system the freed memory that waits in a pool."""
+        return
+
 
 class Elementwise(Family, Protocol):
     """Any formula, on operands that are Python numbers or buffers which broadcast to the result's shape."""

@@ -51,6 +51,7 @@ PACKAGE = _table(
         "no_grad inference_mode": _NO_GRAD,
         "matmul mm bmm": "Write x @ y.",
         "multinomial": "Write logits.categorical().",
+        "empty_cache": "Write device.empty_cache(), with tt.Cpu() or tt.Cuda(0).",
         "long": "Write tt.int64.",
         "float": "Write tt.float32.",
         "bool": "Write tt.bool_.",

@@ -29,3 +29,6 @@ class CpuMemory(Memory):
         itemsize = x.dtype.itemsize
         strides = None if x.packed else [stride * itemsize for stride in x.strides]
         return np.ndarray(x.shape, STORED_AS[x.dtype], x.memory, x.offset * itemsize, strides)
+
+    def empty_cache(self) -> None:
+        runtime().empty_pool()

@@ -16,6 +16,7 @@ from pathlib import Path
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache
 from typedtensor._backends.cpu.toolchain import BuildError, find_toolchains
+from typedtensor._backends.memory_limit import memory_limit
 from typedtensor._dtypes import DTYPES, DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
 from typedtensor._kernels.traits import index_error
@@ -83,6 +84,9 @@ class Runtime:
         self.replay = _address(self.library, "tt_replay")
         maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_address(self.library, "tt_make_launch_cache"))
         self.make_launch_cache: Callable[[object], Callable[..., object]] = maker
+        # PYFUNCTYPE keeps the interpreter's lock, which guards the pool.
+        self.empty_pool: Callable[[], None] = ctypes.PYFUNCTYPE(None)(_address(self.library, "tt_empty_pool"))
+        self.library.tt_limit_pool(ctypes.c_int64(min(memory_limit() // 8, 1 << 30)))
 
     def set_threads(self, count: int) -> None:
         self.library.tt_set_threads(ctypes.c_int64(count))

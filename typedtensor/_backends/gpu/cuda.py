@@ -229,6 +229,9 @@ class CudaRuntime:
     def synchronize(self) -> None:
         self._wait()
 
+    def empty_pool(self) -> None:
+        on_device(self._ordinal, cupy.get_default_memory_pool().free_all_blocks)()
+
     def build(self, name: str, source: str, threads: int) -> Start:
         load = on_device(self._ordinal, _making_room(f"the kernel {name}", _load))
         function = load(name, compile_kernel(name, source, self._capability))

@@ -27,3 +27,6 @@ class GpuMemory(GpuFamily, Memory):
     def synchronize(self) -> None:
         self.gpu.runtime.synchronize()
         self.gpu.queue.faults.check()
+
+    def empty_cache(self) -> None:
+        self.gpu.runtime.empty_pool()

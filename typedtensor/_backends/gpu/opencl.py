@@ -87,12 +87,12 @@ class OpenCLRuntime:
             try:
                 return self._allocator(size)
             except cl.Error:
-                self._make_room()
+                self.empty_pool()
                 return self._allocator(size)
         except cl.Error as error:
             raise MemoryError(f"Tensors already hold at least {self._pool.active_bytes:,} bytes ({error}).") from error
 
-    def _make_room(self) -> None:
+    def empty_pool(self) -> None:
         self._pool.free_held()
         self._queue.finish()  # a driver keeps memory until the work that uses it is done
 
@@ -101,7 +101,7 @@ class OpenCLRuntime:
         try:
             command()
         except cl.MemoryError:
-            self._make_room()
+            self.empty_pool()
             try:
                 command()
             except cl.MemoryError as error:

@@ -81,3 +81,6 @@ class Runtime(Protocol):
         """Compile the kernel `name`, which is in the dialect, for blocks of `threads`."""
 
     def synchronize(self) -> None: ...
+
+    def empty_pool(self) -> None:
+        """Give the driver the memory that has been freed."""

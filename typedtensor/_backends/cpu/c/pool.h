@@ -5,6 +5,10 @@
  * the program has ever had in use. Python's global lock guards it.
  */
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 enum { SIZE_CLASSES = 512, HUGE_PAGE = 2 << 20, ALWAYS_ALLOWED = 32 << 20 };
 
 static struct {
@@ -73,8 +77,16 @@ static void release(void *start, i64 bytes) {
 
 EXPORT i64 tt_pool_held(void) { return pool.held; }
 
-__attribute__((constructor)) static void start_pool(void) {
+EXPORT void tt_limit_pool(i64 bytes) {
 #ifndef __SANITIZE_ADDRESS__
-  pool.limit = least((i64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8, 1LL << 30);
+  pool.limit = bytes;
+#endif
+}
+
+EXPORT void tt_empty_pool(void) {
+  empty_pool();
+  pool.peak = pool.used;
+#ifdef __GLIBC__
+  malloc_trim(0); /* or the C library would keep what was freed */
 #endif
 }
