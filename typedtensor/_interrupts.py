@@ -14,19 +14,36 @@ _Handlers = Sequence[tuple[int, Callable[[int, FrameType | None], object]]]
 # These cannot be caught, or report a fault of the running instruction, which no handler in Python can mend.
 _UNHANDLED = {getattr(_signal, f"SIG{name}", 0) for name in ("KILL", "STOP", "SEGV", "BUS", "FPE", "ILL")}
 _SIGNALS = sorted(_signal.valid_signals() - _UNHANDLED)
+_getsignal, _setsignal = _signal.getsignal, _signal.signal
 
 
 class _Survey:
     """The signals that have a handler in Python. No other handler can run in the middle of an update."""
 
     def __init__(self) -> None:
-        found = {number: _signal.getsignal(number) for number in _SIGNALS}
-        self.handlers: _Handlers = [(number, handler) for number, handler in found.items() if callable(handler)]
-        # Nothing says when a handler changes, so each update looks. To look at the unused real-time signals too would
-        # add a tenth to the shortest steps, so steps that are less than a quarter of a millisecond apart share that.
-        self.watched = [number for number in _SIGNALS if number < 32 or callable(found[number])]
-        self.seen = [found[number] for number in self.watched]
-        self.expiry = monotonic() + 0.00025
+        self._next_full_look = 0.0
+        self._renew()
+
+    def _renew(self) -> None:
+        found = {number: _getsignal(number) for number in _SIGNALS}
+        handlers: _Handlers = [(number, handler) for number, handler in found.items() if callable(handler)]
+        usual = [number for number in _SIGNALS if number < 32 or callable(found[number])]
+        of_all, of_usual = [*found.values()], [found[number] for number in usual]
+        self._handlers, self._usual, self._of_all, self._of_usual = handlers, usual, of_all, of_usual
+
+    def handlers(self) -> _Handlers:
+        """Nothing says when a handler changes, so each call looks.
+
+        To look at the unused real-time signals too would slow the shortest steps, so calls within 0.1 ms share that.
+        """
+        if (now := monotonic()) < self._next_full_look:
+            unchanged = [*map(_getsignal, self._usual)] == self._of_usual
+        else:
+            unchanged = [*map(_getsignal, _SIGNALS)] == self._of_all
+            self._next_full_look = now + 0.0001
+        if not unchanged:
+            self._renew()
+        return self._handlers
 
 
 _survey = _Survey()
@@ -42,7 +59,6 @@ class uninterrupted:
     __slots__ = ("_handlers", "_pending", "_thread")
 
     def __enter__(self) -> None:
-        global _survey
         thread = get_ident()
         if thread in _updating:
             self._thread = None
@@ -52,11 +68,9 @@ class uninterrupted:
         self._handlers: _Handlers = ()
         try:
             if thread == _main_thread:
-                if monotonic() > _survey.expiry or [*map(_signal.getsignal, _survey.watched)] != _survey.seen:
-                    _survey = _Survey()
-                self._handlers = _survey.handlers
+                self._handlers = _survey.handlers()
                 for number, _ in self._handlers:
-                    _signal.signal(number, self._note)
+                    _setsignal(number, self._note)
             _updating.add(thread)
             if _readers:
                 _updating.remove(thread)
@@ -79,10 +93,10 @@ class uninterrupted:
         try:
             self._thread = None
             for number, handler in self._handlers:
-                _signal.signal(number, handler)
+                _setsignal(number, handler)
         except BaseException:  # from a handler that was back already
             for number, handler in self._handlers:
-                _signal.signal(number, handler)
+                _setsignal(number, handler)
             raise
         finally:
             if self._pending:
