@@ -113,9 +113,10 @@ def _survey(sample: list[Row]) -> tuple[set[int], set[int]]:
     rows = [row for row in sample if any(map(is_value, row.cells))]
     if not rows:
         return set(range(max(len(row.cells) for row in sample))), set()
-    widths = Counter(row.written for row in rows)
+    widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda each: (widths[each], each))
-    rows = [row for row in rows if row.written == width]
+    written = max(row.written for row in rows if len(row.cells) == width)  # more, where most rows end in gaps
+    rows = [row for row in rows if width <= len(row.cells) <= written]
     used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
     counts = Counter(column for row in rows for column, cell in enumerate(row.cells) if is_value(cell))
     return used, {column for column, count in counts.items() if 2 * count >= len(rows)}
@@ -145,8 +146,7 @@ def _find_header(sample: list[Row], used: set[int], numeric: set[int], known: li
         return row.cells[column] if column < len(row.cells) else ""
 
     def is_data(row: Row) -> bool:
-        cells = [cell(row, column) for column in numeric]
-        return any(map(is_value, cells)) and all(is_value(text) or is_gap(text) for text in cells)
+        return bool(numeric) and all(is_value(cell(row, column)) for column in numeric)
 
     def names_every_column(row: Row) -> bool:
         return all(cell(row, column) for column in sorted(used)[1:] or used)
@@ -154,7 +154,7 @@ def _find_header(sample: list[Row], used: set[int], numeric: set[int], known: li
     def is_wordy(row: Row) -> bool:
         """Names are no numbers, and unlike `NA,NA` or `unknown,unknown` they tell the columns apart."""
         names = [cell(row, column) for column in numeric] or row.cells
-        no_names = all(is_gap(text) or text.lower().strip("+-") == "inf" for text in names)
+        no_names = all(is_value(text) or is_gap(text) or text.lower().strip("+-") == "inf" for text in names)
         return not (no_names or len(set(names)) == 1 < len(names) or any(map(is_number, row.cells)))
 
     above_data = list(itertools.takewhile(lambda row: not is_data(row), sample))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from charset_normalizer import from_bytes
 
 from typedtensor._errors import FormatError
-from typedtensor.data._csv.numbers import is_value
+from typedtensor.data._csv.numbers import is_gap, is_value
 from typedtensor.data._files import unzipped
 
 # A tie goes to the earlier one, since a comma may also be a decimal mark.
@@ -102,7 +102,7 @@ def _plausibility(sheet: Sheet) -> float:
         for row in itertools.islice(sheet.rows(), _SAMPLE_ROWS):
             if len(row.cells) > 1:  # which counts for a little by itself
                 filled = [cell for cell in row.cells if cell][:_SAMPLE_COLUMNS]
-                score += 0.001 + sum(map(is_value, filled)) / len(filled)
+                score += 0.001 + sum(is_value(cell) or is_gap(cell) for cell in filled) / len(filled)
     except FormatError:
         pass  # the quotes do not fit this delimiter; if it wins even so, reading the rows reports them
     return score
