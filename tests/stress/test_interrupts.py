@@ -10,6 +10,7 @@ import time
 import pytest
 
 import typedtensor as tt
+from tests.stress.isolated import run_alone
 from tests.stress.training import Run
 from typedtensor import nn, optim
 from typedtensor._backends.cpu.runtime import Runtime
@@ -108,6 +109,54 @@ def test_any_handler_waits_for_an_update(compiled, names):
             if found == after:
                 before, after = after, twin.train().state()
     assert run.state() == after
+
+
+def save_at_any_moment(path, compiled, first_call, stride):
+    """Each step has dropout, and so takes the random state's lock."""
+
+    def start():
+        model = nn.Sequential(nn.Linear(2, 3), nn.Dropout(), nn.Linear(3, 1))
+        optimizer = optim.Adam(model.parameters())
+
+        def step(x):
+            optimizer.backward_step(model(x.trace()).sum())
+
+        return model, optimizer, tt.compile(step) if compiled else step
+
+    def save(number, frame):
+        tt.save(path, model, optimizer)
+        saves.append({name: x.tolist() for name, x in tt.read_tensors(path).items()})
+
+    def weights():
+        return {name: x.tolist() for name, x in model.state_dict().items()}
+
+    def tick(frame, event, argument):
+        if next(clock) == moment:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, save)
+    model, optimizer, step = start()
+    x = tt.ones((4, 2))
+    step(x)
+    for moment in itertools.count(0, stride):
+        if first_call:
+            model, optimizer, step = start()
+        before, saves, clock = weights(), [], itertools.count()
+        sys.setprofile(tick)
+        step(x)
+        sys.setprofile(None)
+        if next(clock) <= moment:
+            break
+        assert saves in ([before], [weights()]), moment
+    assert moment > 0
+
+
+@pytest.mark.parametrize(
+    "how", [(False, False, 3), (True, False, 1), (True, True, 199)], ids=["eager", "replay", "capture"]
+)
+def test_a_handler_can_save_at_any_moment(tmp_path, how):
+    run_alone(save_at_any_moment, str(tmp_path / "run"), *how)
 
 
 def test_a_save_waits_for_an_update_on_another_thread(tmp_path):
