@@ -4,7 +4,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enum lo
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from threading import get_ident
 from time import monotonic, sleep
 from types import FrameType
@@ -123,6 +123,26 @@ def between_updates() -> Iterator[None]:
             yield
         finally:
             del _readers[outer:]
+
+
+@contextmanager
+def handlers_within(setting: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """Within this block, a signal's handler runs inside `setting()`."""
+
+    def run(number: int, frame: FrameType | None) -> None:
+        with setting():
+            own[number](number, frame)
+
+    handlers = _Survey().handlers() if get_ident() == _main_thread else ()
+    own = {number: handler for number, handler in handlers if handler is not _signal.default_int_handler}
+    try:
+        for number in own:
+            _setsignal(number, run)
+        yield
+    finally:
+        for number, handler in own.items():
+            if _getsignal(number) is run:  # or the block, or a handler, has set another
+                _setsignal(number, handler)
 
 
 def _forget_other_threads() -> None:

@@ -38,7 +38,7 @@ def save(path: FilePath, model: Model, optimizer: Optimizers = None) -> None:
     with ExitStack() as pause:
         pause.enter_context(between_updates())
         tensors = Contents("save", model, optimizer).tensors()
-        if all(x._cell is None for x in tensors.values()):
+        if all(x._variable is None for x in tensors.values()):
             pause.close()  # these cannot change, so training on another thread may go on
         write(path, tensors)
 

@@ -8,6 +8,7 @@ import stat
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +17,7 @@ import numpy as np
 from typedtensor._checkpoints import file_format
 from typedtensor._checkpoints.files import CODE_OF, safetensors_library
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._ops.interop import buffer_to_read
 from typedtensor._tensor import AnyTensor
 
 _PIECE_BYTES = 1 << 20
@@ -44,7 +46,7 @@ def _write_to(file: BinaryIO, tensors: Mapping[str, AnyTensor]) -> None:
     file.seek(8 + room)
     checksums = dict.fromkeys(ordered, 0)
     for name, x in ordered.items():
-        for piece in _pieces(x._data):
+        for piece in _pieces(buffer_to_read(x)):
             content = np.array(x._device._backend.memory.download(piece), order="C").reshape(-1).data
             checksums[name] = zlib.crc32(content, checksums[name])
             file.write(content)
@@ -56,7 +58,7 @@ def _header(tensors: Mapping[str, AnyTensor], checksums: Mapping[str, int]) -> b
     entries: dict[str, object] = {"__metadata__": file_format.metadata(checksums)}
     end = 0
     for name, x in tensors.items():
-        start, end = end, end + x._data.size * x.dtype.itemsize
+        start, end = end, end + prod(x.shape) * x.dtype.itemsize
         entries[name] = {"dtype": CODE_OF[x.dtype], "shape": x.shape, "data_offsets": [start, end]}
     return json.dumps(entries, separators=(",", ":")).encode()
 

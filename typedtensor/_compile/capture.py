@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from typedtensor._core.tensor import Data, is_tensor
 from typedtensor._core.variables import Variable, all_parameters
 from typedtensor._devices import Device
 from typedtensor._errors import CompileError
+from typedtensor._interrupts import handlers_within
 from typedtensor._kernels.buffer import Buffer, packed_strides
 from typedtensor._kernels.sink import LateFloat, LateInt
 from typedtensor._tensor import AnyTensor
@@ -50,6 +52,19 @@ def in_graph(x: Value) -> Input:
     return found
 
 
+@contextmanager
+def _outside_capture() -> Iterator[None]:
+    """A signal handler is no part of the function that it interrupts, and may well save a checkpoint."""
+    state, tracer = dict(vars(context)), sys.gettrace()
+    try:
+        sys.settrace(None)
+        vars(context).clear()
+        yield
+    finally:
+        vars(context).update(state)
+        sys.settrace(tracer)
+
+
 class Capture:
     def __init__(self, guards: Guards) -> None:
         self.guards = guards
@@ -62,7 +77,7 @@ class Capture:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Capture what this thread does in the block. Whatever that changed is put back at the end."""
-        with self.guards:
+        with handlers_within(_outside_capture), self.guards:
             try:
                 context.capture = self
                 yield

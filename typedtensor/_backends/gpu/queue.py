@@ -91,7 +91,7 @@ class Queue(Caller):
         self.faults = Faults(runtime)
         self._commands: dict[object, Command] = {}
         self._built: dict[str, Start] = {}
-        self._building = threading.Lock()
+        self._building = threading.RLock()  # a signal handler may need a kernel while its thread builds one
 
     def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
         runtime = self.runtime
