@@ -100,7 +100,7 @@ def read_csv(
         if not isinstance(text, str | None):
             raise TypeError(f"read_csv: {name} must be a string or None, not {text!r}")
     _check_options([*ignore, *([] if label is None or label is ... else [label])], classes, header, delimiter, decimal)
-    if not isinstance(missing, Real | None) and missing != "drop":
+    if not isinstance(missing, Real | str | None) or (isinstance(missing, str) and missing != "drop"):
         raise ValueError(f'read_csv: missing must be "drop", a number or None, not {missing!r}')
     if isinstance(missing, Real) and values.LARGEST <= abs(missing) < math.inf:
         raise ValueError(f"read_csv: missing={missing} is too large for float32")
