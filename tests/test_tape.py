@@ -198,7 +198,7 @@ def test_a_gradient_may_not_meet_a_tape_until_it_is_detached():
     x = tt.tensor(3.0)
     slope = (x.trace() ** 2).backward()[x]
     for tainted in (slope, slope * 2 + x):
-        with pytest.raises(tt.TapeError, match="no second derivatives"):
+        with pytest.raises(tt.TapeError, match=r"one from backward\(\) has no derivative"):
             tainted * x.trace()
     assert (slope.detach() * x.trace()).backward()[x].item() == 6
 

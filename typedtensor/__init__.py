@@ -21,6 +21,10 @@ from typedtensor._ops.join import concat, stack
 from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
 from typedtensor._random import manual_seed
 from typedtensor._tensor import Tensor
+from typedtensor._transforms.grad import grad, hessian, jacobian
+from typedtensor._transforms.jvp import jvp
+from typedtensor._transforms.recompute import recompute
+from typedtensor._transforms.vmap import vmap
 from typedtensor._types import DT, Add, Bs, Dev, Dim, Div, Mul, NoTape, Shape, Sub, Tape, Tp, Traced, Weight
 
 __all__ = [
@@ -71,8 +75,12 @@ __all__ = [
     "full",
     "full_like",
     "get_num_threads",
+    "grad",
+    "hessian",
     "int32",
     "int64",
+    "jacobian",
+    "jvp",
     "load",
     "manual_seed",
     "maximum",
@@ -88,12 +96,14 @@ __all__ = [
     "randn_like",
     "randperm",
     "read_tensors",
+    "recompute",
     "save",
     "set_num_threads",
     "stack",
     "tensor",
     "testing",
     "uint8",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

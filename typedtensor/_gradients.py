@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
@@ -11,9 +11,10 @@ from typedtensor._core.backward import gradients
 from typedtensor._core.context import context
 from typedtensor._core.primitives.elementwise import GENERATE, MAP
 from typedtensor._core.tape import Ghost
-from typedtensor._core.tensor import Data, is_tensor, new_tensor
+from typedtensor._core.tensor import Data, is_tensor, new_tensor, untaped
+from typedtensor._core.variables import detached, is_mutable
 from typedtensor._dtypes import DType, computed_as, float32, float64
-from typedtensor._errors import TapeError
+from typedtensor._errors import DeviceError, DTypeError, ShapeError, TapeError
 from typedtensor._kernels import formulas
 from typedtensor._kernels.expr import minimum
 from typedtensor._kernels.records import Pointwise
@@ -32,7 +33,7 @@ _CLIP_NORM = Pointwise(lambda grad, norm, limit: grad * minimum(limit / (norm + 
 class Gradients:
     """The gradient of each parameter, and of each tensor that `trace()` was called on.
 
-    `Gradients()` holds none, so it is where a sum over several batches starts.
+    They can be added, subtracted and scaled. `Gradients()` holds none, and `Gradients({x: grad})` is made from a dict.
 
     >>> x = tt.tensor([3.0, 4.0])
     >>> grads = (x.trace() ** 2).sum().backward()
@@ -40,11 +41,57 @@ class Gradients:
     (True, [6.0, 8.0], [3.0, 4.0])
     """
 
-    __slots__ = ("_buffers",)
+    __slots__ = ("_buffers", "_keys")
 
-    def __init__(self) -> None:
+    def __init__(self, grads: Mapping[Tensor[Any, Any, Any, Any], Tensor[Any, Any, Any, Any]] | None = None) -> None:
         # A half's gradient is in float32 once it has been unscaled, added to or multiplied, or it would underflow.
         self._buffers: dict[Ghost, Data] = {}
+        self._keys: tuple[AnyTensor, ...] = ()  # a ghost does not keep its tensor alive, and unpickling makes new ones
+        if grads is None:
+            return
+        if not isinstance(grads, Mapping):
+            raise TypeError(f"Gradients: expected a dict from tensors to their gradients, got {type(grads).__name__}")
+        self._keys = tuple(grads)
+        for x, grad in grads.items():
+            _checks.operands("Gradients", x)
+            ghost = x._ghost if x._ghost is not None and x._ghost.watchers else x.trace()._ghost
+            if ghost is None:
+                raise TapeError(f"Gradients: the parameter of shape {_rules.show(x.shape)} is frozen")
+            self._buffers[ghost] = _checked("Gradients", ghost, grad)
+
+    def items(self) -> list[tuple[Tensor[Any, Any, Any, Any], Tensor[Any, Any, Any, NoTape]]]:
+        """Each tensor with its gradient, oldest first. A half's gradient comes as float32, where it cannot underflow.
+
+        >>> w = tt.nn.parameter(tt.tensor([1.0, 2.0]))
+        >>> masked = tt.Gradients({p: g * tt.tensor([1.0, 0.0]) for p, g in (w * w).sum().backward().items()})
+        >>> masked[w].tolist()
+        [2.0, 0.0]
+        """
+        found = []
+        for ghost in sorted(self._buffers, key=lambda ghost: ghost.order):
+            # A tensor that is gone cannot be asked for.
+            found += [(x, self._wide(ghost)) for each in ghost.watchers or () if (x := each()) is not None][:1]
+        return found
+
+    def map(self, function: Callable[[Tensor[Any, Any, Any, NoTape]], Tensor[Any, Any, Any, Any]]) -> Gradients:
+        """With `function` applied to each gradient, as `items` gives it.
+
+        >>> w = tt.nn.parameter(tt.tensor([1.0, -2.0]))
+        >>> (w * w).sum().backward().map(lambda g: g.sign())[w].tolist()
+        [1.0, -1.0]
+        """
+        if not callable(function):
+            raise TypeError(f"map: expected a function of one gradient, got {type(function).__name__}")
+        ghosts = sorted(self._buffers, key=lambda ghost: ghost.order)
+        return self._with({ghost: _checked("map", ghost, function(self._wide(ghost))) for ghost in ghosts})
+
+    def _wide(self, ghost: Ghost) -> AnyTensor:
+        return new_tensor(self._buffers[ghost], ghost.device, GRADIENT).astype(computed_as(ghost.dtype))
+
+    def _with(self, buffers: dict[Ghost, Data], *others: Gradients) -> Gradients:
+        grads = gradients_from(buffers)
+        grads._keys = tuple({id(x): x for each in (self, *others) for x in each._keys}.values())
+        return grads
 
     def __contains__(self, x: Tensor[Any, Any, Any, Any]) -> bool:
         return _checks.tensor("gradients", x)._ghost in self._buffers
@@ -61,7 +108,17 @@ class Gradients:
         total = dict(self._buffers)
         for ghost, grad in other._buffers.items():
             total[ghost] = _widened(ghost, formulas.ADD, total[ghost], grad) if ghost in total else grad
-        return gradients_from(total)
+        return self._with(total, other)
+
+    def __radd__(self, zero: int) -> Gradients:
+        """So that `sum` works."""
+        return self if type(zero) is int and zero == 0 else NotImplemented
+
+    def __sub__(self, other: Gradients) -> Gradients:
+        return self + -other if isinstance(other, Gradients) else NotImplemented
+
+    def __neg__(self) -> Gradients:
+        return self * -1
 
     def __mul__(self, factor: float) -> Gradients:
         return self._each(formulas.MULTIPLY, self._buffers, float(_checks.number("gradients", factor)))
@@ -71,11 +128,21 @@ class Gradients:
     def __truediv__(self, divisor: float) -> Gradients:
         return self._each(formulas.DIVIDE, self._buffers, float(_checks.number("gradients", divisor)))
 
+    def __reduce__(self) -> tuple[type[Gradients], tuple[dict[AnyTensor, AnyTensor]]]:
+        """Pickled together with a model, they come back as the gradients of that model's copy."""
+        return Gradients, ({x if is_mutable(x) or x._state < WEIGHT else x.detach(): g for x, g in self.items()},)
+
+    def __copy__(self) -> Gradients:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Gradients:  # Any: the copies so far
+        return Gradients({memo.get(id(x), x): grad for x, grad in self.items()})
+
     def __repr__(self) -> str:
         return f"<Gradients of {len(self._buffers)} tensors>"
 
     def _each(self, op: Pointwise, ghosts: Iterable[Ghost], *rest: Data | float) -> Gradients:
-        return gradients_from({g: _widened(g, op, self._buffers[g], *rest) for g in ghosts})
+        return self._with({g: _widened(g, op, self._buffers[g], *rest) for g in ghosts})
 
     def _among(self, op: str, parameters: Iterable[AnyTensor]) -> dict[Ghost, AnyTensor]:
         if is_tensor(parameters) or not isinstance(parameters, Iterable):
@@ -122,6 +189,17 @@ class Gradients:
         """
         limit = _limit("clip_value", limit)
         return self._each(formulas.CLIP, self._among("clip_value", parameters), -limit, limit)
+
+
+def _checked(op: str, ghost: Ghost, grad: AnyTensor) -> Data:
+    """The data of a gradient that the caller gives."""
+    if _checks.tensor(op, grad).shape != ghost.shape:
+        raise ShapeError(f"{op}: a tensor is {_rules.show(ghost.shape)}, but its gradient {_rules.show(grad.shape)}")
+    if grad.dtype not in (ghost.dtype, computed_as(ghost.dtype)):
+        raise DTypeError(_rules.dtype_mismatch(op, ghost.dtype, grad.dtype))
+    if grad._device is not ghost.device:
+        raise DeviceError(_rules.device_mismatch(op, ghost.device, grad._device))
+    return untaped(grad._data) if grad._variable is None else detached(grad)._data
 
 
 def _widened(ghost: Ghost, op: Pointwise, grad: Data, *rest: Data | float) -> Data:

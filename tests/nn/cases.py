@@ -76,7 +76,10 @@ class Case:
         layer = layer.astype(dtype).to(device)
         if not self.training:
             layer.eval()
-        return lambda *inputs: tensors_in(self.call(layer, *inputs)), layer
+        return self.bind(layer), layer
+
+    def bind(self, layer):
+        return lambda *inputs: tensors_in(self.call(layer, *inputs))
 
 
 def _scrambled(name, x, generator):

@@ -1,7 +1,7 @@
 """Every op as a row: how we write it, how PyTorch does, and its inputs. A new op is a new row.
 
-Each row is compared with PyTorch, has its gradient checked, and runs on every device. PyTorch's side is a function of
-the torch module and the inputs, so that this file loads without it.
+Each row is compared with PyTorch, has its derivatives and vmap checked, and runs on every device. PyTorch's side
+is a function of the torch module and the inputs, so that this file loads without it.
 """
 
 from collections.abc import Callable
@@ -46,6 +46,7 @@ class Row:
     theirs: Callable
     makers: tuple
     differentiable: bool = True  # False where a NaN or an infinity defeats central differences
+    reads_values: bool = False  # its shape depends on them, so it cannot be mapped or compiled
 
     def inputs(self, dtype, device):
         rng = np.random.default_rng(0)
@@ -228,7 +229,14 @@ row(
     BLOCK,
     integers(-3, 3, 2, 4),
 )
-row("getitem-mask", lambda x, mask: x[mask], None, BLOCK, fixed([[True, False, True], [False, False, True]]))
+row(
+    "getitem-mask",
+    lambda x, mask: x[mask],
+    None,
+    BLOCK,
+    fixed([[True, False, True], [False, False, True]]),
+    reads_values=True,
+)
 row("gather", method("gather", 1), lambda torch, x, i: x.gather(1, i), BLOCK, integers(0, 3, 2, 5, 4))
 row("gather-shorter", method("gather", -1), lambda torch, x, i: x.gather(-1, i), BLOCK, integers(0, 4, 1, 2, 6))
 row(

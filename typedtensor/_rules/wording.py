@@ -42,7 +42,10 @@ def lost_gradient(op: str) -> str:
 
 
 def gradient_meets_tape(op: str) -> str:
-    return f"{op}: a gradient meets a tape, and there are no second derivatives. Use .detach() to make it a constant."
+    return (
+        f"{op}: a gradient meets a tape, and one from backward() has no derivative. Get it from tt.grad(loss, x), or"
+        " use .detach() to make it a constant."
+    )
 
 
 def no_gradient(what: str = "this tensor") -> str:

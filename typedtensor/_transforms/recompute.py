@@ -29,7 +29,7 @@ def recompute(function: F) -> F:
     That saves memory for about a third more time. The second run has the same dropout masks, modes and buffers as the
     first, and changes no running statistics. It must do the same ops, and its Python side effects happen twice.
 
-    >>> block = recompute(nn.Sequential(nn.Linear(4, 16), nn.GELU(), nn.Dropout(0.1), nn.Linear(16, 4)))
+    >>> block = tt.recompute(nn.Sequential(nn.Linear(4, 16), nn.GELU(), nn.Dropout(0.1), nn.Linear(16, 4)))
     >>> x = tt.randn((2, 4))
     >>> block(x.trace()).sum().backward()[x].shape
     (2, 4)

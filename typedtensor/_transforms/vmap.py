@@ -157,8 +157,11 @@ def vmap(function: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) ->
     `out_axes` is where the results get theirs. Tensors may come in tuples, lists, dicts and dataclasses, and keyword
     arguments are mapped over their first axis. Each row has its own random numbers and dropout masks.
 
-    >>> vmap(lambda a, b: a @ b, in_axes=(0, None))(tt.tensor([[1.0, 2.0], [3.0, 4.0]]), tt.ones((2,))).tolist()
+    >>> tt.vmap(lambda a, b: a @ b, in_axes=(0, None))(tt.tensor([[1.0, 2.0], [3.0, 4.0]]), tt.ones((2,))).tolist()
     [3.0, 7.0]
+    >>> slope = tt.vmap(lambda x: tt.grad(x.trace() ** 3, x))
+    >>> slope(tt.tensor([1.0, 2.0])).tolist()
+    [3.0, 12.0]
     """
     if not callable(function):
         raise TypeError(f"vmap: expected a function or a module, got {type(function).__name__}")

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self, over
 
 from typing_extensions import TypeVar
 
+from typedtensor import _rules
 from typedtensor._core.context import change, once, watch
 from typedtensor._core.variables import is_mutable, is_parameter, set_frozen
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
-from typedtensor._errors import DeviceError, DTypeError
+from typedtensor._errors import DeviceError, DTypeError, ShapeError
 from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._ops.copying import like
 from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
-from typedtensor.nn import _closures, _modes, _state, _summary
-from typedtensor.nn._tree import ModuleBase, attributes, check_stored, named_tensors, walk
+from typedtensor.nn import _closures, _modes, _state, _summary, _wrapping
+from typedtensor.nn._tree import ModuleBase, all_names, attributes, check_stored, named_tensors, walk
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
@@ -125,6 +126,36 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         memo: dict[int, object] = {id(x): like(x, convert(x)) for _, x in named_tensors(self)}
         return copy.deepcopy(self, memo)
 
+    def with_parameters(self, parameters: Mapping[str, Tensor[Any, Any, Any, Any]]) -> Self:
+        """A copy that uses these tensors in place of the parameters of the same names, and shares all the others.
+
+        The tensors keep their tapes, so gradients reach whatever they were computed from, as meta-learning needs.
+
+        >>> layer = nn.Linear(2, 1, bias=False)
+        >>> layer.with_parameters({"weight": tt.tensor([[1.0, 2.0]])})(tt.ones((2,))).tolist()
+        [3.0]
+        """
+        return self._sharing_tensors(_stand_ins(self, parameters))
+
+    def with_hook(self, layer: Module[Any, Any], hook: Callable[[Any], object]) -> Self:  # Any: the layer's result
+        """A copy that shares all tensors, and in which each result of `layer` is passed to `hook`.
+
+        What the hook returns takes the result's place, unless it is None. `backward()` keeps the result's gradient.
+
+        >>> model, seen = nn.Sequential(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 1)), []
+        >>> loss = model.with_hook(model[1], seen.append)(tt.ones((2,)).trace()).sum()
+        >>> seen[0].shape, loss.backward()[seen[0]].shape
+        ((3,), (3,))
+        """
+        if not any(layer is module for module in self.modules()):
+            raise ValueError(f"with_hook: the {type(layer).__name__} is not one of this module's layers")
+        if not callable(hook):
+            raise TypeError(f"with_hook: the hook must be a function, not {type(hook).__name__}")
+        return self._sharing_tensors({id(layer): _wrapping.hooked(layer, hook)})
+
+    def _sharing_tensors(self, replaced: Mapping[int, object]) -> Self:
+        return copy.deepcopy(self, {**{id(x): x for _, x in walk(self) if isinstance(x, Tensor)}, **replaced})
+
     if not MYPY:  # They cannot say "this class on another device", and Any is at least not wrong.
 
         @overload
@@ -220,6 +251,24 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         return _summary.describe(self)
 
     _pytorch_names.advise(locals(), _pytorch_names.MODULE)
+
+
+def _stand_ins(module: Module, given: Mapping[str, AnyTensor]) -> dict[int, AnyTensor]:
+    """Each tensor, checked, by the `id` of the parameter that it stands in for."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"with_parameters: expected a dict of tensors by name, got {type(given).__name__}")
+    parameters = {name: x for name, x in all_names(module) if is_parameter(x)}
+    found: dict[int, AnyTensor] = {}
+    for name, x in given.items():
+        if name not in parameters:
+            raise ValueError(f"with_parameters: there is no parameter {name!r}. See named_parameters().")
+        op, own = f"with_parameters: {name}", parameters[name]
+        _checks.alike(op, own, _checks.tensor(op, x))
+        if x.shape != own.shape:
+            raise ShapeError(f"{op} is {_rules.show(own.shape)}, but got {_rules.show(x.shape)}")
+        if found.setdefault(id(own), x) is not x:
+            raise ValueError(f"{op} is tied to another parameter, which is given another tensor")
+    return found
 
 
 def _refuse_forward(self: Module, *inputs: object, **options: object) -> NoReturn:

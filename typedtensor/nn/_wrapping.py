@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from typedtensor.nn._tree import attributes
+from typedtensor._core.tensor import is_tensor, wants_gradient
+from typedtensor.nn._tree import attributes, walk
 
 Function = Callable[..., Any]  # Any: whatever the module gives
 
@@ -21,6 +22,21 @@ def wrapped(module: Any, decorate: Callable[[Function], Function]) -> Any:  # An
         "__doc__": kind.__doc__,
     }
     return _same_module(module, type(kind.__name__, (kind,), members))
+
+
+def hooked(module: object, hook: Callable[[Any], object]) -> object:  # Any: the module's result
+    def decorate(call: Function) -> Function:
+        def call_and_show(*args: object, **keywords: object) -> object:
+            result = call(*args, **keywords)
+            for _, x in walk(result):
+                if is_tensor(x) and wants_gradient(x):
+                    x.trace()  # so that its gradient is kept
+            replacement = hook(result)
+            return result if replacement is None else replacement
+
+        return call_and_show
+
+    return wrapped(module, decorate)
 
 
 def _same_module(module: object, kind: type) -> object:

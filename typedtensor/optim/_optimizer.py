@@ -49,6 +49,8 @@ class Options(TypedDict, total=False):
 class Optimizer:
     """The base of `SGD`, `Adam`, `AdamW` and `RMSprop`, each of which takes these keywords too.
 
+    With a `Rule` of your own, it is an optimizer of your own.
+
     | keyword | meaning |
     | --- | --- |
     | `schedule` | a function from the number of steps so far to a factor on `lr` |
@@ -64,7 +66,7 @@ class Optimizer:
         parameters: Parameters,
         rule: Rule,
         lr: float,
-        weight_decay: float,
+        weight_decay: float = 0.0,
         *,
         schedule: Schedule | None = None,
         decoupled_weight_decay: bool = False,
@@ -75,6 +77,8 @@ class Optimizer:
     ) -> None:
         refuse("an optimizer cannot be made", "Make it once, outside.")
         name = type(self).__name__
+        if not isinstance(rule, Rule):
+            raise TypeError(f"{name}: expected an optim.Rule, got {type(rule).__name__}")
         members = grouped(name, parameters)
         device = members[0][0].device
         self.lr = lr

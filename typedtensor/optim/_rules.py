@@ -13,7 +13,19 @@ Count = TypeVar("Count", float, Expr)
 
 
 class Rule(ABC):
-    """How gradients become a direction. Rules that are equal share their kernels."""
+    """An optimizer's arithmetic for one element, in the formulas of `tt.custom`. Give it to an `Optimizer`.
+
+    It must not change once it is in use. Rules that are equal share their kernels.
+
+    >>> class SignSGD(optim.Rule):
+    ...     state = ()
+    ...     def direction(self, grad, state, factors):
+    ...         return tt.custom.where(grad > 0, 1, tt.custom.where(grad < 0, -1, 0))
+    >>> w = nn.parameter(tt.tensor([1.0, -1.0]))
+    >>> optim.Optimizer([w], SignSGD(), lr=0.25).backward_step((w * w).sum())
+    >>> w.tolist()
+    [0.75, -0.75]
+    """
 
     @property
     @abstractmethod

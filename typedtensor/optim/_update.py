@@ -49,6 +49,8 @@ def update_formula(update: Update) -> Formula:
         weight = _current_weight(update, stored, state.get("master"))
         before = _results(weight, state)
         after = _results(_step(update, weight, grad, lr, state, factors), state)
+        if len(after) != len(before):
+            raise ValueError(f"{type(update.rule).__name__}: direction stores a name that its `state` does not list")
         if update.may_skip:
             return tuple(where(rest[-1], old, new) for old, new in zip(before, after, strict=True))
         return after

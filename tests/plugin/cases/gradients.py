@@ -106,3 +106,11 @@ nn.PReLU()(x) + x.trace()  # E: [tape] a result that a parameter gave
 x * nn.parameter(tt.ones(3)) + x.trace()  # E: [tape] a result that a parameter gave
 layer(x).on_tape_of(w).sum()  # E: [tape] on_tape_of: a result that a parameter gave
 layer(x) < x.trace()  # E: [tape] a result that a parameter gave
+
+point = tt.zeros((2, 3)).trace()
+reveal_type(tt.grad(layer(point).sum(), point))  # T: Tensor[tuple[2, 3], float32, Cpu, Traced]
+reveal_type(tt.grad(layer(point).sum(), layer.weight))  # T: Tensor[tuple[3, 3], float32, Cpu, Traced]
+tt.grad(layer(point).sum(), point).square().sum().backward()
+tt.grad(layer(point).sum(), point) @ point  # E: [shape] the inner dims 3 and 2 differ
+tt.grad(layer(point), point)  # E: [shape] grad, argument "loss": expected shape (), got (2, 3)
+tt.recompute(layer)(tt.zeros((2, 4)))  # E: [shape]
