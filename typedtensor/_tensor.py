@@ -197,6 +197,7 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     softmax = softmaxes.softmax
     log_softmax = softmaxes.log_softmax
     cumsum = order.cumsum
+    cumprod = order.cumprod
     sort = order.sort
     argsort = order.argsort
     topk = order.topk

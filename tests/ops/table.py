@@ -155,6 +155,9 @@ for name in ["softmax", "log_softmax"]:
     row(name, method(name, -1), None, normal(3, 4, 5))
     row(f"{name}-inner", method(name, 1), None, normal(3, 4, 5))
 row("cumsum", method("cumsum", 1), None, normal(3, 4, 5))
+row("cumprod", method("cumprod", 1), None, normal(3, 4, 5))
+row("cumprod-zeros", method("cumprod", -1), None, fixed([[1.5, 2, -3, 1], [2, 0, 2, 0.5], [0, 3, 0, 4]]))
+row("cumprod-whole", lambda x, m: (x.cumprod(1), m.cumprod(0)), None, integers(-5, 5, 3, 4), flags(3, 4))
 row("sort", method("sort", 1, True), lambda torch, x: x.sort(1, True).values, CUBE)
 row(
     "argsort",

@@ -1,4 +1,4 @@
-"""Ops that depend on the order along an axis: running sums and sorting."""
+"""Ops that depend on the order along an axis: running sums and products, and sorting."""
 
 from __future__ import annotations
 
@@ -26,6 +26,15 @@ def cumsum(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
     [1, 3, 6]
     """
     return _scan("cumsum", formulas.SUM, x, axis)
+
+
+def cumprod(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]:
+    """The running product along an axis. Integers and booleans give int64. Its derivatives are exact at zeros too.
+
+    >>> tt.tensor([2, 3, 4]).cumprod(0).tolist()
+    [2, 6, 24]
+    """
+    return _scan("cumprod", formulas.PROD, x, axis)
 
 
 def _scan(name: str, op: Reduction, x: AnyTensor, axis: int) -> AnyTensor:

@@ -65,6 +65,7 @@ x + m  # E: [shape] +: (2, 3, 4) and (4, 5) do not broadcast: the dims 3 and 4 d
 x < m  # E: [shape] <: (2, 3, 4) and (4, 5) do not broadcast
 x == m  # E: [shape] ==: (2, 3, 4) and (4, 5) do not broadcast
 x.sum(3)  # E: [shape] sum: axis 3 is out of range for (2, 3, 4)
+x.cumprod(3)  # E: [shape] cumprod: axis 3 is out of range
 x.softmax(-4)  # E: [shape] softmax: axis -4 is out of range
 x.reshape(5, -1)  # E: [shape] reshape: (2, 3, 4) has 24 elements, which do not divide into (5, -1)
 x.permute(0, 1)  # E: [shape] permute: (0, 1) must name each of the 3 axes
