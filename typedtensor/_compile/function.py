@@ -123,22 +123,13 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._cache = Cache(getattr(function, "__qualname__", "the function"))
-        self._methods: dict[int, Callable[..., object]] = {}
+        self._method = _method(function, self._cache)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._cache.call(self._function, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., object]:
-        """As a method, it has a cache for each object, which goes when the object does."""
-        if instance is None:
-            return self
-        if id(instance) not in self._methods:
-            try:
-                weakref.finalize(instance, self._methods.pop, id(instance), None).atexit = False
-            except TypeError:  # it has slots, so it is an argument like any other
-                return MethodType(self, instance)
-            self._methods[id(instance)] = _method(self._function)
-        return MethodType(self._methods[id(instance)], instance)
+        return self if instance is None else MethodType(self._method, instance)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Compiled:
         """Replays hold the original's parameters, so a copied model must capture its own."""
@@ -157,11 +148,18 @@ class Compiled:
         return f"tt.compile({self._function!r})"
 
 
-def _method(function: Callable[..., object]) -> Callable[..., object]:
-    cache = Cache(getattr(function, "__qualname__", "the method"))
+def _method(function: Callable[..., object], shared: Cache) -> Callable[..., object]:
+    """The function as a method, with a cache for each object, which goes when the object does."""
+    caches: dict[int, Cache] = {}
 
     @functools.wraps(function)
     def method(instance: object, /, *args: object, **kwargs: object) -> object:
-        return cache.call(MethodType(function, instance), args, kwargs)
+        if id(instance) not in caches:
+            try:
+                weakref.finalize(instance, caches.pop, id(instance), None).atexit = False
+            except TypeError:  # it has slots, so it is an argument like any other
+                return shared.call(function, (instance, *args), kwargs)
+            caches[id(instance)] = Cache(shared.name)
+        return caches[id(instance)].call(MethodType(function, instance), args, kwargs)
 
     return method
