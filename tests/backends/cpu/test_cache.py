@@ -1,12 +1,16 @@
+import ctypes
 import os
+import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from typedtensor._backends.cache_folder import default_folder
+from typedtensor._backends import cache_folder
+from typedtensor._backends.cache_folder import default_folder, trim
 from typedtensor._backends.cpu.cache import KernelCache
 from typedtensor._backends.cpu.toolchain import BuildError, Toolchain, find_toolchain
 
@@ -77,6 +81,80 @@ def test_a_failed_build_says_why_and_leaves_nothing(tmp_path):
     with pytest.raises(BuildError, match="undeclared"):
         KernelCache(find_toolchain(), tmp_path).load(source("nothing"), ())
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "step", [(Toolchain, "compile"), (Path, "replace"), (ctypes, "CDLL")], ids=lambda step: step[1]
+)
+def test_the_cache_can_be_deleted_during_a_build(tmp_path, monkeypatch, step):
+    real = getattr(*step)
+
+    def after_deleting(*arguments):
+        shutil.rmtree(folder, ignore_errors=True)
+        return real(*arguments)
+
+    folder = tmp_path / "cache"
+    cache = KernelCache(find_toolchain(), folder)
+    cache.load(source(1), ())
+    monkeypatch.setattr(*step, after_deleting)
+    with warnings.catch_warnings(action="error"):
+        assert cache.load(source(2), ()).answer() == 2
+
+
+def test_the_entries_that_were_used_least_recently_go_first(tmp_path):
+    cache = KernelCache(find_toolchain(), tmp_path)
+    cache.load(source(1), ())
+    one_entry = sum(max(file.stat().st_size, 4096) for file in tmp_path.iterdir())
+    kept = {file.name for file in tmp_path.iterdir()} | {"notes.txt"}
+    cache.load(source(2), ())
+    (tmp_path / "notes.txt").touch()
+    for file in tmp_path.iterdir():
+        os.utime(file, (0, 0 if file.name in kept else 1))
+    cache.load(source(1), ())
+    trim(tmp_path, one_entry)
+    assert {file.name for file in tmp_path.iterdir()} == kept
+
+
+def test_writing_keeps_the_cache_within_its_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache_folder, "MOST_BYTES", 10 * 4096)
+    for number in range(600):
+        cache_folder.write_entry(tmp_path / f"{number:032x}.sum", b"")
+    assert len(list(tmp_path.iterdir())) <= 10 + 256
+
+
+FORK_DURING_A_BUILD = """
+import os, pathlib, sys, threading
+from typedtensor._backends.cpu.cache import KernelCache
+from typedtensor._backends.cpu.toolchain import find_toolchain
+cache, done = KernelCache(find_toolchain(), pathlib.Path(sys.argv[1])), threading.Event()
+read, write = os.pipe()
+
+def fork_at(event, arguments):  # the moment at which a pipe to the compiler would be open
+    if event in ("subprocess.Popen", "os.posix_spawn") and not done.is_set():
+        done.set()
+        if os.fork() == 0:
+            os.close(write)
+            os.read(read, 1)
+            os._exit(0)
+
+sys.addaudithook(fork_at)
+cache.load("int answer;", ())
+assert done.is_set()
+"""
+
+
+def test_a_build_does_not_wait_for_a_child_that_is_forked_meanwhile(tmp_path):
+    subprocess.run([sys.executable, "-c", FORK_DURING_A_BUILD, tmp_path], cwd=ROOT, check=True, timeout=60)
+
+
+def test_a_warm_cache_serves_with_no_compiler(tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text(f'#!/bin/sh\nexec {find_toolchain().command[0]} "$@"')
+    compiler.chmod(0o755)
+    environment = {"TYPEDTENSOR_CACHE": str(tmp_path / "cache"), "CC": str(compiler)}
+    assert start(**environment).communicate() == ("CpuBackend 42.0\n", "")
+    compiler.unlink()
+    assert start(**environment).communicate() == ("CpuBackend 42.0\n", "")
 
 
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):

@@ -1,39 +1,89 @@
 """Keeps built libraries on disk, so that each is compiled once for a user, a compiler and a processor.
 
 An entry is two files. KEY.sum holds the checksum of a library, and KEY-CHECKSUM.so is that library. Each appears by
-a rename, the library first, so processes that build the same entry at once need no lock.
+a rename, the library first, so processes that build the same entry at once need no lock. The compiler works in a
+temporary folder, so the cache can be deleted at any moment.
 """
 
 from __future__ import annotations
 
 import ctypes
 import hashlib
+import shutil
+import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from typedtensor._backends.cache_folder import prepare_folder
-from typedtensor._backends.cpu.toolchain import BuildError, Toolchain
+from typedtensor._backends.cache_folder import prepare_folder, read_entry, write_entry
+from typedtensor._backends.cpu.toolchain import BuildError, Compiler, MissingCompiler, request
 
 
 def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+def _note_of_compiler(folder: Path) -> Path:
+    return folder / f"{_checksum(request().encode())}.compiler"
+
+
+def last_compiler(folder: Path, error: BuildError) -> MissingCompiler:
+    """The compiler that filled this folder for the same CC and processor. If there was none it raises `error`."""
+    try:
+        prepare_folder(folder)
+        return MissingCompiler(read_entry(_note_of_compiler(folder)).decode(), str(error))
+    except (OSError, ValueError):
+        raise error from None
+
+
 class KernelCache:
-    def __init__(self, toolchain: Toolchain, folder: Path) -> None:
+    def __init__(self, toolchain: Compiler, folder: Path) -> None:
         self.toolchain = toolchain
         self.folder = folder
         self._has_warned = False
 
+    def note_compiler(self) -> None:
+        """Let a later process that finds no compiler use this one's entries."""
+        note, identity = _note_of_compiler(self.folder), self.toolchain.identity.encode()
+        with suppress(OSError):  # `load` says so if the folder cannot be written
+            if not note.exists() or read_entry(note) != identity:
+                write_entry(note, identity)
+
     def load(self, source: str, flags: Sequence[str], mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
         """The library that `source` compiles to."""
         key = _checksum(repr((self.toolchain.identity, tuple(flags), source)).encode())
-        try:
+        with suppress(OSError, ValueError):  # it is not there, or the folder has a fault that the write will report
             prepare_folder(self.folder)
-            return ctypes.CDLL(str(self._find(key) or self._add(key, source, flags)), mode)
+            checksum = read_entry(self.folder / f"{key}.sum").decode()
+            library = self.folder / f"{key}-{checksum}.so"
+            if _checksum(read_entry(library)) == checksum:  # one that is cut short would crash the process
+                return ctypes.CDLL(str(library), mode)
+        try:
+            # Not a `TemporaryDirectory`, which a child that is forked meanwhile would remove when it exits.
+            place = tempfile.mkdtemp(prefix="typedtensor-")
+            try:
+                self.toolchain.compile(source, flags, built := Path(place, "kernel.so"))
+                return self._keep(key, built.read_bytes(), mode) or ctypes.CDLL(str(built), mode)
+            finally:
+                shutil.rmtree(place, ignore_errors=True)
         except OSError as error:
-            library = self._load_uncached(source, flags, mode)
+            raise BuildError(f"a kernel could not be built or loaded in a temporary folder: {error}") from error
+
+    def _keep(self, key: str, content: bytes, mode: int) -> ctypes.CDLL | None:
+        checksum = _checksum(content)
+        library = self.folder / f"{key}-{checksum}.so"
+        try:
+            write_entry(library, content)
+            write_entry(self.folder / f"{key}.sum", checksum.encode())
+            try:
+                return ctypes.CDLL(str(library), mode)
+            except OSError:
+                library.stat()  # `CDLL` does not say whether the file was there
+                raise
+        except FileNotFoundError:  # the cache is being deleted
+            return None
+        except OSError as error:
             if not self._has_warned:
                 self._has_warned = True
                 warnings.warn(
@@ -42,42 +92,4 @@ class KernelCache:
                     RuntimeWarning,
                     stacklevel=2,
                 )
-            return library
-
-    def _find(self, key: str) -> Path | None:
-        """The entry's library, if it is whole. Loading one that is cut short would crash the process."""
-        try:
-            checksum = (self.folder / f"{key}.sum").read_text()
-            library = self.folder / f"{key}-{checksum}.so"
-            return library if _checksum(library.read_bytes()) == checksum else None
-        except (OSError, ValueError):
             return None
-
-    def _add(self, key: str, source: str, flags: Sequence[str]) -> Path:
-        import tempfile  # slow to import, and only a build needs it
-
-        with tempfile.TemporaryDirectory(prefix="building-", dir=self.folder) as place:
-            built, note = Path(place, "kernel.so"), Path(place, "sum")
-            try:
-                self.toolchain.compile(source, flags, built)
-            except BuildError as error:
-                if "No space left" in str(error) or "quota exceeded" in str(error):
-                    raise OSError("the disk is full") from error
-                raise
-            checksum = _checksum(built.read_bytes())
-            note.write_text(checksum)
-            library = built.replace(self.folder / f"{key}-{checksum}.so")
-            note.replace(self.folder / f"{key}.sum")
-        return library
-
-    def _load_uncached(self, source: str, flags: Sequence[str], mode: int) -> ctypes.CDLL:
-        import tempfile
-
-        try:
-            with tempfile.TemporaryDirectory(prefix="typedtensor-") as place:
-                self.toolchain.compile(source, flags, Path(place, "kernel.so"))
-                return ctypes.CDLL(str(Path(place, "kernel.so")), mode)
-        except OSError as error:
-            raise BuildError(
-                f"a kernel could not be loaded from {self.folder} or a temporary folder: {error}"
-            ) from error

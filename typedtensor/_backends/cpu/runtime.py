@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 
 from typedtensor._backends.cache_folder import default_folder
-from typedtensor._backends.cpu.cache import KernelCache
-from typedtensor._backends.cpu.toolchain import BuildError, find_toolchains
+from typedtensor._backends.cpu.cache import KernelCache, last_compiler
+from typedtensor._backends.cpu.toolchain import BuildError, Compiler, find_toolchains
 from typedtensor._backends.memory_limit import memory_limit
 from typedtensor._dtypes import DTYPES, DType, float32
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
@@ -53,10 +53,16 @@ def _address(library: ctypes.CDLL, name: str) -> Kernel:
 def _load_runtime_library() -> tuple[KernelCache, ctypes.CDLL]:
     """With the first compiler that works. A system may have one that lacks the C library's headers."""
     source, errors = _with_includes(read_source("runtime.c"), set()), []
-    for toolchain in find_toolchains():
+    try:
+        toolchains: list[Compiler] = [*find_toolchains()]
+    except BuildError as error:
+        toolchains = [last_compiler(default_folder(), error)]
+    for toolchain in toolchains:
         kernels = KernelCache(toolchain, default_folder())
         try:
-            return kernels, kernels.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
+            library = kernels.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
+            kernels.note_compiler()
+            return kernels, library
         except BuildError as error:
             errors.append(error)
     raise errors[0]

@@ -7,10 +7,13 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from typedtensor._errors import DeviceError
 
@@ -38,28 +41,57 @@ class Toolchain:
         self.identity = repr((self.command, os.path.realpath(program), file.st_size, file.st_mtime_ns, _processor()))
 
     def compile(self, source: str, flags: Sequence[str], library: Path) -> None:
-        import subprocess  # a program whose kernels are all cached never needs it
-
         file = library.with_suffix(".c")
         file.write_text(source)
         command = [*self.command, str(file), "-o", str(library), *flags]
         # A sanitizer that is preloaded into this process is not meant for the compiler.
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        log = library.with_suffix(".log")
         try:
-            # In a session of its own, or Ctrl-C would kill it and so break off a step that is holding Ctrl-C back.
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env=environment,
-                start_new_session=True,
-                check=False,
-            )
+            status = _run(command, environment, log)
         except OSError as error:
             raise BuildError(f"the C compiler {command[0]} could not be run: {error}") from error
-        if done.returncode or not library.exists():
-            said = done.stderr.decode(errors="replace").strip()[-2000:]
-            raise BuildError(f"the C compiler {command[0]} failed with status {done.returncode}: {said or 'no output'}")
+        if status or not library.exists():
+            said = log.read_text(errors="replace").strip()[-2000:]
+            raise BuildError(f"the C compiler {command[0]} failed with status {status}: {said or 'no output'}")
+
+
+class MissingCompiler(NamedTuple):
+    """A compiler that is gone, but whose kernels are still in the cache."""
+
+    identity: str
+    reason: str
+
+    def compile(self, source: str, flags: Sequence[str], library: Path) -> None:
+        raise BuildError(f"a kernel is not in the cache, and {self.reason}")
+
+
+Compiler = Toolchain | MissingCompiler
+
+
+def _run(command: list[str], environment: dict[str, str], log: Path) -> int:
+    """Not by `subprocess`, which reads pipes until they close: a child that another thread forks keeps them open."""
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, str(log), os.O_WRONLY | os.O_CREAT, 0o600),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    # In a group of its own, or Ctrl-C would kill it and so break off a step that is holding Ctrl-C back.
+    process = os.posix_spawn(command[0], command, environment, file_actions=streams, setpgroup=0)
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    except ChildProcessError:  # the program ignores SIGCHLD, so only the library can tell
+        return 0
+    except BaseException:
+        with suppress(OSError):
+            os.killpg(process, signal.SIGKILL)
+            os.waitpid(process, 0)
+        raise
+
+
+def request() -> str:
+    """All that is known of the compiler when it cannot be found."""
+    return repr((os.environ.get("CC", ""), _FLAGS, _LIBRARY_FLAGS, _processor()))
 
 
 def find_toolchains() -> list[Toolchain]:

@@ -1,12 +1,11 @@
 """Keeps NVRTC's output on disk. An entry is one file, which starts with a checksum and appears by a rename."""
 
 import hashlib
-import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from typedtensor._backends.cache_folder import default_folder, prepare_folder
+from typedtensor._backends.cache_folder import default_folder, prepare_folder, read_entry, write_entry
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 _warned: set[Path] = set()
@@ -18,7 +17,7 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     entry = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.cuda"
     try:
         prepare_folder(folder)
-        content = entry.read_bytes()
+        content = read_entry(entry)
         code = content[_CHECKSUM_SIZE:]
         if content[:_CHECKSUM_SIZE] == hashlib.sha256(code).digest():
             return code
@@ -27,11 +26,9 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
     code = build()
     try:
-        prepare_folder(folder)
-        with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as place:
-            draft = Path(place, entry.name)
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(entry)
+        write_entry(entry, hashlib.sha256(code).digest() + code)
+    except FileNotFoundError:
+        pass  # the cache is being deleted
     except OSError as error:
         if folder not in _warned:
             _warned.add(folder)
