@@ -9,7 +9,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Number
 from operator import is_
-from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, MethodType, NoneType
+from random import Random
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    NoneType,
+)
 from typing import Any
 from weakref import ref
 
@@ -28,8 +38,9 @@ ITEM = "{owner}[{key}]"
 LENGTH = "len({owner})"
 CELL = "{owner}.__closure__[{key}].cell_contents"
 PARTS = "parts({owner})"
+NEXT = "object()"  # what an iterator or a random generator gives, which is never the same again
 _CONTENTS: list[tuple[tuple[type, ...], str]] = [
-    ((list, tuple, set, frozenset, deque, bytearray, type({}.keys()), type({}.values())), "(*{owner},)"),
+    ((list, tuple, set, frozenset, deque, bytearray, *map(type, ({}.keys(), {}.values(), {}.items()))), "(*{owner},)"),
     ((dict, MappingProxyType), "(*{owner}, *{owner}.values())"),
     ((ContextVar,), "({owner}.get(None),)"),
     ((ref,), "({owner}(),)"),
@@ -41,6 +52,7 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     property: ("fget",),
 }
+ADDING = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}  # methods whose result is None
 _IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that are written in C
 
 
@@ -110,30 +122,31 @@ class Reads:
     """Finds values as Python would, but runs no property. It keeps every owner alive, so that ids stay unique."""
 
     def __init__(self) -> None:
-        self.by_owner: dict[int, dict[tuple[str, object], Read]] = defaultdict(dict)
+        self.by_owner: dict[int, dict[tuple[object, object], Read]] = defaultdict(dict)
         self.functions: dict[CodeType, dict[FunctionType, None]] = defaultdict(dict)
         self.cells: dict[str, list[tuple[FunctionType, int]]] = defaultdict(list)  # by the variable's name
         self.log: list[Read] = []  # the uses since the tracer last took it
         self._contents: dict[int, list[Read]] = {}
-        self._before_adding: dict[int, Read] = {}
 
     def _find(self, owner: object, place: str, key: object) -> Read:
         known = self.by_owner[id(owner)]
         if (place, key) not in known:
-            read = known[place, key] = Read(owner, place, key)
-            read.value = read.now()
+            earlier = owner
+            # An item's first value is the one in an earlier read of the whole container, which may have changed since.
+            if place in (ITEM, ENTRY, LENGTH) and (whole := known.get((contents_place(type(owner)), None))):
+                items: Any = whole.value  # Any: a tuple, which for a dict has the keys and then the values
+                earlier = dict(zip(items, items[len(items) // 2 :], strict=False)) if isinstance(owner, dict) else items
+            known[place, key] = Read(owner, place, key, Read(earlier, place, key).now())
         return known[place, key]
 
     def _use(self, read: Read) -> None:
         read.uses += 1
         self.log.append(read)
-        if read.place in (ITEM, LENGTH) and id(read.owner) in self._before_adding:
-            self._use(self._before_adding[id(read.owner)])
 
     def before_adding(self, container: object) -> None:
-        """`log.append(...)` reads nothing. But whatever is read from the list afterwards depends on what it held."""
+        """`log.append(...)` reads nothing, but what is read from the list afterwards must be compared with this."""
         if place := contents_place(type(container)):
-            self._before_adding[id(container)] = self._find(container, place, None)
+            self._find(container, place, None)
 
     def read(self, owner: object, place: str, key: object = None) -> Any:  # Any: whatever is there
         self._use(read := self._find(owner, place, key))
@@ -197,12 +210,18 @@ class Reads:
             self.read(holder, PARTS)
 
     def meet(self, value: object) -> None:
-        """Remember a function, since a frame does not say which function it runs or where its cells are."""
+        """Note what using a value reads. A function is remembered, since a frame does not say where its cells are."""
         if type(value) is FunctionType:
             if value not in self.functions[value.__code__]:
                 self.functions[value.__code__][value] = None
                 for index, name in enumerate(value.__code__.co_freevars):
                     self.cells[name].append((value, index))
+        elif isinstance(value, Random) or type(value).__module__.startswith("numpy.random."):
+            self.read(value, NEXT)
+        elif type(value) is BuiltinMethodType:
+            if not isinstance(value.__self__, ModuleType | type | None) and value.__name__ not in ADDING:
+                self.meet(self.read(value, ATTRIBUTE, "__self__"))
+                self.contents(value.__self__)
         else:
             for name in _WRAPPERS.get(type(value), ()):
                 self.meet(inner := self.read(value, ATTRIBUTE, name))

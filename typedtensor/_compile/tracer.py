@@ -11,15 +11,18 @@ import copy
 import dis
 import functools
 import gc
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from importlib.util import resolve_name
+from itertools import islice
 from operator import attrgetter, methodcaller
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from typedtensor._compile import reads as places
-from typedtensor._compile.reads import ABSENT, UNKNOWN, Read, Reads, contents_place, is_plain, item_place, same
+from typedtensor._compile.reads import ABSENT, UNKNOWN, Read, Reads, is_plain, item_place, same
 from typedtensor._tensor import Tensor
 from typedtensor.nn import _tree
 
@@ -35,7 +38,6 @@ _STANDARD_LIBRARY = copy.__file__.removesuffix("copy.py")
 _NO_EFFECT = {"NOP", "RESUME", "PRECALL", "KW_NAMES", "PUSH_NULL", "NOT_TAKEN"}
 _WRITES = {"STORE_ATTR": 2, "STORE_SUBSCR": 3, "STORE_GLOBAL": 1, "STORE_DEREF": 1}  # how many values each takes
 _TAKE_UNREAD = _WRITES | {"STORE_FAST": 1, "POP_TOP": 1, "IS_OP": 2}
-_ADDING = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}  # methods whose result is None
 _BY_NAME = {id(each) for each in (getattr, hasattr, vars, attrgetter, methodcaller, copy.copy, copy.deepcopy)}
 _GET = object()  # on the stack, `dict.get` before its dict
 
@@ -99,18 +101,35 @@ class Tracer:
         return outer
 
 
+@dataclass
+class _Statement:
+    """What a frame has done since its last store or branch."""
+
+    uses: list[Read] = field(default_factory=list)
+    passed: dict[int, list[Read]] = field(default_factory=dict)  # the uses for each container that left the stack
+    strings: list[str] = field(default_factory=list)
+    reads_by_name: bool = False  # whether it has met `getattr` or the like
+
+    def take_back(self, reads: Iterable[Read]) -> None:
+        for read in reads:
+            if read in self.uses:
+                self.uses.remove(read)
+                read.uses -= 1
+
+
 class _Frame:
+    """The trace function of one frame."""
+
     def __init__(self, tracer: Tracer, frame: FrameType, outer: Trace | None) -> None:
         self._tracer, self._reads, self._outer = tracer, tracer.reads, outer
         self._instructions = _instructions(frame.f_code)
         self._is_ours = str(frame.f_globals.get("__name__")).startswith(_LAYERS)
         self._stack: list[Any] = []  # Any: the code's own values
         self._met: dict[int, object] = {}
-        self._searched: dict[str, int] = {}  # how many of those have been searched for an attribute
+        self._having: dict[str, tuple[int, list[object]]] = {}  # of how many of those, which have an attribute
         self._last: dis.Instruction | None = None
         self._after: Callable[[FrameType], object] | None = None  # to run once that instruction has
-        self._statement: list[Read] = []  # the uses in this statement
-        self._passed: dict[int, list[Read]] = {}  # those of them that are for containers that left the stack
+        self._statement = _Statement()
         self._enter(frame)
 
     def _enter(self, frame: FrameType) -> None:
@@ -122,8 +141,7 @@ class _Frame:
             self._meet(value)
             # What this frame reads of a container is seen here, so its caller has not read it all.
             if caller is not None:
-                for read in caller._passed.pop(id(value), ()):
-                    caller._take_back(read)
+                caller._statement.take_back(caller._statement.passed.pop(id(value), ()))
         tracer.globals[id(frame.f_globals)] = frame.f_globals
         tracer.inner_code.update(each for each in code.co_consts if type(each) is CodeType)
         if arguments and code.co_name.startswith("__"):  # Python found it in the class
@@ -133,23 +151,20 @@ class _Frame:
                 reads.meet(referrer)
         for function in () if self._is_ours else reads.functions[code]:
             reads.read(function, places.ATTRIBUTE, "__code__")  # which reloading a notebook's modules replaces
-            for name in ("__defaults__", "__kwdefaults__"):
-                if getattr(function, name):
-                    self._read_defaults(function, name)
-
-    def _read_defaults(self, function: FunctionType, name: str) -> None:
-        defaults = self._reads.read(function, places.ATTRIBUTE, name)
-        self._reads.read(defaults, contents_place(type(defaults)) or places.LENGTH)
+            if function.__defaults__:
+                reads.read(function, places.ATTRIBUTE, "__defaults__")
+            for name in function.__kwdefaults__ or ():
+                reads.read(reads.read(function, places.ATTRIBUTE, "__kwdefaults__"), places.ENTRY, name)
 
     def __call__(self, frame: FrameType, event: str, argument: object) -> Trace | None:
-        self._reads.log = self._statement
+        self._reads.log = self._statement.uses
         if event == "opcode":
             if (instruction := self._instructions[frame.f_lasti]) is not self._last:
                 if self._after is not None:
                     after, self._after = self._after, None
                     after(frame)
-                self._last = instruction
                 self._step(frame, instruction)
+                self._last = instruction
         elif self._outer is not None:
             self._outer = self._outer(frame, event, argument) or self._outer
         if event == "exception":
@@ -157,7 +172,7 @@ class _Frame:
         elif event == "return":
             if (caller := _caller(frame)) is not None:
                 caller._meet(argument)
-            frame.f_trace_opcodes = False
+            self._after, frame.f_trace_opcodes = None, False
             frame.f_trace = self._outer  # a generator or a traceback may keep the frame, which must not keep all this
             return self._outer
         self._reads.log = []
@@ -168,7 +183,7 @@ class _Frame:
         if op in _NO_EFFECT:
             pass
         elif op in ("LOAD_CONST", "LOAD_SMALL_INT"):
-            stack.append(name)
+            self._push(name)
         elif op.startswith("LOAD_FAST") and op != "LOAD_FAST_AND_CLEAR":
             for each in name if isinstance(name, tuple) else (name,):
                 self._push(frame.f_locals.get(each, UNKNOWN))
@@ -201,6 +216,8 @@ class _Frame:
         self._meet(value)
 
     def _meet(self, value: object) -> None:
+        if type(value) in (str, attrgetter, methodcaller):
+            self._statement.strings.append(str(value))
         if id(value) not in self._met and _has_state(value):
             self._met[id(value)] = value
             self._reads.meet(value)
@@ -220,25 +237,35 @@ class _Frame:
         self._push(value)
 
     def _item(self, owner: object, key: object) -> object:
-        return self._reads.read(owner, item_place(owner, key) or places.ITEM, key)
+        value = self._reads.read(owner, item_place(owner, key) or places.ITEM, key)
+        if value is UNKNOWN:  # an IndexError, which the code may catch
+            self._reads.read(owner, places.LENGTH)
+        return value
 
     def _load_attribute(self, owner: object, name: str) -> None:
         if name == "get" and item_place(owner, None):
             self._stack += [_GET, owner]
             return
         value = UNKNOWN
+        self._statement.reads_by_name |= name in ("format", "__getattribute__")
         if owner is UNKNOWN:
-            start, self._searched[name] = self._searched.get(name, 0), len(self._met)
-            for each in list(self._met.values())[start:] if start < len(self._met) else ():
-                if _has_attribute(each, name):
-                    self._escape(self._reads.attribute(each, name, hidden_too=True))
+            self._search(name)
         elif _has_state(owner):
-            if name in _ADDING:
+            if name in places.ADDING:
                 self._reads.before_adding(owner)
             else:
                 self._escape(owner)
             value = self._reads.attribute(owner, name)
         self._push(value)
+
+    def _search(self, name: str) -> None:
+        """Read an attribute of every object that the frame has met and that has it."""
+        searched, having = self._having.get(name, (0, []))
+        if searched < len(self._met):
+            having += [each for each in islice(self._met.values(), searched, None) if _has_attribute(each, name)]
+            self._having[name] = (len(self._met), having)
+        for each in having:
+            self._escape(self._reads.attribute(each, name, hidden_too=True))
 
     def _call(self, frame: FrameType, count: int) -> bool:
         """Follow a call of a builtin that reads one place, and say whether it is one."""
@@ -247,6 +274,9 @@ class _Frame:
         value = UNKNOWN
         if function is globals:
             value = frame.f_globals
+        elif function is next and count and _has_state(iterator := arguments[0]):
+            self._after = functools.partial(self._after_next, iterator)
+            return False
         elif function is len and count == 1 and type(arguments[0]) in (list, dict):
             value = reads.read(arguments[0], places.LENGTH)
         elif (function is getattr or function is hasattr) and count > 1 and type(arguments[1]) is str:
@@ -265,6 +295,10 @@ class _Frame:
         self._push(value)
         return True
 
+    def _after_next(self, iterator: object, frame: FrameType) -> None:
+        if self._instructions[frame.f_lasti].opname != "POP_TOP":  # or it only counts calls
+            self._reads.read(iterator, places.NEXT)
+
     def _other(self, frame: FrameType, instruction: dis.Instruction) -> None:
         op, name, stack = instruction.opname, instruction.argval, self._stack
         if op == "IMPORT_NAME" and stack[1:]:
@@ -272,47 +306,50 @@ class _Frame:
             self._after = lambda _: self._meet(sys.modules.get(module))
         elif op == "STORE_FAST_LOAD_FAST":
             self._after = lambda frame: self._push(frame.f_locals.get(name[1], UNKNOWN))
+        is_kept = self._last is not None and self._last.opname == "COPY"  # as in `(n := n + 1)`
         unread = 1 if op.endswith("_NONE") else _TAKE_UNREAD.get(op, 0)
         del stack[max(0, len(stack) - unread) :]
-        by_name = op == "MATCH_CLASS"
-        for value in stack:
-            self._escape(value)
-            if by_name and _has_state(value):
-                for attribute in self._reads.any_attribute(value):
-                    self._meet(attribute)
-            by_name = by_name or id(value) in _BY_NAME or type(value) in (attrgetter, methodcaller)
-        stack.clear()
-        if op in _WRITES or (op == "BINARY_OP" and instruction.argrepr.endswith("=")):
-            before = {read: read.now() for read in self._statement}
+        is_update = op == "BINARY_OP" and instruction.argrepr.endswith("=")
+        self._empty_stack(all_attributes=op == "MATCH_CLASS")
+        if is_update or (op in _WRITES and not is_kept):
+            before = {read: read.now() for read in self._statement.uses}
             self._after = lambda _: self._take_back_updates(before, ends_statement=op in _WRITES)
         elif op.startswith(("STORE_", "POP_")):
             self._end_statement()
+
+    def _empty_stack(self, all_attributes: bool) -> None:
+        for value in self._stack:
+            self._escape(value)
+            if all_attributes and _has_state(value):
+                for attribute in self._reads.any_attribute(value):
+                    self._meet(attribute)
+            if id(value) in _BY_NAME or type(value) in (attrgetter, methodcaller):
+                all_attributes = self._statement.reads_by_name = True
+        if (
+            self._statement.reads_by_name
+        ):  # any word of the statement's strings may be a name, as in `attrgetter("a.b")`
+            for word in re.findall(r"\w+", " ".join(self._statement.strings)):
+                self._search(word)
+        self._stack.clear()
 
     def _escape(self, value: object) -> None:
         """A value goes where it cannot be followed."""
         self._meet(value)
         if found := self._reads.contents(value):
-            if id(value) not in self._passed:
+            if id(value) not in self._statement.passed:
                 for item in (item for read in found if isinstance(read.value, tuple) for item in read.value):
                     self._meet(item)
-            self._passed[id(value)] = found
+            self._statement.passed[id(value)] = found
 
     def _take_back_updates(self, before: dict[Read, object], ends_statement: bool) -> None:
         """A statement such as `self.calls += 1` reads a place only to change it, so no result depends on that."""
-        for read, value in before.items():
-            if not same(read.now(), value):
-                self._take_back(read)
+        self._statement.take_back([read for read, value in before.items() if not same(read.now(), value)])
         if ends_statement:
             self._end_statement()
 
-    def _take_back(self, read: Read) -> None:
-        if read in self._statement:
-            self._statement.remove(read)
-            read.uses -= 1
-
     def _end_statement(self) -> None:
-        self._statement.clear()
-        self._passed.clear()
+        self._statement = _Statement()
+        self._reads.log = self._statement.uses
 
 
 _INERT = ()  # on the stack, a function or a module of this package, whose attributes need no guard
