@@ -4,23 +4,19 @@ import argparse
 from itertools import islice
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Final, Literal, NewType, TypeVar
+from typing import Final
 
 from gpt import Gpt
 from tqdm import tqdm, trange
 
 import typedtensor as tt
-from typedtensor import Shape, Tensor, nn, optim
+from typedtensor import Float, Int, Tensor, nn, optim
 
-Alphabet = NewType("Alphabet", int)  # a size that only the text decides
-N = TypeVar("N", bound=int)
 BATCH: Final = 16
 CONTEXT: Final = 64
 
 
-def loss_on(
-    model: Gpt[Alphabet, Literal[96], Literal[4], tt.float32, tt.Device], text: Tensor[Shape[N], tt.int64]
-) -> Tensor[Shape[()]]:
+def loss_on(model: Gpt, text: Int[Tensor, "length"]) -> Float[Tensor, ""]:
     """The loss on a batch of passages from random places. There is a tape exactly if `text` is traced."""
     starts = tt.randint(0, len(text) - CONTEXT, (BATCH, 1), device=text.device)
     places = starts + tt.arange(CONTEXT, device=text.device)
@@ -63,7 +59,7 @@ def main() -> None:
     encoded = tt.tensor([numbers[character] for character in text], device=device).expect_shape(len(text))
     training, held_out = encoded[: -(len(text) // 10)], encoded[-(len(text) // 10) :]
 
-    model = Gpt(Alphabet(len(alphabet)), width=96, heads=4, layers=3, context=CONTEXT).to(device)
+    model = Gpt(len(alphabet), width=96, heads=4, layers=3, context=CONTEXT).to(device)
     for table in (model.tokens.weight, model.positions.weight):
         nn.init.normal_(table, std=0.05)  # the tokens' table also makes the logits, which should start small
     schedule = optim.Warmup(args.steps // 20, then=optim.CosineDecay(args.steps))

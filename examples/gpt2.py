@@ -5,7 +5,6 @@ import json
 import sys
 import time
 from itertools import islice, takewhile
-from typing import NewType
 
 from gpt import Gpt
 from pretrained import model_file
@@ -14,18 +13,13 @@ from tokenizers.decoders import DecodeStream
 
 import typedtensor as tt
 
-# Sizes that come from the model's files. With names, mypy can still tell them apart.
-Vocabulary = NewType("Vocabulary", int)
-Width = NewType("Width", int)
-Heads = NewType("Heads", int)
-
 # The published name of each layer, and its name in gpt.py.
 LAYERS = {"wte": "tokens", "wpe": "positions", "h": "blocks", "ln_f": "norm"}
 NORMS = {"ln_1": "attention_norm", "ln_2": "mlp_norm"}
 LINEARS = {"attn.c_attn": "qkv", "attn.c_proj": "mix", "mlp.c_fc": "expand", "mlp.c_proj": "shrink"}
 
 
-def load_gpt2(source: str) -> Gpt[Vocabulary, Width, Heads, tt.float32, tt.Cpu]:
+def load_gpt2(source: str) -> Gpt:
     config = json.loads(model_file(source, "config.json").read_bytes())
     # Nothing in the weights would show that a model was trained with other settings.
     settings = {"model_type": "gpt2", "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}
@@ -33,8 +27,7 @@ def load_gpt2(source: str) -> Gpt[Vocabulary, Width, Heads, tt.float32, tt.Cpu]:
     for key, value in settings.items():
         if config.get(key, value) != value:
             raise tt.FormatError(f"{source}: {key} is {config[key]!r}, and this example is written for {value!r}")
-    sizes = Vocabulary(config["vocab_size"]), Width(config["n_embd"]), Heads(config["n_head"])
-    model = Gpt(*sizes, layers=config["n_layer"], context=config["n_positions"])
+    model = Gpt(config["vocab_size"], config["n_embd"], config["n_head"], config["n_layer"], config["n_positions"])
 
     state = {}
     for name, tensor in tt.read_tensors(model_file(source, "model.safetensors")).items():

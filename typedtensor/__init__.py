@@ -1,5 +1,6 @@
 """Deep learning with shapes, dtypes, devices and tapes that mypy checks."""
 
+import importlib.util as _importlib_util
 import typing as _typing
 
 from typedtensor import custom, data, nn, optim, testing
@@ -25,11 +26,30 @@ from typedtensor._transforms.grad import grad, hessian, jacobian
 from typedtensor._transforms.jvp import jvp
 from typedtensor._transforms.recompute import recompute
 from typedtensor._transforms.vmap import vmap
-from typedtensor._types import DT, Add, Bs, Dev, Dim, Div, Mul, NoTape, Shape, Sub, Tape, Tp, Traced, Weight
+from typedtensor._types import (
+    DT,
+    Add,
+    Bool,
+    Bs,
+    Dev,
+    Dim,
+    Div,
+    Float,
+    Int,
+    Mul,
+    NoTape,
+    Shape,
+    Sub,
+    Tape,
+    Tp,
+    Traced,
+    Weight,
+)
 
 __all__ = [
     "DT",
     "Add",
+    "Bool",
     "Bs",
     "CompileError",
     "Cpu",
@@ -41,8 +61,10 @@ __all__ = [
     "DeviceError",
     "Dim",
     "Div",
+    "Float",
     "FormatError",
     "Gradients",
+    "Int",
     "Mul",
     "NoTape",
     "OpenCL",
@@ -110,4 +132,6 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
+    if _importlib_util.find_spec("einops"):
+        from typedtensor import _einops as _einops
     __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.PACKAGE, Tensor)

@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from typedtensor import _gradients, _rules
 from typedtensor._core.tensor import TensorBase
 from typedtensor._devices import Device
-from typedtensor._dtypes import DType
+from typedtensor._dtypes import DType, bool_
 from typedtensor._ops import (
     _pytorch_names,
     activations,
@@ -29,13 +29,13 @@ from typedtensor._ops import (
     order,
     pool,
     random,
-    rearrange,
     reduce,
     slicing,
     tracing,
 )
 from typedtensor._ops import dropout as dropping
 from typedtensor._ops import gather as gathering
+from typedtensor._ops import rearrange as rearranging
 from typedtensor._ops import reshape as reshaping
 from typedtensor._ops import softmax as softmaxes
 from typedtensor._rules.tapes import TRACED, WEIGHT
@@ -129,8 +129,13 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     __rmod__ = arithmetic.reflected_remainder
     __rpow__ = arithmetic.reflected_power
     __matmul__ = matmul.matmul
-    __eq__ = compare.equal  # type: ignore[assignment]  # elementwise, as in NumPy
-    __ne__ = compare.not_equal  # type: ignore[assignment]  # likewise
+    if TYPE_CHECKING:  # pyright would take an assignment's type from `object`, and so give a bool
+
+        def __eq__(self, other: Tensor[Any, _DType, _Device, Any] | float) -> Tensor[Any, bool_, _Device, Any]: ...  # type: ignore[override]  # elementwise
+        def __ne__(self, other: Tensor[Any, _DType, _Device, Any] | float) -> Tensor[Any, bool_, _Device, Any]: ...  # type: ignore[override]  # likewise
+
+    else:
+        __eq__, __ne__ = compare.equal, compare.not_equal
     __lt__ = compare.less
     __le__ = compare.less_equal
     __gt__ = compare.greater
@@ -215,10 +220,11 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     broadcast_to = reshaping.broadcast_to
     chunk = join.chunk
     split = join.split
-    pad = rearrange.pad
-    flip = rearrange.flip
-    roll = rearrange.roll
-    tile = rearrange.tile
+    pad = rearranging.pad
+    flip = rearranging.flip
+    roll = rearranging.roll
+    tile = rearranging.tile
+    rearrange = rearranging.rearrange
 
     # Index tensors
     gather = gathering.gather

@@ -1,6 +1,7 @@
 """The words that annotations are written in. None of them does anything at run time."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, TypeVarTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar, TypeVarTuple
 
 from typing_extensions import TypeAliasType
 from typing_extensions import TypeVar as DefaultedTypeVar
@@ -11,6 +12,41 @@ if TYPE_CHECKING:
     # The plugin can only use classes that mypy has loaded, and this import is what loads them.
     from typedtensor import _plugin_types as _plugin_types
     from typedtensor._devices import Device
+
+
+if TYPE_CHECKING:
+    # As in jaxtyping: `Float[Tensor, "batch width"]` is a bare Tensor to every checker, and the plugin reads the rest.
+    from typing import Annotated as Bool
+    from typing import Annotated as Float
+    from typing import Annotated as Int
+else:
+
+    class _ShortSignature:
+        def __class_getitem__(cls, given):
+            name = cls.__name__
+            if not isinstance(given, tuple) or len(given) != 2 or not isinstance(given[1], str):
+                raise TypeError(f'{name} takes a class and a shape, as in {name}[Tensor, "batch width"]')
+            return Annotated[given[0], Shaped(name, given[1])]
+
+    class Float(_ShortSignature):
+        """A tensor of any float dtype, with its shape: `Float[Tensor, "batch time 2*width"]`."""
+
+    class Int(_ShortSignature):
+        """A tensor of any integer dtype, with its shape: `Int[Tensor, "batch time"]`."""
+
+    class Bool(_ShortSignature):
+        """A `bool_` tensor, with its shape: `Bool[Tensor, "*batch time"]`."""
+
+
+__all__ = ["Bool", "Float", "Int"]  # they are imports to a checker, which exports those only if told to
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """What `Float[Tensor, "batch width"]` says beyond `Tensor`."""
+
+    annotation: str
+    shape: str
 
 
 class Tape:

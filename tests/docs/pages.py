@@ -1,8 +1,8 @@
 """Reads the code blocks of the manual.
 
 The `python` blocks of a page make one program. A `python` block with a `mypy` block after it is a deliberate mistake:
-it is checked and not run, and the `mypy` block holds the messages, with lines counted within the mistake. A `py` block
-is a fragment, and is left alone.
+it is checked and not run, and the `mypy` block holds the messages, with lines counted within the mistake. It may
+leave out mypy's notes. A `py` block is a fragment, and is left alone.
 """
 
 import re
@@ -30,6 +30,7 @@ def blocks(page):
             line = text.count("\n", 0, fence.start()) + 1
             output = following[2] if following and following[1] == "mypy" else ""
             messages = [f"{int(n) + line}: {words}" for n, words in re.findall(r"(?m)^\S+?:(\d+): (.*)$", output)]
+            messages = [re.sub(r"(?<=on line )\d+", lambda n, at=line: str(int(n[0]) + at), each) for each in messages]
             found.append(Block(fence[2], line, tuple(messages)))
     return found
 

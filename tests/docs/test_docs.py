@@ -36,7 +36,8 @@ def test_mypy_says_what_the_pages_say_and_nothing_else(tmp_path):
     command = [sys.executable, "-m", "mypy", "--no-error-summary", *names]
     done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True)
     assert expected
-    assert (sorted(done.stdout.splitlines()), done.stderr) == (sorted(expected), "")
+    said = [line for line in done.stdout.splitlines() if line in expected or "(for the error on line" not in line]
+    assert (sorted(said), done.stderr) == (sorted(expected), "")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -33,8 +33,9 @@ def test_a_changed_size_fails_at_its_line_with_both_sizes(examples, tmp_path):
     reports = run_mypy(paths, ROOT / ".mypy_cache", "--follow-imports=normal")
     for path, (old, new, words) in zip(paths, CHANGES, strict=True):
         line = source[: source.index(old)].count("\n") + 1
-        assert reports[path.name][0][0] == line
-        for (_, _, message, code), expected in zip(reports[path.name], [words, *ALSO.get(new, [])], strict=True):
+        errors = [each for each in reports[path.name] if each[1] == "error"]
+        assert errors[0][0] == line
+        for (_, _, message, code), expected in zip(errors, [words, *ALSO.get(new, [])], strict=True):
             assert code == "shape"
             assert expected in message
 

@@ -211,6 +211,12 @@ for name, args in {
 }.items():
     row(name, method(name, *args), None, BLOCK)
 row("squeeze", method("squeeze", 1), None, normal(2, 1, 3))
+row(
+    "rearrange",
+    lambda x: x.rearrange("a b (c d) -> d (b a) c", c=2),
+    lambda x: x.reshape(2, 3, 2, 2).permute(3, 1, 0, 2).reshape(2, 6, 2),
+    BLOCK,
+)
 row("T", lambda x: x.T, None, X)
 row("iter", lambda x: list(x), None, X)
 row("pad", method("pad", [(0, 0), (2, 0), (1, 3)], 0.5), functional("pad", (1, 3, 2, 0), value=0.5), BLOCK)

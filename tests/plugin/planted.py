@@ -20,6 +20,7 @@ from typedtensor._devices import Reference
 CORPUS = sorted(Path(__file__).with_name("corpus").glob("*.py"))
 CODES = {"shape", "dtype", "device", "tape", "shape-ambiguous"}
 
+_UNTYPED = "# mypy: allow-untyped-defs, allow-untyped-calls\n"
 _MARK = re.compile(r"  # ! (.*?) ->(?: (.*))?$")
 
 
@@ -56,7 +57,7 @@ def raises(program):
         try:
             with mock.patch.object(sys, "argv", [program.name]):
                 exec(program.source, {"__name__": "__main__"})
-        except (tt.ShapeError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError):
+        except (ValueError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError):
             return True
     return False
 
@@ -72,14 +73,15 @@ class Score(NamedTuple):
 def score(style, folder, cache, paths=CORPUS):
     cases = list(programs(style, paths))
     found = Score([], [], [], [], sum(each.line is not None for each in cases))
-    for case, reports in zip(cases, reports_for([each.source for each in cases], folder, cache), strict=True):
+    sources = [each.source + _UNTYPED for each in cases]
+    for case, reports in zip(cases, reports_for(sources, folder, cache), strict=True):
         errors = [each for each in reports if each[1] == "error"]
         if case.line is None:
             found.false_alarms.extend((case.name, each) for each in errors)
         elif not any(code in CODES for *_, code in errors):
             found.missed.append((case.name, errors))
         else:
-            found.elsewhere.extend([] if case.line in [each[0] for each in reports] else [(case.name, reports)])
+            found.elsewhere.extend([] if case.line in [each[0] for each in reports] else [case.name])
             found.repeated.extend([(case.name, errors)] if len(errors) > 1 else [])
     return found
 

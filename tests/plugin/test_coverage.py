@@ -9,8 +9,8 @@ from typedtensor import nn
 from typedtensor._rules.layers import RULES
 from typedtensor._rules.ops import OPS
 from typedtensor._types import Args
+from typedtensor.mypy_plugin.checks.dispatch import SPECIAL, op_name
 from typedtensor.mypy_plugin.checks.operations import parameters_of
-from typedtensor.mypy_plugin.hooks.dispatch import SPECIAL, op_name
 
 CONTAINERS = {"Module", "Sequential", "Residual"}  # the plugin follows what they hold
 

@@ -17,14 +17,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def checked(function: _Function) -> _Function:
     """Check a function's arguments and result against its annotations at each call, for callers that mypy cannot see.
 
-    Each dim variable takes its size from the first place that gives one, and must have it everywhere else. Dtypes,
+    Each dim's name takes its size from the first place that gives one, and must have it everywhere else. Dtypes,
     devices and tapes are checked too, and what a signature omits means what it does to mypy. Annotations that are not
     about tensors or dims are left alone.
 
-    >>> from typing import TypeVar
-    >>> N = TypeVar("N", bound=int)
     >>> @tt.checked
-    ... def distance(a: tt.Tensor[tt.Shape[N]], b: tt.Tensor[tt.Shape[N]]) -> tt.Tensor[tt.Shape[()]]:
+    ... def distance(a: tt.Float[tt.Tensor, "n"], b: tt.Float[tt.Tensor, "n"]) -> tt.Float[tt.Tensor, ""]:
     ...     return (a - b).abs().sum()
     >>> distance(tt.ones((3,)), tt.ones((1,)))
     Traceback (most recent call last):
@@ -95,6 +93,8 @@ class _Border:
         name = self._function.__name__
         if owner is not None and not is_constructor:
             matcher.enter_method(receiver, owner)
+            matcher.name_sizes(instances.named_sizes(receiver))
+        matcher.name_sizes(bound.arguments)
         if owner is not None and name in ("__init__", "__call__"):
             name = owner.__name__
         for key, value in bound.arguments.items():
@@ -105,7 +105,7 @@ class _Border:
         def leave(result: object) -> object:
             matcher.add_result(f"{name}, return", declared.get("return"), result)
             if owner is not None and is_constructor:
-                instances.remember(receiver, owner, matcher.sizes)
+                instances.remember(receiver, owner, matcher.sizes, bound.arguments)
             return result
 
         return leave

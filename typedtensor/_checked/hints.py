@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, TypeVarTuple, get_args, get_origin
 
-from typedtensor._types import Add, Dim, Div, Mul, Sub
+from typedtensor._types import Add, Dim, Div, Mul, Shaped, Sub
 
 _WORD = re.compile(r"[^\W\d]\w*")
 
@@ -38,7 +38,7 @@ class Scope:
         # This is the one public way to have strings read at every depth.
         holder = types.SimpleNamespace(__annotations__={"hint": hint})
         try:
-            return typing.get_type_hints(holder, self.module | self.names)["hint"]
+            return typing.get_type_hints(holder, self.module | self.names, include_extras=True)["hint"]
         except (NameError, AttributeError, TypeError, SyntaxError) as error:
             if not {"Tensor", "Shape", "Dim"} & set(_WORD.findall(str(hint))):
                 return Any
@@ -54,10 +54,10 @@ def _is_alias(hint: object) -> bool:
 
 
 def expand(hint: Any) -> Any:
-    """What the hint stands for, if it is an alias or has notes."""
+    """What the hint stands for, if it is an alias or has notes. A short signature gives its `Shaped`."""
     origin = get_origin(hint)
     if origin is Annotated:
-        return expand(get_args(hint)[0])
+        return next((each for each in get_args(hint) if isinstance(each, Shaped)), None) or expand(get_args(hint)[0])
     if isinstance(hint, ForwardRef | str):  # left in an alias, which may be defined by itself
         return Any
     if _is_alias(hint):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from numbers import Integral
 from typing import Any, get_args, get_origin
 
 from typedtensor._checked import hints
@@ -32,8 +33,21 @@ def _dim_variables(owner: type) -> list[Any]:
     return [each for each in getattr(owner, "__parameters__", ()) if hints.is_variable_for(each, int)]
 
 
-def remember(instance: object, owner: type, sizes: Solver) -> None:
-    found = {(owner.__qualname__, each.__name__): sizes.known.get(symbol_of(each)) for each in _dim_variables(owner)}
+def ints_in(values: Mapping[str, object]) -> dict[str, int]:
+    return {
+        name: int(each) for name, each in values.items() if isinstance(each, Integral) and not isinstance(each, bool)
+    }
+
+
+def named_sizes(instance: object) -> dict[str, object]:
+    """The object's attributes, and the ints that a checked `__init__` was given."""
+    given = {name: size for (owner, name), size in getattr(instance, _REMEMBERED, {}).items() if not owner}
+    return {**given, **getattr(instance, "__dict__", {})}
+
+
+def remember(instance: object, owner: type, sizes: Solver, arguments: Mapping[str, object]) -> None:
+    found: dict[tuple[str, str], int | None] = {("", name): size for name, size in ints_in(arguments).items()}
+    found |= {(owner.__qualname__, each.__name__): sizes.known.get(symbol_of(each)) for each in _dim_variables(owner)}
     if found and hasattr(instance, "__dict__"):
         vars(instance)[_REMEMBERED] = vars(instance).get(_REMEMBERED, {}) | found
 

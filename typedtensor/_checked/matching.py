@@ -14,9 +14,10 @@ from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bool_
 from typedtensor._errors import DeviceError, DTypeError, ShapeError, TapeError
 from typedtensor._ops import _checks
+from typedtensor._rules import dims, shape_strings
 from typedtensor._rules.solver import ANY_DIMS, Rest, align
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor._types import Dim, NoTape, Omitted, Tape, Traced
+from typedtensor._types import Dim, NoTape, Omitted, Shaped, Tape, Traced
 
 
 def _is_size(hint: object) -> bool:
@@ -28,14 +29,14 @@ def _is_ours(hint: Any, seen: tuple[object, ...] = ()) -> bool:
     if hint in seen:
         return False
     expanded = hints.expand(hint)
-    if expanded is Tensor or get_origin(expanded) is Tensor or _is_size(expanded):
+    if expanded is Tensor or isinstance(expanded, Shaped) or get_origin(expanded) is Tensor or _is_size(expanded):
         return True
     return any(_is_ours(part, (*seen, hint)) for part in get_args(expanded))
 
 
 def _is_of_kind(hint: Any, value: object) -> bool:
     """Whether the value could be this member of a union, going by its class alone."""
-    kind = Integral if _is_size(hint) else get_origin(hint) or hint
+    kind = Integral if _is_size(hint) else Tensor if isinstance(hint, Shaped) else get_origin(hint) or hint
     if kind is float:
         return isinstance(value, int | float)
     try:
@@ -69,6 +70,10 @@ class Matcher:
         # Shapes wait until all are there, since a later one may give the variable of an earlier one's `2*D`.
         self._waiting: list[tuple[str, bool, tuple[Any, ...], tuple[int, ...]]] = []
 
+    def name_sizes(self, values: Mapping[str, object]) -> None:
+        """In a short signature, the name of one of these that is an int means that size."""
+        self.sizes.known |= {dims.Symbol(name): size for name, size in instances.ints_in(values).items()}
+
     def enter_method(self, receiver: object, owner: type) -> None:
         """The class's variables are the object's, and in a module so are an omitted dtype and device."""
         self.sizes.known |= {symbol_of(each): size for each, size in instances.sizes_of(receiver, owner).items()}
@@ -83,6 +88,8 @@ class Matcher:
         hint, origin, arguments = options[0], get_origin(options[0]), get_args(options[0])
         if len(options) > 1:
             self._add_union(label, options, value)
+        elif isinstance(hint, Shaped):
+            self._add_shaped(label, hint, value)
         elif hint is Tensor:
             self._add_tensor(label, (Any, Any, Any, Any), value)
         elif origin is Tensor:
@@ -172,6 +179,13 @@ class Matcher:
         self._add_dtype(label, dtype, x.dtype)
         self._add_device(label, device, x.device)
         self._add_tape(label, tape, x)
+
+    def _add_shaped(self, label: str, hint: Shaped, value: object) -> None:
+        x = _checks.tensor(label, value)
+        declared = shape_strings.parse(hint.shape, dims.symbol, lambda name: Rest(name, origin=name))
+        self._waiting.append((label, False, declared, x.shape))
+        if x.dtype.kind != (kind := shape_strings.KINDS[hint.annotation]):
+            raise DTypeError(_rules.wrong_kind(label, kind, x.dtype))
 
     def _is_variable(self, hint: object) -> bool:
         return isinstance(hint, TypeVar) or (hint is Omitted and self._checks_omitted)

@@ -15,6 +15,7 @@ from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.join import concat
 from typedtensor._ops.reshape import reshaped
 from typedtensor._ops.slicing import narrow
+from typedtensor._rules import patterns
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -58,6 +59,16 @@ def roll(x: Tensor[S, DT, Dev, Tp], shift: int | Sequence[int], axis: int | Sequ
         moved = steps % size if size else 0
         y = concat([narrow("roll", y, each, size - moved, moved), narrow("roll", y, each, 0, size - moved)], each)
     return y
+
+
+def rearrange(x: Tensor[Any, DT, Dev, Tp], pattern: str, /, **sizes: int) -> Tensor[Any, DT, Dev, Tp]:
+    """Split, reorder and merge axes by their names, as einops does. An axis that is split needs the sizes of its parts.
+
+    >>> tt.zeros((2, 5, 12)).rearrange("b t (h d) -> b h t d", h=3).shape
+    (2, 3, 5, 4)
+    """
+    split, order, shape = patterns.plan("rearrange", x.shape, pattern, sizes)
+    return reshaped("rearrange", reshaped("rearrange", x, split).permute(order), shape)
 
 
 def tile(x: Tensor[Any, DT, Dev, Tp], reps: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:

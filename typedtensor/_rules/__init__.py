@@ -116,6 +116,7 @@ from typedtensor._rules.wording import (
     stored_expression,
     untraced_backward,
     wrong_dtype,
+    wrong_kind,
 )
 
 __all__ = [
@@ -234,4 +235,5 @@ __all__ = [
     "untraced_backward",
     "upsample2d",
     "wrong_dtype",
+    "wrong_kind",
 ]

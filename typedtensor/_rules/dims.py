@@ -304,16 +304,19 @@ def evenly(size: Size) -> Any:
         quotient = ratio(evenly(atom.top), evenly(atom.bottom))
         if quotient is UNKNOWN:
             return of_atom(atom)
-        constant = terms_of(quotient).get((), Fraction(0))
-        return from_terms({**terms_of(quotient), (): Fraction(math.floor(constant))})
+        # What has no symbol above the line is a remainder: (h - 1) // s is h / s - 1.
+        terms = terms_of(quotient)
+        parts = [key for key in terms if key and all(power < 0 for _, power in key)] if len(terms) > 1 else []
+        constant = math.floor(terms.get((), 0)) - any(terms[key] < 0 for key in parts)
+        return from_terms({**terms, **dict.fromkeys(parts, 0), (): constant})
 
     return rebuild(size, replace)
 
 
 class Assumption(NamedTuple):
-    """Something that a rule took on trust about symbols: `a` is equal to `b`, a multiple of it, or no more than it."""
+    """Something that a rule took on trust: `a` is equal to `b`, a multiple of it, no more than it, or not it."""
 
-    relation: Literal["equal", "multiple", "within"]
+    relation: Literal["equal", "multiple", "within", "differs"]
     a: Size
     b: Size
 
@@ -330,6 +333,19 @@ def noting_assumptions() -> Iterator[list[Assumption]]:
         _notes.pop()
 
 
+_equalities: list[Mapping[Symbol, Size]] = []
+
+
+@contextmanager
+def taking_as_equal(values: Mapping[Symbol, Size]) -> Iterator[None]:
+    """For where a program has tested that some symbols have these values."""
+    _equalities.append(values)
+    try:
+        yield
+    finally:
+        _equalities.pop()
+
+
 def _assume(assumption: Assumption) -> None:
     if _notes:
         _notes[-1].append(assumption)
@@ -339,12 +355,26 @@ def differ(a: Size, b: Size) -> bool:
     """Whether two dims are known to disagree. Two symbols do, since nothing makes them equal."""
     if a == b or a is UNKNOWN or b is UNKNOWN:
         return False
-    if isinstance(a, int) and isinstance(b, int):
-        return True
-    first, second = evenly(a), evenly(b)
-    if first == second:
-        _assume(Assumption("equal", a, b))
-    return first != second and first is not UNKNOWN and second is not UNKNOWN
+    if not isinstance(a, int) or not isinstance(b, int):
+        if _equalities and _equalities[-1]:
+            a, b = substitute(a, _equalities[-1]), substitute(b, _equalities[-1])
+        first, second = evenly(a), evenly(b)
+        if first is UNKNOWN or second is UNKNOWN:
+            return False
+        if first == second or _equal_if_odd(a, b):
+            _assume(Assumption("equal", a, b))
+            return False
+    _assume(Assumption("differs", a, b))
+    return True
+
+
+def _equal_if_odd(a: Size, b: Size) -> bool:
+    """Whether a symbol that only one has cancels once it is odd, as a kernel's size does with a padding of `k // 2`."""
+    for each in symbols_in(a) ^ symbols_in(b):
+        odd = {each: 2 * of_atom(each) + 1}
+        if evenly(substitute(a, odd)) == evenly(substitute(b, odd)):
+            return True
+    return False
 
 
 def shapes_differ(a: tuple[int, ...], b: tuple[int, ...]) -> bool:

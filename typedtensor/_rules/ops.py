@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional
+from typedtensor._rules import Kind, functional, patterns
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -100,6 +100,7 @@ _ruled("categorical", takes="float", gives="int64")
 
 _ruled("reshape flatten unflatten squeeze unsqueeze permute transpose T broadcast_to expect_shape tile")
 _ruled("chunk split concat stack")
+_shared(patterns.transformed, "rearrange")
 _ruled("flip roll tril triu", keeps_shape=True)
 _ruled("pad", scalars=("value",))
 _ruled("gather take select", indices=("index",))

@@ -21,6 +21,11 @@ def wrong_dtype(op: str, dtype: object, needs: Kind) -> str:
     return f"{op}: needs {what}, not {dtype}. {remedy}"
 
 
+def wrong_kind(op: str, kind: str, dtype: object) -> str:
+    wanted = {"float": "a float", "int": "an integer", "bool": "a bool_"}[kind]
+    return f"{op}: expected {wanted} tensor, got {dtype}. Convert it with .astype(...)."
+
+
 def scalar_mismatch(op: str, dtype: object, scalar: str = "float") -> str:
     return f"{op}: a Python {scalar} cannot meet a tensor of {dtype}. Convert the tensor with .astype(tt.float32)."
 

@@ -17,6 +17,8 @@ from typedtensor._types import Shape, Tape
 # The size of a batch. It is a name and not the literal `size`, because the last batch may be short.
 Batch = NewType("Batch", int)
 
+MYPY = False  # mypy takes this name to be true
+
 Item = TypeVar("Item", covariant=True)
 N = TypeVar("N", bound=int)
 Rest1 = TypeVarTuple("Rest1")
@@ -136,6 +138,16 @@ def batches(
     shuffle: bool = False,
     drop_last: bool = False,
 ) -> Batches[tuple[AnyTensor, ...]]: ...
+
+
+if not MYPY:  # pyright would take an unknown shape for two dims, unless a second overload fits it too
+
+    @overload
+    def batches(
+        *tensors: AnyTensor, size: int, shuffle: bool = False, drop_last: bool = False
+    ) -> Batches[tuple[AnyTensor, ...]]: ...
+
+
 def batches(
     *tensors: AnyTensor, size: int, shuffle: bool = False, drop_last: bool = False
 ) -> Batches[tuple[AnyTensor, ...]]:

@@ -107,12 +107,12 @@ class Listed(nn.Module):
     def __init__(self) -> None:
         self.layers = [
             nn.Linear(3, 4),
-            nn.Linear(5, 2),  # E: [shape] layer 1 (Linear): expected shape (..., 5), got (..., 4)
+            nn.Linear(5, 2),
         ]
 
     def __call__(self, x: Tensor[Shape[B, Literal[3]]]) -> Tensor[Shape[B, Literal[2]]]:
         for layer in self.layers:
-            x = layer(x).relu()
+            x = layer(x).relu()  # E: [shape] self.layers[1]: Linear: expected shape (..., 5), got (..., 4)
         return x
 
 

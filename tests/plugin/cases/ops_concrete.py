@@ -58,7 +58,7 @@ parts = [x, x[:, :, :1]]
 reveal_type(tt.concat(parts, -1))  # T: Tensor[tuple[2, 3, 5], float32, Cpu, NoTape]
 changing = 3
 changing += 1
-reveal_type(tt.zeros((changing, 2)))  # T: Tensor[tuple[Any, 2], float32, Cpu, NoTape]
+reveal_type(tt.zeros((changing, 2)))  # T: Tensor[tuple[4, 2], float32, Cpu, NoTape]
 
 m @ x  # E: [shape] matmul: (4, 5) @ (2, 3, 4): the inner dims 5 and 3 differ.
 x + m  # E: [shape] +: (2, 3, 4) and (4, 5) do not broadcast: the dims 3 and 4 differ

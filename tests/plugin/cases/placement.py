@@ -64,14 +64,14 @@ class Plain(nn.Module):
         self.layer = nn.Linear(3, 4)
 
     def __call__(self, x: Tensor[Shape[B, Literal[3]]]) -> Tensor[Shape[B, Literal[4]]]:
-        return self.layer(x) + tt.ones(4)
+        return self.layer(x) + tt.ones(4)  # E: [dtype] self.layer: Linear: the dtypes float32 and float64 differ
 
 
 Plain().to(device)(x.to(device).astype(tt.float64))
 
 
 def add(a: Tensor[Shape[B, T]], b: Tensor[Shape[B, T]]) -> Tensor[Shape[B, T]]:
-    return a + b + tt.ones(1)
+    return a + b + tt.ones(1)  # E: [device] the devices Device and Cpu differ
 
 
 def run(net: Scale[D], batch: Tensor[Shape[B, D]]) -> Tensor[Shape[B, D]]:

@@ -66,3 +66,9 @@ class Trainer:
         self.net(self.rows.astype(tt.float64)) + tt.zeros(2, dtype=tt.float64, device=device)
         self.rows + tt.zeros(4, device=device)
         self.left_behind + tt.zeros(4, device=device)  # E: [device] the devices Cpu and Device differ
+
+
+def powers(k: int) -> int:
+    reveal_type(10**-k)  # T: float
+    reveal_type(tt.full((2,), 10**-k).dtype)  # T: type[float32]
+    return 2**31

@@ -24,11 +24,20 @@ def vague(x: Tensor[Shape[B, T]]) -> Tensor:
     return x
 
 
+def unseen(x: Tensor[Shape[B, T]]) -> Tensor:
+    return tt.from_dlpack(x)
+
+
+def short(x: tt.Float[Tensor, "batch 3"]) -> tt.Float[Tensor, "batch 4"]:
+    return nn.Linear(3, 4)(x).relu()
+
+
 def trusted(array: np.ndarray) -> Tensor[Shape[int, Literal[3]]]:
     data = tt.tensor(array)
     nn.Linear(3, 4)(data)  # E: [shape-unknown] Linear: the shape (...,) is taken on trust
     nn.Linear(3, 4)(data.expect_shape(-1, 3))
-    vague(tt.zeros((2, 3)))  # E: [shape-unknown] vague: (2, 3) gives (...,)
+    vague(tt.zeros((2, 3)))
+    unseen(tt.zeros((2, 3)))  # E: [shape-unknown] unseen: (2, 3) gives (...,)
     return data  # E: [shape-unknown] return: the shape (...,) is taken on trust for (?, 3)
 
 

@@ -30,6 +30,7 @@ class Argument:
     type: Type
     expr: nodes.Expression | None = None
     is_starred: bool = False
+    keyword: str | None = None  # its name, if the parameter is a `**`
 
 
 @dataclass
@@ -114,10 +115,13 @@ def check(call: Call, run: Callable[[Call], Type], callee_varies: bool = False) 
     residual block differ just when its channels do.
     """
 
+    equalities = call.values.equalities()
+
     def attempt(types: Sequence[Type]) -> tuple[Type, Call]:
         given = [replace(each, type=typ) for each, typ in zip(call.arguments, types, strict=True)]
         trial = replace(call, arguments=given, problems=[])
-        return run(trial), trial
+        with dims.taking_as_equal(equalities):
+            return run(trial), trial
 
     options = [_alternatives(each.type) for each in call.arguments]
     combinations = list(itertools.islice(itertools.product(*options), _MAX_COMBINATIONS + 1))

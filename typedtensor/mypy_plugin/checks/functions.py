@@ -14,6 +14,7 @@ from typedtensor.mypy_plugin.checks.calls import Call
 from typedtensor.mypy_plugin.checks.matching import Matcher
 from typedtensor.mypy_plugin.checks.strict import check_kept
 from typedtensor.mypy_plugin.encoding.names import (
+    DEFAULTED,
     TENSOR,
     anything,
     in_library,
@@ -49,6 +50,10 @@ def matched(call: Call) -> Matcher:
     for each in given:
         label = call.label if is_alone or not each.name else f'{call.label}, argument "{each.name}"'
         matcher.add(label, each.declared, each.type, each.expr)
+    for name, declared in zip(call.signature.arg_names, call.signature.arg_types, strict=True):
+        is_left_out = name and not call.argument(name) and not any(each.is_starred for each in call.arguments)
+        if is_left_out and is_a(default := get_proper_type(declared), DEFAULTED):
+            matcher.add(f'{call.label}, the default of "{name}"', default, default.args[1], None)
     matcher.solve()
     matcher.check()
     return matcher

@@ -55,8 +55,8 @@ from typedtensor.mypy_plugin.encoding.tensors import (
     read_tensor,
     unknown_tensor,
 )
-from typedtensor.mypy_plugin.reading.site import SHAPE, Problem, placement_of
-from typedtensor.mypy_plugin.reading.source import called_names
+from typedtensor.mypy_plugin.reading.site import SHAPE, Problem, Site, placement_of
+from typedtensor.mypy_plugin.reading.source import called_names, is_anothers, path_of
 from typedtensor.mypy_plugin.reading.values import from_type, is_int, item_type, to_type
 from typedtensor.mypy_plugin.summaries import assumptions, notes
 
@@ -145,12 +145,12 @@ def _construct_sequential(call: Call, declared: Instance) -> Type:
     unknown = declared.copy_modified(args=[UnpackType(instance(TUPLE, anything()))])
     if sum(isinstance(step, UnpackType) for step, _ in steps) > 1:
         return unknown
-    problems = _clashes(call, steps, "Sequential layer")
+    problems = _clashes(call, steps)
     call.problems += problems
     return unknown if problems else declared.copy_modified(args=[step for step, _ in steps])
 
 
-def _clashes(call: Call, steps: list[tuple[Type, nodes.Expression | None]], label: str) -> list[Problem]:
+def _clashes(call: Call, steps: list[tuple[Type, nodes.Expression | None]]) -> list[Problem]:
     """Try each layer on whatever the ones before it can give, so that a clash shows before there is any input."""
     x = unknown_tensor()
     for place, (step, expr) in enumerate(steps):
@@ -158,7 +158,7 @@ def _clashes(call: Call, steps: list[tuple[Type, nodes.Expression | None]], labe
         if isinstance(expr, nodes.LambdaExpr):
             x = _through_lambda(call, expr, x)
         else:
-            x = _through(trial, step, x, f"{label} {place}")
+            x = _through(trial, step, x, f"Sequential layer {place}")
         if trial.has_failed:
             return [replace(problem, where=expr) for problem in trial.problems if problem.code.default_enabled]
     return []
@@ -169,17 +169,6 @@ def _through_lambda(call: Call, function: nodes.LambdaExpr, x: TensorType) -> Te
     wanted = no_signature().copy_modified(arg_types=[x.write()], arg_kinds=[nodes.ARG_POS], arg_names=[None])
     found = call.site.infer(function, wanted)
     return (read_tensor(found.ret_type) if isinstance(found, CallableType) else None) or unknown_tensor()
-
-
-def check_loop(call: Call) -> None:
-    """`for layer in layers: x = layer(x)` chains a list that is written out, just as `Sequential` would."""
-    context = call.site.context
-    layers = call.site.source.chains.get(context) if isinstance(context, nodes.CallExpr) else None
-    defined = call.values.definition(layers)
-    if isinstance(defined, (nodes.ListExpr, nodes.TupleExpr)):
-        steps = [(call.site.type_of(item) or anything(), item) for item in defined.items]
-        for problem in _clashes(call, list(steps), "layer"):
-            call.site.report(problem)
 
 
 def _spread(call: Call, expr: nodes.Expression | None, typ: Type) -> list[tuple[Type, nodes.Expression | None]]:
@@ -257,6 +246,46 @@ def holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
             symbols = [symbol.node for info in part.type.mro[:-2] for symbol in info.names.values()]
             held = [symbol.type for symbol in symbols if isinstance(symbol, nodes.Var)]
             if any(each and holds_parameters(call, each, depth + 1) for each in held):
+                return True
+    return False
+
+
+def may_be_replaced(site: Site, module: Instance, expr: nodes.Expression | None) -> bool:
+    """Whether the module, or a layer in it, may be another than its type says, as after `model.head = other`."""
+    source = site.source
+    if not is_a(module, MODULE):
+        return False
+    if path_of(expr)[:1] != ["self"]:
+        return bool(source.replaced) and (
+            not source.replaced.isdisjoint(path_of(expr)[1:]) or _holds_a_layer(module, source.replaced)
+        )
+    symbol = site.owner.get(expr.name) if site.owner and isinstance(expr, nodes.MemberExpr) else None
+    if symbol and isinstance(symbol.node, nodes.Var) and is_built_again(site, symbol.node):
+        return True
+    return not source.replaced_by_self.isdisjoint(path_of(expr)[2:]) or _holds_a_layer(module, source.replaced_by_self)
+
+
+def is_built_again(site: Site, attribute: nodes.Var) -> bool:
+    """Whether a class gives its own attribute, which has no annotation, more than one layer."""
+    found = site.source.attribute_bindings(attribute.name, attribute)
+    later = [each for each in found if each.target.node is None and not is_anothers(each.target)]
+    lines = (
+        range(attribute.info.line, (attribute.info.defn.end_line or 0) + 1) if attribute.info is site.owner else None
+    )
+    rebuilt = [each for each in later if path_of(each.value)[:2] != ["self", attribute.name]]
+    return attribute.is_inferred and any(lines is None or each.target.line in lines for each in rebuilt)
+
+
+def _holds_a_layer(module: Type, names: set[str], depth: int = 0) -> bool:
+    for part in parts(module) if names and depth < 6 else ():
+        symbols = (
+            [each.node for info in part.type.mro[:-2] for each in info.names.values()] if is_a(part, MODULE) else []
+        )
+        held = {each.name: each.type for each in symbols if isinstance(each, nodes.Var) and each.type}
+        for name, typ in held.items():
+            if any(is_a(each, MODULE) for each in parts(typ)) and (
+                name in names or _holds_a_layer(typ, names, depth + 1)
+            ):
                 return True
     return False
 

@@ -96,9 +96,15 @@ def rule_arguments(call: Call, rule: Callable[..., Any]) -> tuple[list[Any], dic
     positional: list[Any] = []
     keywords: dict[str, Any] = {}
     for place, parameter in enumerate(wanted):
-        name = parameter.name if parameter.name in names or parameter.default is not parameter.empty else names[place]
+        is_by_name = parameter.name in names or parameter.default is not parameter.empty
+        name = parameter.name if is_by_name else names[min(place, len(names) - 1)]
         given = [each for each in call.arguments if each.name == name]
-        if parameter.kind is parameter.VAR_POSITIONAL:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named = [each for each in call.arguments if each.name == names[-1]]
+            if any(each.is_starred for each in named):
+                raise Undecided
+            keywords |= {each.keyword: call.values.size(each.expr, each.type) for each in named if each.keyword}
+        elif parameter.kind is parameter.VAR_POSITIONAL:
             for each in given:
                 positional += call.values.sequence(each.expr) if each.is_starred else [value_of(call, each)]
         elif any(each.is_starred for each in given) or (not given and parameter.default is parameter.empty):

@@ -29,6 +29,7 @@ TYPES = "typedtensor._types."
 CHOSEN = TYPES + "Chosen.DType"
 PLUGIN_TYPES = "typedtensor._plugin_types."
 DIM = PLUGIN_TYPES + "Dim"
+DEFAULTED = PLUGIN_TYPES + "DimWithDefault"
 INT = "builtins.int"
 TUPLE = "builtins.tuple"
 

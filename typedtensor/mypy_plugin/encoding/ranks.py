@@ -101,7 +101,7 @@ def common(shapes: Sequence[Shape]) -> Shape:
     return (*front, ANY_DIMS, *agreed([shape[len(front) :][::-1] for shape in shapes])[::-1])
 
 
-def apply(rule: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def apply(rule: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """The rule's shape, or list of shapes. It is an error only if it is one at every rank."""
     rests = list(_rests([args, list(keywords.values())]))
     if not rests:

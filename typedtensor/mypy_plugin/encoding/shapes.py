@@ -23,6 +23,7 @@ from typedtensor._rules.dims import UNKNOWN, Floor, Poly, Symbol
 from typedtensor._rules.solver import ANY_DIMS, Rest, Shape
 from typedtensor.mypy_plugin.encoding.names import (
     BATCH,
+    DEFAULTED,
     DIM,
     INT,
     PLUGIN_TYPES,
@@ -84,7 +85,7 @@ def _read_dim(typ: Type) -> Any:
     if not is_a(proper, INT):
         return UNKNOWN
     name = proper.type.fullname
-    if name == DIM:
+    if name in (DIM, DEFAULTED):
         return _read_dim(proper.args[0])
     if name in _ARITHMETIC:
         return _ARITHMETIC[name](*map(_read_dim, proper.args))

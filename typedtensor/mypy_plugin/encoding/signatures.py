@@ -26,6 +26,7 @@ from typedtensor.mypy_plugin.encoding.names import (
     anything,
     instance,
     is_a,
+    members,
     parts,
     transform,
 )
@@ -39,7 +40,7 @@ def role_of(variable: TypeVarLikeType) -> str | None:
         return "args"
     if not isinstance(variable, TypeVarType):
         return None
-    bound = get_proper_type(variable.upper_bound)
+    bound = members(variable.upper_bound)[0]
     return next((role for name, role in _ROLES.items() if is_a(bound, name)), None)
 
 
@@ -89,6 +90,14 @@ def loosened(signature: CallableType) -> CallableType:
         ret_type=instance(PLUGIN_TYPES + "Pending", signature.copy_modified(variables=own)),
         variables=[variable for variable in signature.variables if variable not in own],
     )
+
+
+def left_unsolved(result: Type) -> Type:
+    """The result of a loosened signature, with nothing known of what the plugin would solve."""
+    signature = pending(result)
+    if signature is None:
+        return result
+    return expand_type(signature.ret_type, {each.id: unsolved(each) for each in signature.variables})
 
 
 def pending(result: Type) -> CallableType | None:

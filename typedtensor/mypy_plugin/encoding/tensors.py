@@ -10,6 +10,7 @@ from mypy.types import AnyType, Instance, Type, TypeOfAny, TypeVarType, UnionTyp
 from typedtensor import _dtypes
 from typedtensor._rules.solver import Shape
 from typedtensor._rules.tapes import GRADIENT, INFERRED, PLAIN, TRACED, WEIGHT, merge
+from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.encoding import ranks
 from typedtensor.mypy_plugin.encoding.names import (
     CHOSEN,
@@ -29,6 +30,7 @@ Slot: TypeAlias = Literal["dtype", "device", "tape"]
 SLOTS: tuple[Slot, ...] = ("dtype", "device", "tape")
 
 _TAPES = {INFERRED: "Inferred.NoTape", GRADIENT: "Gradient.NoTape", PLAIN: "NoTape", WEIGHT: "Weight", TRACED: "Traced"}
+_SOME_INT = "the caller's int"
 _DTYPES = {DTYPES + dtype.__name__: dtype for dtype in _dtypes.DTYPES}
 
 
@@ -63,12 +65,28 @@ def read_tensor(typ: Type | None) -> TensorType | None:
     return TensorType(ranks.common([tensor.shape for tensor in found]), *shared)
 
 
+def described(span: report.Span, tensor: TensorType | None, is_checked: bool | None) -> report.Expression:
+    if tensor is None:
+        return report.Expression(span, None, None, is_checked)
+    dtype = kind_of(tensor.dtype) if is_any(tensor.dtype) else name_of(tensor.dtype)
+    return report.Expression(span, tuple(map(repr, tensor.shape)), dtype, is_checked)
+
+
 def omitted(slot: Slot) -> AnyType:
     """A parameter that a signature leaves out, which is the caller's.
 
     To mypy it is Any, so mypy never objects to it. The label is in the one field of an Any that reaches the cache.
     """
-    source = AnyType(TypeOfAny.from_unimported_type, missing_import_name=f"the caller's {slot}")
+    return _labelled(f"the caller's {slot}")
+
+
+def some_dtype(kind: str) -> Type:
+    """A dtype of which only the kind is known."""
+    return dtype_named("bool_") if kind == "bool" else omitted("dtype") if kind == "float" else _labelled(_SOME_INT)
+
+
+def _labelled(label: str) -> AnyType:
+    source = AnyType(TypeOfAny.from_unimported_type, missing_import_name=label)
     return AnyType(TypeOfAny.from_another_any, source_any=source)
 
 
@@ -104,7 +122,9 @@ def dtype_class(dtype: Type) -> type[_dtypes.DType] | None:
 def kind_of(dtype: Type) -> str | None:
     """ "float", "int" or "bool", if that is known."""
     known = dtype_class(dtype)
-    return known.kind if known else "float" if is_omitted(dtype, "dtype") else None
+    if known or not is_any(dtype):
+        return known.kind if known else None
+    return "float" if is_omitted(dtype, "dtype") else "int" if name_of(dtype) == _SOME_INT else None
 
 
 def _is_vague(dtype: Type) -> bool:

@@ -5,9 +5,10 @@ from mypy.plugin import AnalyzeTypeContext
 from mypy.semanal import SemanticAnalyzer
 from mypy.semanal_shared import has_placeholder
 from mypy.typeanal import TypeAnalyser
-from mypy.types import Type, TypeVarType, UnboundType, UnpackType
+from mypy.types import Type, TypeVarType, UnboundType, UnionType, UnpackType
 
 from typedtensor.mypy_plugin.encoding.names import (
+    DEFAULTED,
     MODULE,
     PLUGIN_TYPES,
     TENSOR,
@@ -17,10 +18,11 @@ from typedtensor.mypy_plugin.encoding.names import (
     find,
     in_library,
     instance,
+    members,
     mentions_ours,
     transform,
 )
-from typedtensor.mypy_plugin.encoding.shapes import simplified
+from typedtensor.mypy_plugin.encoding.shapes import dim_type, simplified
 from typedtensor.mypy_plugin.encoding.signatures import role_of
 from typedtensor.mypy_plugin.encoding.tensors import SLOTS, is_omitted, omitted
 from typedtensor.mypy_plugin.reading import rewriting
@@ -131,6 +133,9 @@ def analyze(fullname: str, context: AnalyzeTypeContext) -> Type:
         if len(args) != _ARITIES[fullname] or not find(holder):
             return _usual(analyzer, fullname, written, args)
         typ: Type = instance(holder, *analyzer.anal_array(args))
+        default = rewriting.default_for(semantics, written) if fullname == TYPES + "Dim" else None
+        if default is not None:
+            typ = instance(DEFAULTED, *analyzer.anal_array(args), dim_type(default))
     else:
         is_renaming = analyzer.defining_alias and not args and analyzer.nesting_level == 0
         if isinstance(node, nodes.TypeInfo) and not is_renaming:
@@ -160,4 +165,8 @@ def relax_variance(info: nodes.TypeInfo) -> None:
         if isinstance(variable, TypeVarType) and (role_of(variable) or in_library(info.fullname)):
             relaxed = variable.copy_modified()
             relaxed.variance = nodes.COVARIANT
+            if (
+                role_of(variable) == "dim"
+            ):  # mypy joins `C` and `2*C` to `object`, and gives up if that is out of bounds
+                relaxed.upper_bound = UnionType([members(variable.upper_bound)[0], anything()])
             info.defn.type_vars[index] = relaxed

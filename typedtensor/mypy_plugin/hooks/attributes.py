@@ -4,20 +4,30 @@ from dataclasses import replace
 
 from mypy import nodes
 from mypy.plugin import AttributeContext
-from mypy.types import FunctionLike, Instance, TupleType, Type, UnpackType, get_proper_type
+from mypy.types import FunctionLike, Instance, TupleType, Type, UnionType, UnpackType, get_proper_type
 
 from typedtensor._rules.dims import UNKNOWN, show
 from typedtensor._rules.solver import ANY_DIMS, Rest
+from typedtensor.mypy_plugin.checks import declared, dispatch
 from typedtensor.mypy_plugin.checks.calls import Call, no_signature
 from typedtensor.mypy_plugin.checks.functions import map_tensors
-from typedtensor.mypy_plugin.checks.modules import moved
-from typedtensor.mypy_plugin.encoding.names import INT, TENSOR, TUPLE, anything, instance, tuple_of
-from typedtensor.mypy_plugin.encoding.shapes import count_of, simplified, value_type
-from typedtensor.mypy_plugin.encoding.signatures import erased
+from typedtensor.mypy_plugin.checks.modules import is_built_again, moved
+from typedtensor.mypy_plugin.encoding.names import (
+    INT,
+    MODULE,
+    TENSOR,
+    TUPLE,
+    anything,
+    instance,
+    is_a,
+    members,
+    tuple_of,
+)
+from typedtensor.mypy_plugin.encoding.shapes import UNKNOWN_SHAPE, count_of, simplified, value_type
+from typedtensor.mypy_plugin.encoding.signatures import erased, role_of
 from typedtensor.mypy_plugin.encoding.tensors import TensorType, is_tape, read_tensor
-from typedtensor.mypy_plugin.hooks import declared, dispatch
 from typedtensor.mypy_plugin.reading.site import Site
-from typedtensor.mypy_plugin.reading.source import Binding, path_of
+from typedtensor.mypy_plugin.reading.source import Binding, is_anothers, path_of
 
 
 def of_tensor(name: str, site: Site, context: AttributeContext) -> Type:
@@ -42,6 +52,10 @@ def _growing(tensor: TensorType) -> TensorType:
     return replace(tensor, shape=tuple(UNKNOWN if size == 0 else size for size in tensor.shape))
 
 
+def _unless_placeholder(tensor: TensorType) -> TensorType:
+    return replace(tensor, shape=UNKNOWN_SHAPE) if tensor.shape in ((1,), (UNKNOWN,)) else tensor
+
+
 def _reassignments(site: Site, context: AttributeContext) -> list[Binding]:
     """Where an attribute with no annotation is assigned again."""
     holder, member = get_proper_type(context.type), context.context
@@ -64,13 +78,37 @@ def _as_state(held: Type, later: list[Binding]) -> Type:
     return held
 
 
+def _replaceable(site: Site, context: AttributeContext) -> Type | None:
+    """A layer may be replaced by any other: from outside its model, or by its own class if it has no annotation."""
+    member, holder = context.context, get_proper_type(context.type)
+    if not isinstance(member, nodes.MemberExpr) or not isinstance(holder, Instance):
+        return None
+    options = members(context.default_attr_type)
+    symbol = holder.type.get(member.name)
+    if not any(is_a(each, MODULE) for each in options) or not symbol or not isinstance(symbol.node, nodes.Var):
+        return None
+    if not (member.name in site.source.replaced if is_anothers(member) else is_built_again(site, symbol.node)):
+        return None
+    any_layer = instance(MODULE, anything(), anything())
+    return UnionType.make_union(
+        [(any_layer if context.is_lvalue else erased(each)) if is_a(each, MODULE) else each for each in options]
+    )
+
+
 def of_holder(site: Site, context: AttributeContext) -> Type:
     """The attribute with its holder's dims worked in. What is assigned to it is checked here, and not by mypy."""
     if isinstance(get_proper_type(context.default_attr_type), FunctionLike):
         return context.default_attr_type
+    if (replaceable := _replaceable(site, context)) is not None:
+        return replaceable
     held = map_tensors(simplified(context.default_attr_type), _growing)
     if later := _reassignments(site, context):
         held = _as_state(held, later)
+        # `zeros(1)` or `zeros(0)` may only hold the place of what is to come, unless the class is generic in it.
+        if isinstance(holder := get_proper_type(context.type), Instance) and "dim" not in map(
+            role_of, holder.type.defn.type_vars
+        ):
+            held = map_tensors(held, _unless_placeholder)
     if not context.is_lvalue or not isinstance(target := context.context, nodes.MemberExpr):
         return held
     for binding in site.source.bindings.get(target.name, ()):

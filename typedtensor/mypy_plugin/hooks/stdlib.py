@@ -2,11 +2,12 @@
 
 import operator
 
+from mypy import nodes
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext
-from mypy.plugins.dataclasses import replace_function_sig_callback
 from mypy.types import CallableType, Instance, Type, TypeVarLikeType, UnionType
 
 from typedtensor import _rules
+from typedtensor._rules import dims
 from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin.encoding import signatures
 from typedtensor.mypy_plugin.encoding.names import (
@@ -50,7 +51,9 @@ def power(site: Site, context: MethodContext) -> Type:
     kinds = {number_dtype(context.type), *map(number_dtype, context.arg_types[0])}
     if None in kinds:
         return context.default_return_type
-    return instance("builtins.float" if "float32" in kinds else INT)
+    exponent = site.context.right if isinstance(site.context, nodes.OpExpr) else None
+    is_negative = isinstance(exponent, nodes.UnaryExpr) or dims.below(Values(site).size(exponent), 0)
+    return instance("builtins.float" if "float32" in kinds or is_negative else INT)
 
 
 def length(site: Site, context: FunctionContext) -> Type:
@@ -77,6 +80,13 @@ def total(site: Site, context: FunctionContext) -> Type:
     return instance(INT) if any(is_a(each, DIM) for each in options) else context.default_return_type
 
 
+def summed(site: Site, context: MethodContext) -> Type:
+    """Likewise for a total that a loop adds to."""
+    options = members(context.arg_types[0][0])
+    tensors = [each for each in options if read_tensor(each) or is_any(each)]
+    return UnionType.make_union(tensors) if any(map(read_tensor, options)) else context.arg_types[0][0]
+
+
 def partial_signature(site: Site, context: FunctionSigContext) -> CallableType:
     """mypy would solve a partial's dims by itself, and cannot. So the call is left to run time."""
     signature = context.default_signature
@@ -97,7 +107,7 @@ def partial_signature(site: Site, context: FunctionSigContext) -> CallableType:
 
 def replace_signature(site: Site, context: FunctionSigContext) -> CallableType:
     """`dataclasses.replace` may give a config other sizes, which are then not known."""
-    signature = replace_function_sig_callback(context)
+    signature = context.default_signature
     if not any(map(mentions_ours, signature.arg_types[1:])):
         return signature
     changed = getattr(context.context, "arg_names", ())

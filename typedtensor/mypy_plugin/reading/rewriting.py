@@ -6,6 +6,7 @@ This changes only the syntax tree in mypy's memory. Each wrapping is done once, 
 from collections.abc import Iterator
 
 from mypy import nodes
+from mypy.constant_fold import constant_fold_expr
 from mypy.nodes import CallExpr, Expression, MemberExpr
 from mypy.semanal import SemanticAnalyzer
 from mypy.server.subexpr import get_subexpressions
@@ -33,7 +34,7 @@ def is_probe(expr: Expression | None) -> bool:
     )
 
 
-def _probed(method: str, expr: Expression) -> Expression:
+def probed(method: str, expr: Expression) -> Expression:
     if is_probe(expr):
         return expr
     call = CallExpr(
@@ -73,15 +74,33 @@ def expose(semantics: SemanticAnalyzer, written: UnboundType) -> None:
         if declares(statement.type.ret_type) and not statement.is_generator:
             for inner in statements(statement.body, nested=False):
                 if isinstance(inner, nodes.ReturnStmt) and inner.expr is not None:
-                    inner.expr = _probed("returned", inner.expr)
+                    inner.expr = probed("returned", inner.expr)
         for argument, annotation in zip(statement.arguments, statement.type.arg_types, strict=False):
             default = argument.initializer
             if default and written.name.endswith("Dim") and declares(annotation) and not _is_absent(default):
-                argument.initializer = _probed("default", default)
+                argument.initializer = probed("default", default)
     elif isinstance(statement, nodes.AssignmentStmt) and declares(statement.unanalyzed_type):
         is_field = semantics.is_class_scope() and isinstance(statement.rvalue, CallExpr)  # dataclasses look for field()
         if not isinstance(statement.rvalue, nodes.TempNode) and not is_field and not _is_absent(statement.rvalue):
-            statement.rvalue = _probed("assigned", statement.rvalue)
+            is_default = semantics.is_class_scope() and written.name.endswith("Dim")
+            statement.rvalue = probed("default" if is_default else "assigned", statement.rvalue)
+
+
+def default_for(semantics: SemanticAnalyzer, written: UnboundType) -> int | None:
+    """The default of the parameter or the field that has just this annotation.
+
+    A method's is left out, or else mypy would hold an override to the same default.
+    """
+    statement, default = semantics.statement, None
+    if isinstance(statement, nodes.FuncDef) and isinstance(statement.type, CallableType):
+        pairs = zip(statement.arguments, statement.type.arg_types, strict=False)
+        if not semantics.is_class_scope() or statement.name == "__init__":
+            default = next((each.initializer for each, annotation in pairs if annotation is written), None)
+    elif isinstance(statement, nodes.AssignmentStmt) and statement.unanalyzed_type is written:
+        default = statement.rvalue if semantics.is_class_scope() else None
+    default = default.args[0] if isinstance(default, CallExpr) and is_probe(default) else default
+    value = default and constant_fold_expr(default, semantics.cur_mod_id)
+    return value if type(value) is int else None
 
 
 def _is_absent(expr: Expression) -> bool:
@@ -96,19 +115,66 @@ def name_callees(tree: nodes.MypyFile) -> None:
     if _prepared.get(tree.fullname) is tree or tree.is_stub or not find(PROBE):
         return
     _prepared[tree.fullname] = tree
+    for block in [each for top in tree.defs for each in statements(top) if isinstance(each, nodes.Block)]:
+        block.body = _with_sums_closed(block.body)
+    tree.defs = _with_sums_closed(tree.defs)
     for expr in get_subexpressions(tree):
         if (
             isinstance(expr, CallExpr)
             and expr.args
             and isinstance(expr.callee, (nodes.SuperExpr, nodes.IndexExpr, CallExpr))
         ):
-            expr.callee = _member(_probed("hold", expr.callee), "call", expr.callee)
+            expr.callee = _member(probed("hold", expr.callee), "call", expr.callee)
         elif (
             isinstance(expr, CallExpr) and expr.args and path_of(expr.callee)[-1:] in (["reveal_type"], ["assert_type"])
         ):
-            expr.args[0] = _probed("shown", expr.args[0])
+            expr.args[0] = probed("revealed" if path_of(expr.callee)[-1] == "reveal_type" else "shown", expr.args[0])
             if isinstance(expr.analyzed, (nodes.RevealExpr, nodes.AssertTypeExpr)):
                 expr.analyzed.expr = expr.args[0]
+
+
+def _with_sums_closed(block: list[nodes.Statement]) -> list[nodes.Statement]:
+    """After `total = 0` and a loop that adds tensors to it, the total is a tensor. mypy would allow for no turns."""
+    closed, zeros = [], set()
+    for statement in block:
+        closed.append(statement)
+        if isinstance(statement, nodes.AssignmentStmt):
+            targets, value = statement.lvalues[0], statement.rvalue
+            pairs = (
+                zip(targets.items, value.items, strict=False)
+                if isinstance(targets, nodes.TupleExpr) and isinstance(value, nodes.TupleExpr)
+                else [(each, value) for each in statement.lvalues]
+            )
+            zeros |= {
+                name.name
+                for name, start in pairs
+                if isinstance(name, nodes.NameExpr)
+                and isinstance(start, (nodes.IntExpr, nodes.FloatExpr))
+                and start.value == 0
+            }
+        elif zeros and not isinstance(statement, nodes.OperatorAssignmentStmt):
+            added = {name.name: name for each in statements(statement, nested=False) if (name := _added_to(each))}
+            for name in (
+                added[each]
+                for each in sorted(zeros & set(added))
+                if not isinstance(statement, (nodes.FuncDef, nodes.Decorator, nodes.ClassDef))
+            ):
+                closed.append(nodes.AssignmentStmt([name], probed("summed", name)))
+                closed[-1].set_line(statement.end_line or statement.line)
+    return closed if len(closed) > len(block) else block
+
+
+def _added_to(statement: nodes.Statement) -> nodes.NameExpr | None:
+    """The variable of `total += x` or `total = total + x`."""
+    target: Expression | None = None
+    if isinstance(statement, nodes.OperatorAssignmentStmt):
+        target = statement.lvalue
+    elif isinstance(statement, nodes.AssignmentStmt) and isinstance(statement.rvalue, nodes.OpExpr):
+        target = statement.rvalue.left
+        while isinstance(target, nodes.OpExpr):
+            target = target.left
+        target = target if path_of(target) == path_of(statement.lvalues[0]) else None
+    return target if isinstance(target, nodes.NameExpr) else None
 
 
 def unwrapped(callee: Expression) -> Expression:

@@ -1,5 +1,6 @@
 """The place in the user's code that is being checked, and the reporting of mistakes there."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,7 @@ from typedtensor.mypy_plugin.encoding.names import (
     transform,
 )
 from typedtensor.mypy_plugin.encoding.shapes import read_dim
+from typedtensor.mypy_plugin.reading.rewriting import uses_tensors
 from typedtensor.mypy_plugin.reading.source import Source, called_names, path_of
 
 SHAPE = ErrorCode("shape", "Check that the shapes of tensors fit", "typedtensor")
@@ -43,6 +45,16 @@ class Problem:
     code: ErrorCode
     message: str
     where: nodes.Context | None = None
+
+
+def failure_note(error: Exception) -> str:
+    """What to say of a fault in the plugin, unless the traceback is asked for."""
+    if os.environ.get("TYPEDTENSOR_PLUGIN_DEBUG"):
+        raise error
+    return (
+        f"typedtensor's plugin failed here, so shapes were not checked: {error!r}. "
+        "Set TYPEDTENSOR_PLUGIN_DEBUG=1 to see the traceback."
+    )
 
 
 def placement_of(info: nodes.TypeInfo) -> tuple[Type, ...] | None:
@@ -72,6 +84,7 @@ class Site:
                 self.owner, self.function = scope, None
             elif isinstance(scope, nodes.FuncItem) and self.function is None:
                 self.function = scope
+        self.layer: nodes.Expression | None = None  # the one that is called here
         self.is_internal = in_library(checker.tree.fullname)
         self.is_strict = UNKNOWN_SHAPE in checker.options.enabled_error_codes
 
@@ -83,16 +96,49 @@ class Site:
             self._sources[tree.fullname] = Source(tree)
         return self._sources[tree.fullname]
 
+    @property
+    def uses_library(self) -> bool:
+        return uses_tensors(self.checker.tree)
+
     def report(self, problem: Problem) -> None:
+        if problem.code is SHAPE and self.source.is_for_some_turns(self.context.line):
+            return  # a type cannot say which turn of a loop it is, and the interpreter can
         # Even an error that is switched off would make mypy reject an overload, so it must not be raised at all.
-        wanted = problem.code is not UNKNOWN_SHAPE or (self.is_strict and not self._follows_a_mistake())
+        wanted = problem.code is not UNKNOWN_SHAPE or (
+            self.is_strict
+            and not self._follows_a_mistake()
+            and not (self.source.followed and self.source.followed(self.context))
+        )
         if wanted and not self.is_internal and problem.code not in self.checker.options.disabled_error_codes:
             # If `a * b` fails, mypy hides the error, tries `b.__rmul__(a)` and then says something vaguer of its own.
             is_operator = isinstance(self.context, (nodes.OpExpr, nodes.ComparisonExpr, nodes.OperatorAssignmentStmt))
             watchers = self.checker.errors._watchers
             hiding = [watchers.pop()] if is_operator and watchers else []
-            self.checker.fail(problem.message, problem.where or self.context, code=problem.code)
+            self._fail(problem)
             watchers += hiding
+            if problem.code is not UNKNOWN_SHAPE:
+                self.source.faulty_lines.add((problem.where or self.context).line)
+
+    def _fail(self, problem: Problem) -> None:
+        """A layer that is an attribute is named, with a note where it is built."""
+        where, layer = problem.where or self.context, self.layer
+        if (
+            not isinstance(layer, nodes.MemberExpr)
+            or not is_a(holder := self.type_of(layer.expr), "builtins.object")
+            or problem.where
+        ):
+            self.checker.fail(problem.message, where, code=problem.code)
+            return
+        name, symbol = ".".join(path_of(layer)), holder.type.get(layer.name)
+        self.checker.fail(f"{name}: {problem.message}", where, code=problem.code)
+        built = [
+            each.target
+            for each in self.source.bindings.get(layer.name, ())
+            if symbol and each.target.node is symbol.node
+        ]
+        is_ignored = where.line in self.checker.errors.ignored_lines.get(self.checker.errors.file, ())
+        if built and problem.code is SHAPE and not is_ignored:
+            self.checker.note(f"{name} is built here (for the error on line {where.line})", built[0], code=SHAPE)
 
     def _follows_a_mistake(self) -> bool:
         """Whether a shape may be unknown here only because of an error that has been reported already."""

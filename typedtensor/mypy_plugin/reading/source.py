@@ -1,17 +1,19 @@
 """What can be read off a file's syntax: where names get their values, what is frozen, what is thrown away."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mypy import nodes
 from mypy.nodes import Expression, MemberExpr, NameExpr, Statement
 from mypy.server.subexpr import get_subexpressions
+from mypy.types import Type
 
+from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.encoding.names import BATCHES
+from typedtensor.mypy_plugin.report import Span
 
-_ACTIVATIONS = frozenset({"relu", "leaky_relu", "gelu", "silu", "elu", "tanh", "sigmoid", "dropout"})
-_MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
+MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
 
 
 def _children(statement: Statement) -> Iterator[Statement | None]:
@@ -43,6 +45,10 @@ def statements(root: Statement, nested: bool = True) -> Iterator[Statement]:
             yield from statements(child, nested)
 
 
+def span_of(node: nodes.Context) -> Span:
+    return Span(node.line, node.column, node.end_line or node.line, node.end_column or node.column)
+
+
 def path_of(expr: Expression | None) -> list[str]:
     """The names in `a.b[0].c()`."""
     if isinstance(expr, NameExpr):
@@ -54,23 +60,35 @@ def path_of(expr: Expression | None) -> list[str]:
     return path_of(expr.callee) if isinstance(expr, nodes.CallExpr) else []
 
 
+def is_anothers(expr: Expression | None) -> bool:
+    """Whether it is an attribute of something other than `self`."""
+    return isinstance(expr, MemberExpr) and not (isinstance(expr.expr, NameExpr) and expr.expr.name == "self")
+
+
 def called_names(root: nodes.Node) -> set[str]:
     calls = [expr for expr in get_subexpressions(root) if isinstance(expr, nodes.CallExpr)]
     return {call.callee.name for call in calls if isinstance(call.callee, (NameExpr, MemberExpr))}
 
 
-def _chained_call(loop: nodes.ForStmt) -> Expression | None:
-    """The call in a loop whose whole body is `x = layer(x)`, perhaps with an activation after it."""
-    step = loop.body.body[0]
-    if len(loop.body.body) != 1 or not isinstance(step, nodes.AssignmentStmt) or not isinstance(loop.index, NameExpr):
-        return None
-    call = step.rvalue
-    while isinstance(call, nodes.CallExpr) and isinstance(call.callee, MemberExpr) and call.callee.name in _ACTIVATIONS:
-        call = call.callee.expr
-    if not isinstance(call, nodes.CallExpr) or len(call.args) != 1:
-        return None
-    names = [each.name if isinstance(each, NameExpr) else None for each in (call.callee, call.args[0], step.lvalues[0])]
-    return call if names[0] == loop.index.name and names[1] and names[1] == names[2] else None
+def _compared(test: Expression, comparison: str, conjunction: str) -> Iterator[tuple[Expression, Expression]]:
+    if isinstance(test, nodes.OpExpr) and test.op == conjunction:
+        for side in (test.left, test.right):
+            yield from _compared(side, comparison, conjunction)
+    elif isinstance(test, nodes.ComparisonExpr):
+        yield from ((left, right) for found, left, right in test.pairwise() if found == comparison)
+
+
+def _branches_on_the_turn(loop: nodes.ForStmt) -> Iterator[range]:
+    """The lines under `if i == 0` and its like, where `i` is the loop's variable."""
+    counters = {each.name for each in get_subexpressions(loop.index) if isinstance(each, NameExpr)}
+    branches: list[tuple[Expression, nodes.Context]] = [
+        (each.expr[0], each) for each in statements(loop.body) if isinstance(each, nodes.IfStmt)
+    ]
+    branches += [(each.cond, each) for each in get_subexpressions(loop.body) if isinstance(each, nodes.ConditionalExpr)]
+    for test, branch in branches:
+        left = test.operands[0] if isinstance(test, nodes.ComparisonExpr) else test
+        if isinstance(left, NameExpr) and left.name in counters:
+            yield range(branch.line, (branch.end_line or branch.line) + 1)
 
 
 def _batched(loop: nodes.ForStmt) -> Iterator[tuple[Expression, Expression]]:
@@ -98,18 +116,25 @@ class Source:
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
         self.mutated: set[str] = set()
         self.frozen: set[str] = set()
+        self.replaced: set[str] = set()  # the attributes that are set from outside their objects
+        self.replaced_by_self: set[str] = set()  # those of them that are set as `self.part.attribute`
+        self.equalities: list[tuple[range, Expression, Expression]] = []  # and the lines on which each holds
         self.freezes_at_large = False  # whether some `freeze` does not name the layers that it reaches
         self.called: set[str] = set()
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
-        self.chains: dict[Expression, Expression] = {}  # the call in a loop that chains layers, and the layers
         self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
         self.batched: dict[Expression, Expression] = {}  # a loop's variable, and the tensor that it is a batch of
         self.given_a_tape: set[str] = set()  # the callees to which some call passes an `x.trace()`
         self.origins: dict[nodes.Context, object] = {}  # filled in as the file is checked: see origins.py
+        self.faulty_lines: set[int] = set()  # likewise: where a mistake has been reported
+        self.followed: Callable[[nodes.Context], Type | None] | None = None  # what the interpreter knows
+        self.expressions: dict[Span, report.Expression] = {}
+        self._for_some_turns: list[range] = []
         self._conditional: list[range] = []
         self._loops: list[nodes.ForStmt | nodes.WhileStmt] = []
         self._exits: list[int] = []
+        self._note_equalities(tree.defs)
         for top in tree.defs:
             for statement in statements(top):
                 self._read_statement(statement)
@@ -121,6 +146,8 @@ class Source:
             self._loops.append(statement)
         elif isinstance(statement, (nodes.ReturnStmt, nodes.ContinueStmt, nodes.BreakStmt)):
             self._exits.append(statement.end_line or statement.line)
+        elif isinstance(statement, nodes.Block):
+            self._note_equalities(statement.body)
         if isinstance(statement, nodes.AssignmentStmt):
             self.assignments[statement.rvalue] = statement
             for target in statement.lvalues:
@@ -130,8 +157,7 @@ class Source:
         elif isinstance(statement, nodes.ForStmt):
             self._bind(statement.index, None)
             self.batched.update(_batched(statement))
-            if (call := _chained_call(statement)) is not None:
-                self.chains[call] = statement.expr
+            self._for_some_turns += _branches_on_the_turn(statement)
         elif isinstance(statement, nodes.WithStmt):
             for each in filter(None, statement.target):
                 self._bind(each, None)
@@ -147,7 +173,7 @@ class Source:
             self._bind(expr.target, None)
         elif isinstance(expr, nodes.ConditionalExpr):
             self._note_conditional(expr)
-        elif isinstance(expr, MemberExpr) and expr.name in _MUTATORS:
+        elif isinstance(expr, MemberExpr) and expr.name in MUTATORS:
             self.mutated.update(path_of(expr.expr)[-1:])
         elif isinstance(expr, MemberExpr) and expr.name == "freeze":
             self.frozen.update(path_of(expr))
@@ -161,10 +187,31 @@ class Source:
             if any("trace" in path_of(each) for each in expr.args):
                 self.given_a_tape.update(path_of(expr.callee)[-1:])
 
+    def _note_equalities(self, block: list[Statement]) -> None:
+        """`assert a == b`, `if a != b: raise`, and the body of `if a == b`."""
+        for each in block:
+            after = range((each.end_line or each.line) + 1, (block[-1].end_line or block[-1].line) + 1)
+            if isinstance(each, nodes.AssertStmt):
+                self.equalities += [(after, *sides) for sides in _compared(each.expr, "==", "and")]
+            elif isinstance(each, nodes.IfStmt) and each.body[0].body:  # mypy empties one that cannot be reached
+                last = each.body[0].body[-1]
+                inside = range(each.line, (last.end_line or last.line) + 1)
+                self.equalities += [(inside, *sides) for sides in _compared(each.expr[0], "==", "and")]
+                if isinstance(last, (nodes.RaiseStmt, nodes.ReturnStmt, nodes.ContinueStmt)):
+                    self.equalities += [(after, *sides) for sides in _compared(each.expr[0], "!=", "or")]
+
     def _note_conditional(self, node: nodes.Context) -> None:
         self._conditional.append(range(node.line, (node.end_line or node.line) + 1))
 
     def _bind(self, target: Expression, value: Expression | None, part: int | slice | None = None) -> None:
+        outer = target.base if isinstance(target, nodes.IndexExpr) else target
+        if (
+            isinstance(outer, MemberExpr)
+            and is_anothers(outer)
+            and path_of(value)[: len(path_of(outer))] != path_of(outer)
+        ):
+            self.replaced.add(outer.name)
+            self.replaced_by_self.update([outer.name] if path_of(outer)[:1] == ["self"] else [])
         if isinstance(target, (NameExpr, MemberExpr)):
             self.bindings[target.name].append(Binding(target, value, part))
             if value is not None and "freeze" in path_of(value):
@@ -214,6 +261,9 @@ class Source:
 
     def may_be_skipped(self, function: nodes.FuncDef, line: int) -> bool:
         return self.is_conditional(line) or any(function.line < each < line for each in self._exits)
+
+    def is_for_some_turns(self, line: int) -> bool:
+        return any(line in lines for lines in self._for_some_turns)
 
     def is_conditional(self, line: int) -> bool:
         return any(line in lines for lines in self._conditional)

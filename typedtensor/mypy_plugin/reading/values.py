@@ -7,12 +7,23 @@ from typing import Any
 from mypy import nodes
 from mypy.maptype import map_instance_to_supertype
 from mypy.nodes import Expression
-from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, TypeVarType, UnpackType, get_proper_type
+from mypy.types import (
+    Instance,
+    LiteralType,
+    NoneType,
+    TupleType,
+    Type,
+    TypeVarTupleType,
+    TypeVarType,
+    UnpackType,
+    get_proper_type,
+)
 
-from typedtensor._rules.dims import UNKNOWN, Symbolic, Undecided
+from typedtensor._rules import dims
+from typedtensor._rules.dims import UNKNOWN, Symbol, Symbolic, Undecided
 from typedtensor._rules.solver import ANY_DIMS, Rest, rest_at
 from typedtensor.mypy_plugin.encoding.names import INT, anything, class_named, instance, is_a, members, tuple_of
-from typedtensor.mypy_plugin.encoding.shapes import count_of, dim_type, read_dim
+from typedtensor.mypy_plugin.encoding.shapes import count_of, dim_type, read_dim, rest_of
 from typedtensor.mypy_plugin.encoding.tensors import read_tensor
 from typedtensor.mypy_plugin.reading.site import Site
 from typedtensor.mypy_plugin.reading.source import Binding
@@ -35,7 +46,7 @@ def is_size(value: object) -> bool:
 
 def is_int(typ: Type) -> bool:
     def check(member: Type) -> bool:
-        proper = get_proper_type(member.upper_bound if isinstance(member, TypeVarType) else member)
+        proper = members(member.upper_bound)[0] if isinstance(member, TypeVarType) else member
         return is_a(proper.fallback if isinstance(proper, LiteralType) else proper, INT)
 
     return all(map(check, members(typ)))
@@ -59,13 +70,17 @@ def from_type(typ: Type | None) -> Any:
     if isinstance(proper, NoneType):
         return None
     if isinstance(proper, TupleType):
-        return tuple(ANY_DIMS if isinstance(item, UnpackType) else from_type(item) for item in proper.items)
+        return tuple(_run_of(item) if isinstance(item, UnpackType) else from_type(item) for item in proper.items)
     if proper is not None and is_int(proper):
         return read_dim(proper)
     inner = item_type(proper)
     if inner is not None and is_int(inner):
         return (ANY_DIMS,)
     raise Undecided
+
+
+def _run_of(item: UnpackType) -> Rest:
+    return rest_of(item.type) if isinstance(item.type, TypeVarTupleType) else ANY_DIMS
 
 
 def to_type(value: object) -> Type:
@@ -79,7 +94,7 @@ def to_type(value: object) -> Type:
     return instance(INT) if value is UNKNOWN else dim_type(value)
 
 
-def _pick(items: Any, part: Any) -> Any:
+def pick(items: Any, part: Any) -> Any:
     """`items[part]`, if it is the same however many dims a Rest among the items stands for."""
     if not isinstance(items, tuple):
         raise Undecided
@@ -120,6 +135,26 @@ class Values:
         except Undecided:
             return UNKNOWN
         return value if is_size(value) else UNKNOWN
+
+    def equalities(self) -> dict[Symbol, Any]:
+        """The symbols that the code has made sure to be equal to something else here."""
+        found: dict[Symbol, Any] = {}
+        for lines, *sides in self.site.source.equalities:
+            try:
+                values = [self.of(each) for each in sides] if self.site.context.line in lines else [(), ()]
+            except Undecided:
+                continue
+            for pair in zip(*(each[::-1] if isinstance(each, tuple) else (each,) for each in values), strict=False):
+                sizes = [dims.substitute(each, found) for each in pair if is_size(each) and each is not UNKNOWN]
+                for size, other in zip(sizes, sizes[::-1], strict=True):
+                    if lone := [
+                        each for each in dims.symbols_in(size) - dims.symbols_in(other) if dims.of_atom(each) == size
+                    ]:
+                        found = {key: dims.substitute(each, {lone[0]: other}) for key, each in found.items()} | {
+                            lone[0]: other
+                        }
+                        break
+        return found
 
     def binding(self, expr: Expression | None) -> Binding | None:
         """The one assignment to a variable, or to an attribute of self."""
@@ -185,7 +220,7 @@ class Values:
         if isinstance(expr, nodes.OpExpr) and expr.op in _OPERATORS:
             return self._arithmetic(expr.op, self.of(expr.left), self.of(expr.right))
         if isinstance(expr, nodes.IndexExpr):
-            return _pick(self.of(expr.base), self.of(expr.index))
+            return pick(self.of(expr.base), self.of(expr.index))
         if isinstance(expr, nodes.CallExpr) and len(expr.args) == 1 and expr.arg_kinds[0] == nodes.ARG_POS:
             return self._builtin(getattr(expr.callee, "fullname", ""), expr.args[0])
         if isinstance(expr, nodes.MemberExpr) and (tensor := read_tensor(self.site.type_of(expr.expr))):
@@ -210,7 +245,7 @@ class Values:
         found = self.binding(expr)
         if found is None:
             return UNKNOWN
-        return self.of(found.value) if found.part is None else _pick(self.of(found.value), found.part)
+        return self.of(found.value) if found.part is None else pick(self.of(found.value), found.part)
 
     def _arithmetic(self, symbol: str, left: Any, right: Any) -> Any:
         if symbol == "**" and is_size(left) and type(right) is int and 0 <= right <= _MAX_POWER:

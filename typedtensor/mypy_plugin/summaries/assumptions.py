@@ -59,6 +59,8 @@ def record(site: Site, assumed: Iterable[Assumption]) -> None:
     for relation, a, b in assumed:
         if not isinstance(function, nodes.FuncDef) or site.is_internal or site.source.is_conditional(site.context.line):
             return
+        if relation == "differs":
+            continue
         if relation != "within" and (quotient := dims.ratio(a, b)) is not UNKNOWN:  # in lowest terms
             b = dims.denominator(quotient)
             a = quotient * b

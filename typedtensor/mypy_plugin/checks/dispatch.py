@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from mypy import nodes
-from mypy.expandtype import expand_type
 from mypy.plugin import FunctionContext, FunctionSigContext, MethodContext, MethodSigContext
 from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_proper_type
 
 from typedtensor._rules.ops import OPS
 from typedtensor._rules.tapes import GRADIENT
-from typedtensor.mypy_plugin.checks import calls, functions, modules, operations, requirements, tapes
+from typedtensor.mypy_plugin.checks import calls, declared, einops, functions, modules, operations, requirements, tapes
 from typedtensor.mypy_plugin.checks.calls import Argument, Call
 from typedtensor.mypy_plugin.encoding import signatures
 from typedtensor.mypy_plugin.encoding.names import (
@@ -30,19 +29,19 @@ from typedtensor.mypy_plugin.encoding.names import (
     transform,
 )
 from typedtensor.mypy_plugin.encoding.shapes import dim_type
-from typedtensor.mypy_plugin.encoding.tensors import tape_in
-from typedtensor.mypy_plugin.hooks import declared
+from typedtensor.mypy_plugin.encoding.tensors import tape_in, unknown_tensor
 from typedtensor.mypy_plugin.reading import operands
 from typedtensor.mypy_plugin.reading.rewriting import unwrapped, uses_tensors
 from typedtensor.mypy_plugin.reading.site import DEVICE, DTYPE, TAPE, Problem, Site
-from typedtensor.mypy_plugin.reading.values import Values
+from typedtensor.mypy_plugin.reading.source import is_anothers
+from typedtensor.mypy_plugin.reading.values import Values, item_type
 
 Run: TypeAlias = Callable[[Call], Type]
 
 # These change nothing in place, so a call whose result is dropped is a mistake.
 _CONVERSIONS = {"to": DEVICE, "astype": DTYPE, "trace": TAPE, "detach": TAPE, "on_tape_of": TAPE}
 _OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._")
-_CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__"})
+_CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__", "extend", "__iadd__"})
 
 
 def is_container_method(key: str) -> bool:
@@ -90,9 +89,8 @@ def _arguments(site: Site, signature: CallableType, context: FunctionContext | M
     found = []
     seen: Counter[nodes.Expression] = Counter()  # mypy lists a starred tuple once for each of its items
     for index, (name, wanted) in enumerate(zip(signature.arg_names, signature.arg_types, strict=True)):
-        for typ, expr, kind in zip(
-            context.arg_types[index], context.args[index], context.arg_kinds[index], strict=True
-        ):
+        rows = context.arg_types[index], context.args[index], context.arg_kinds[index], context.arg_names[index]
+        for typ, expr, kind, keyword in zip(*rows, strict=True):
             given, place = get_proper_type(site.adopt(typ)), seen[expr]
             seen[expr] += 1
             items = given.items if isinstance(given, TupleType) and kind == nodes.ARG_STAR else []
@@ -101,7 +99,7 @@ def _arguments(site: Site, signature: CallableType, context: FunctionContext | M
                 item_expr.set_line(expr)
                 found.append(Argument(name or "", wanted, get_proper_type(items[place]), item_expr))
             elif not place or signature.arg_kinds[index] != nodes.ARG_STAR:
-                found.append(Argument(name or "", wanted, given, expr, kind.is_star()))
+                found.append(Argument(name or "", wanted, given, expr, kind.is_star(), keyword))
     return found
 
 
@@ -156,6 +154,7 @@ SPECIAL: dict[str, Run] = {
     "typedtensor._ops.interop.from_numpy": operations.make_tensor,
     "typedtensor._gradients.Gradients.__getitem__": _gradient,
     BATCHES: _batched,
+    **dict.fromkeys(einops.FUNCTIONS, einops.check),
 }
 
 
@@ -172,7 +171,6 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
     if name == "__call__" and definer and definer.fullname.startswith("typedtensor.custom."):
         return lambda each: _formula(each, owner)
     if name == "__call__" and is_a(owner, MODULE):
-        modules.check_loop(call)
         return lambda each: modules.call_module(each, owner, may_train=not site.may_be_frozen(expr))
     return lambda each: functions.result_of(each, owner)
 
@@ -200,17 +198,31 @@ def is_wanted(site: Site, key: str, context: FunctionSigContext | MethodSigConte
         modules.SEQUENTIAL,
     ):
         return True
-    return mentions_ours(signature)
+    return mentions_ours(signature) or (key in einops.FUNCTIONS and site.uses_library)
 
 
 def loosened(site: Site, key: str, context: FunctionSigContext | MethodSigContext) -> CallableType:
     loose = signatures.loosened(context.default_signature)
     if is_container_method(key) and isinstance(context, MethodSigContext):
         # A list that began with one kind of layer may go on with another.
-        holds_layers = is_a(get_proper_type(loose.arg_types[-1]), MODULE)
-        if holds_layers and declared.inferred_variable(site, receiver_of(site, context.type).expr):
-            return loose.copy_modified(arg_types=[*loose.arg_types[:-1], instance(MODULE, anything(), anything())])
+        expr, any_layer = receiver_of(site, context.type).expr, instance(MODULE, anything(), anything())
+        if is_a(_item_added(key, loose.arg_types[-1]), MODULE) and (
+            declared.inferred_variable(site, expr) or is_anothers(expr)
+        ):
+            wider = transform(loose.arg_types[-1], lambda part: any_layer if is_a(part, MODULE) else None)
+            return loose.copy_modified(arg_types=[*loose.arg_types[:-1], wider])
     return loose
+
+
+def _item_added(key: str, argument: Type) -> Type:
+    return (item_type(argument) or anything()) if key.endswith(("extend", "__iadd__")) else get_proper_type(argument)
+
+
+def _add_to(call: Call, container: Instance, expr: nodes.Expression | None) -> Type:
+    item = _item_added(call.key, call.arguments[-1].type) if call.arguments else None
+    if item is None or declared.widen(call.site, container, expr, item) or (is_anothers(expr) and is_a(item, MODULE)):
+        return (call.site.type_of(expr) or container) if call.key.endswith("__iadd__") else call.signature.ret_type
+    return calls.check(call, functions.result_of)
 
 
 def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -> Type:
@@ -220,7 +232,7 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
     rows = zip(signature.arg_kinds, context.args, strict=False)
     if len(context.args) != len(signature.arg_kinds) or any(kind.is_required() and not given for kind, given in rows):
         # mypy has said what is missing, or has spread a variadic signature over other places.
-        return expand_type(signature.ret_type, {each.id: signatures.unsolved(each) for each in signature.variables})
+        return signatures.left_unsolved(context.default_return_type)
     owner = get_proper_type(context.type) if isinstance(context, MethodContext) else None
     owner = owner if isinstance(owner, Instance) and not is_a(owner, PLUGIN_TYPES + "Held") else None
     if (named := _behind_alias(site, key)) != key:
@@ -230,33 +242,50 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
     call = Call(site, label, key, signature, _arguments(site, signature, context))
     receiver = receiver_of(site, owner) if owner else None
 
-    # An optimizer's `backward` and `backward_step` are known by their names, whichever subclass they are called on.
-    name = method if method in ("backward", "backward_step") and _is_ours(owner, method) else op_name(key)
+    name = op_called(key, owner)
     if name is not None:
         if receiver and is_a(owner, TENSOR):
             call.receiver = receiver
             call.arguments.insert(0, receiver)
         return site.adopt(check_op(call, name))
     if owner and receiver and is_container_method(key):
-        if not call.arguments or declared.widen(site, owner, receiver.expr, call.arguments[-1].type):
-            return signature.ret_type
-        return calls.check(call, functions.result_of)
+        return _add_to(call, owner, receiver.expr)
 
-    run = SPECIAL.get(key, functions.result_of)
-    if signature.is_type_obj():
-        run = modules.construct
-    elif owner and receiver and key not in SPECIAL:
-        run = _method(call, owner, receiver.expr)
+    run = check_for(call, owner, receiver.expr if receiver else None)
     # Of `for layer in (first, second)`, mypy tries each layer on each input, though only some ever meet.
     callee = site.type_of(site.context.callee) if isinstance(site.context, nodes.CallExpr) else None
     is_outdated = is_a(owner, MODULE) and site.is_rebound_later(functions.holder_of(call))
-    callee_varies = is_outdated or (callee is not None and len(members(callee)) > 1)
+    is_replaced = owner is not None and modules.may_be_replaced(site, owner, functions.holder_of(call))
+    callee_varies = is_replaced or is_outdated or (callee is not None and len(members(callee)) > 1)
+    if is_a(owner, MODULE) and method == "__call__":
+        site.layer = functions.holder_of(call)
     result = calls.check(call, run, callee_varies)
+    if is_replaced:
+        result = functions.map_tensors(result, lambda _: unknown_tensor())
     if is_outdated:
         result = functions.map_tensors(result, lambda each: replace(each, dtype=anything(), device=anything()))
     if not callee_varies and not signature.is_type_obj() and not site.is_internal:
         requirements.after_call(call, owner)
     return site.adopt(result)
+
+
+def is_counted(key: str) -> bool:
+    """Whether a callee of the library's counts as an op in a report: layers do, and optimizers do not."""
+    name = key.rpartition(".")[2]
+    return name in OPS or name == "__call__" or key in einops.FUNCTIONS
+
+
+def op_called(key: str, owner: Instance | None) -> str | None:
+    """An optimizer's `backward` and `backward_step` are known by their names, whichever subclass they are called on."""
+    method = key.rpartition(".")[2]
+    return method if method in ("backward", "backward_step") and _is_ours(owner, method) else op_name(key)
+
+
+def check_for(call: Call, owner: Instance | None, expr: nodes.Expression | None) -> Run:
+    """The check of a call that is not an op's. `expr` is the object whose method it is."""
+    if call.signature.is_type_obj():
+        return modules.construct
+    return SPECIAL.get(call.key) or (_method(call, owner, expr) if owner else functions.result_of)
 
 
 def _is_ours(owner: Instance | None, method: str) -> bool:

@@ -1,0 +1,167 @@
+"""What an object has from the library's modules: `Module`'s own methods, a layer's call, and the containers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from mypy.types import FunctionLike, Type
+
+from typedtensor import _rules
+from typedtensor._rules import dims
+from typedtensor._rules.solver import clash
+from typedtensor.mypy_plugin.checks import modules
+from typedtensor.mypy_plugin.encoding.names import MODULE, anything, instance, is_a
+from typedtensor.mypy_plugin.encoding.tensors import Slot, kind_of
+from typedtensor.mypy_plugin.interpreter import blame, containers
+from typedtensor.mypy_plugin.interpreter.encoding import type_of, value_of
+from typedtensor.mypy_plugin.interpreter.heap import reachable
+from typedtensor.mypy_plugin.interpreter.library import Library
+from typedtensor.mypy_plugin.interpreter.values import (
+    ANY_ITEMS,
+    ANYTHING,
+    CONTENT,
+    MISSING,
+    History,
+    Items,
+    List,
+    Native,
+    Object,
+    Scope,
+    Tensor,
+    Typed,
+    Value,
+)
+from typedtensor.mypy_plugin.reading.operands import class_given
+from typedtensor.mypy_plugin.reading.site import SHAPE, Problem
+
+
+def is_sequential(layer: Value) -> bool:
+    return isinstance(layer, Object) and layer.base is not None and layer.base.has_base(modules.SEQUENTIAL)
+
+
+def build(library: Library, layer: Object, arguments: Sequence[Value], keywords: dict[str, Value]) -> None:
+    """The `__init__` of the library's class."""
+    heap = library.machine.heap
+    if layer.base is None or layer.base.fullname == MODULE:
+        return
+    if is_sequential(layer):
+        heap.write(
+            layer, CONTENT, arguments[0] if arguments and isinstance(arguments[0], Items) else Items(tuple(arguments))
+        )
+    elif layer.base.has_base(modules.RESIDUAL):
+        heap.write(layer, "layer", next(iter([*arguments, *keywords.values()]), ANYTHING))
+    else:
+        heap.write(layer, CONTENT, library.function(layer.base.fullname, arguments, keywords))
+
+
+def steps(layer: Object) -> Items:
+    held = layer.fields.get(CONTENT)
+    return held if isinstance(held, Items) else ANY_ITEMS
+
+
+def moved(library: Library, value: Value, slot: Slot, target: Type) -> Value:
+    def change(held: Value) -> Value:
+        if isinstance(held, Tensor) and (slot == "device" or kind_of(held.type.dtype) not in ("int", "bool")):
+            return replace(held, type=replace(held.type, **{slot: target}))  # type: ignore[arg-type]  # not the shape
+        return (
+            Typed(modules.moved(held.type, slot, target))
+            if isinstance(held, Typed) and is_a(held.type, MODULE)
+            else held
+        )
+
+    return library.machine.heap.copy(value, change)
+
+
+def attribute(library: Library, layer: Object, name: str) -> Value:
+    """`MISSING` if the library's class has no such member."""
+    machine = library.machine
+    if layer.base is None or layer.base.get(name) is None:
+        return MISSING
+    if name in _METHODS:
+        return Native(lambda arguments, keywords: _METHODS[name](library, layer, [*arguments, *keywords.values()]))
+    if name == "__init__":
+        return Native(partial(build, library, layer))
+    if is_sequential(layer) and name in ("__call__", "__getitem__", "layers"):
+        return (
+            machine.heap.new_list(steps(layer))
+            if name == "layers"
+            else Native(partial(_run_steps if name == "__call__" else _step, library, layer))
+        )
+    if layer.base.has_base(modules.RESIDUAL) and name == "__call__":
+        return Native(partial(_run_residual, library, layer))
+    known = layer.fields.get(CONTENT)
+    if not isinstance(known, Typed):
+        if layer.base.get_containing_type_info(name) is not layer.base.mro[-2] or name == "__call__":
+            return ANYTHING
+        known = Typed(instance(MODULE, anything(), anything()))
+    member = library.type_named(name, known.type)
+    if isinstance(member, FunctionLike):
+        return Native(lambda arguments, keywords: library.method(known, name, arguments, keywords, layer))
+    found = value_of(machine.heap, member)
+    return replace(found, history=History(layer=layer)) if isinstance(found, Tensor) else found
+
+
+def set_attribute(library: Library, layer: Object, name: str, value: Value) -> None:
+    """A layer whose weight gets another shape, or whose settings change, is no longer what its type says."""
+    old = attribute(library, layer, name) if CONTENT in layer.fields else MISSING
+    is_alike = isinstance(old, Tensor) and (
+        value is None or (isinstance(value, Tensor) and not clash(old.type.shape, value.type.shape))
+    )
+    if old is not MISSING and not is_alike:
+        library.machine.heap.write(layer, CONTENT, ANYTHING)
+
+
+def _run_steps(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    machine, running = library.machine, Scope(library.machine.frame.scope.file)
+    machine.heap.write(running, "x", next(iter([*arguments, *keywords.values()]), ANYTHING))
+    machine.loop(
+        steps(layer), lambda step: machine.heap.write(running, "x", machine.call(step, [running.fields["x"]], {}))
+    )
+    return running.fields["x"]
+
+
+def _step(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    heap = library.machine.heap
+    found = containers.item_of_list(heap, steps(layer), arguments[0] if arguments else ANYTHING)
+    if not isinstance(found, List):
+        return found
+    part = Object(None, instance(modules.SEQUENTIAL).type, layer.calls)
+    heap.write(part, CONTENT, library.machine.items(found))
+    return part
+
+
+def _run_residual(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    machine, x = library.machine, next(iter([*arguments, *keywords.values()]), ANYTHING)
+    y = machine.call(layer.fields.get("layer", ANYTHING), [x], {})
+    if not isinstance(x, Tensor) or not isinstance(y, Tensor):
+        return ANYTHING
+    with dims.noting_assumptions() as noted:
+        differs = clash(x.type.shape, y.type.shape)
+    if not differs:
+        return library.method(x, "__add__", [y])
+    shapes = f"{_rules.show(x.type.shape)} to {_rules.show(y.type.shape)}"
+    problem = Problem(SHAPE, f"Residual: the layer must keep its input's shape, but takes {shapes}")
+    if blame.is_mistake(machine, problem, blame.first_clash(noted), [y]):
+        blame.report(machine, problem, blame.first_clash(noted), [y], layer)
+    return ANYTHING
+
+
+def _freeze(library: Library, layer: Object, arguments: list[Value]) -> Value:
+    library.machine.may_be_frozen = True
+    return layer
+
+
+def _modules(library: Library, layer: Object, arguments: list[Value]) -> Value:
+    found = [each for each in reachable(layer) if isinstance(each, Object) and each.base]
+    return library.machine.heap.new_list(Items(tuple(found), ANYTHING))  # the library's layers hold layers too
+
+
+_METHODS: dict[str, Callable[[Library, Object, list[Value]], Value]] = {
+    "to": lambda library, layer, given: moved(library, layer, "device", type_of(given[0]) if given else anything()),
+    "astype": lambda library, layer, given: moved(
+        library, layer, "dtype", class_given(type_of(given[0])) if given else anything()
+    ),
+    "freeze": _freeze,
+    "modules": _modules,
+    **dict.fromkeys(["unfreeze", "train", "eval", "__enter__"], lambda library, layer, given: layer),
+}
