@@ -5,6 +5,7 @@ import pytest
 from tests.plugin.planted import programs, raises, score
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("style", "caught", "located"), [("plain", 0.9, 0.7), ("short", 0.95, 0.8)])
 def test_mypy_finds_the_mistakes_and_nothing_else(style, caught, located, tmp_path, mypy_cache):
     found = score(style, tmp_path, mypy_cache)

@@ -48,7 +48,7 @@ ANY_RANK = [
 
 WITH_AN_AXIS = [
     "x.{one argmax argmin}({axis}, keepdims={flag})",
-    "x.{one softmax log_softmax cumsum sort argsort normalize flip}({axis})",
+    "x.{one softmax log_softmax cumsum cumprod sort argsort normalize flip}({axis})",
     "nn.{one Softmax LogSoftmax}({axis})(x)",
     "x.roll({int}, {axis})",
     "x.topk({int}, {axis})[{one 0 1}]",
@@ -58,6 +58,7 @@ WITH_AN_AXIS = [
     "nn.Flatten({axis})(x)",
     "x.unflatten({k}, ({int}, -1))",
     "nn.Unflatten({k}, (-1, {int}))(x)",
+    "x.rearrange('... (a b) -> b ... a', b={int})",
     "x.squeeze({axis})",
     "x.permute({permutation})",
     "x.transpose({axis}, {axis})",

@@ -207,7 +207,7 @@ class TypedTensorPlugin(Plugin):
 
         def run(context: _SigContext) -> FunctionLike:
             theirs, _ = self._next_hook(context, fullname)
-            signature = theirs(context) if theirs else context.default_signature
+            signature: FunctionLike = theirs(context) if theirs else context.default_signature
             return (
                 ours(context._replace(default_signature=signature))
                 if isinstance(signature, CallableType)

@@ -159,7 +159,7 @@ class _Caller:
         """An int is a symbol, unless it has a default and no shape names it."""
         hint = signatures.unless_none(hint)
         if isinstance(hint, Applied) and signatures.is_int(hint):
-            variable = hint.arguments[0]
+            variable = next(iter(hint.arguments), None)
             if not isinstance(variable, Applied) or variable.origin != External("typing.TypeVar"):
                 return dims.UNKNOWN
             return self._variables.setdefault(variable, self._symbol(str(variable.arguments[0])))
