@@ -6,7 +6,7 @@ import typing as _typing
 from typedtensor import custom, data, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._checked import checked
-from typedtensor._checkpoints import load, read_tensors, save
+from typedtensor._checkpoints import load, read_tensors, save, stored_dtype
 from typedtensor._compile import compile
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
@@ -122,6 +122,7 @@ __all__ = [
     "save",
     "set_num_threads",
     "stack",
+    "stored_dtype",
     "tensor",
     "testing",
     "uint8",

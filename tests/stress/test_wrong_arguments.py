@@ -32,6 +32,7 @@ def good_arguments(name):
     good |= {"state": model.state_dict(), "grads": loss.backward(retain=True), "labels": labels, "limit": 1.0}
     good |= {"device": tt.Cpu(), "dtype": tt.float64, "name": "cpu", "axis": 0, "sizes": (1, 2), "path": "saved"}
     good |= {"function": lambda *inputs: x, "nonlinearity": "relu", "count": tt.get_num_threads()}
+    good |= {"hook": print}
     special = {
         "nn.nll_loss": {"target": labels},
         "nn.init.constant_": {"value": 1},
@@ -49,7 +50,7 @@ def public_calls():
     for prefix, module in {"nn": nn, "nn.init": nn.init, "optim": optim}.items():
         calls |= {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
     calls |= {f"data.{name}": getattr(tt.data, name) for name in ("mnist", "read_csv")}
-    names = "save load read_tensors compile device Cpu Cuda manual_seed set_num_threads"
+    names = "save load read_tensors stored_dtype compile device Cpu Cuda manual_seed set_num_threads"
     calls |= {name: getattr(tt, name) for name in names.split()}
     calls["data.batches"] = lambda x, size, shuffle=False, drop_last=False: list(
         tt.data.batches(x, size=size, shuffle=shuffle, drop_last=drop_last)
@@ -58,7 +59,7 @@ def public_calls():
         function, x, eps=eps, tol=tol
     )
     calls["nn.Sequential"] = lambda layer: nn.Sequential(layer)
-    del calls["optim.Optimizer"], calls["nn.init"], calls["nn.Module"]
+    del calls["optim.Optimizer"], calls["nn.init"], calls["nn.Module"], calls["nn.LoadReport"]
     found = {name: lambda good, call=call: call for name, call in calls.items()}
 
     owners = {

@@ -73,13 +73,13 @@ class Contents:
                     " new tensors from tt.read_tensors(path)."
                 )
 
-    def prepare(self, values: Mapping[str, AnyTensor]) -> Callable[[], None]:
+    def prepare(self, values: Mapping[str, AnyTensor], strict: bool = True) -> Callable[[], loading.LoadReport]:
         """Check and convert the values, and give the function that puts them in place. Nothing has changed yet."""
-        updates = loading.match(self._named | self._training, values, self._optional)
+        updates, report = loading.match(self._named | self._training, values, self._optional, strict)
         for place, state in enumerate(self._states):
             state.check_numbers({name: values[optimizer_prefix(place) + name] for name in state.tensors})
 
-        def restore() -> None:
+        def restore() -> loading.LoadReport:
             with uninterrupted():
                 loading.apply(updates)
                 for state in self._states:
@@ -87,6 +87,7 @@ class Contents:
                 if self.resumes:
                     seed, drawn = self._training[RANDOM].numpy().view(np.uint64).tolist()
                     _random.set_state((seed, drawn))
+            return report
 
         return restore
 

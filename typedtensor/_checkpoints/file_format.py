@@ -24,10 +24,6 @@ def metadata(checksums: Mapping[str, int]) -> dict[str, str]:
     return {"format": "pt", _VERSION_KEY: VERSION, _CHECKSUMS_KEY: json.dumps(checksums, separators=(",", ":"))}
 
 
-def _checksum(array: HostArray) -> int:
-    return zlib.crc32(array.reshape(-1).data)
-
-
 def check_version(file: Reader) -> None:
     version = file.metadata.get(_VERSION_KEY, VERSION)
     if version != VERSION:
@@ -37,20 +33,31 @@ def check_version(file: Reader) -> None:
         )
 
 
-def verify(file: Reader, arrays: Mapping[str, HostArray]) -> None:
-    """Check the arrays that were read against the file's checksums, if it has any."""
-    if _CHECKSUMS_KEY not in file.metadata:
-        return
-    try:
-        expected = json.loads(file.metadata[_CHECKSUMS_KEY])
-    except (ValueError, RecursionError):
-        expected = None
-    if not isinstance(expected, dict):
-        raise FormatError(f"{file.path}: the file is damaged: its checksums cannot be read")
-    damaged = sorted(expected.keys() ^ set(file.names))
-    damaged += [name for name, array in arrays.items() if name in expected and expected[name] != _checksum(array)]
-    if damaged:
-        raise FormatError(
-            f"{file.path}: the file is damaged: the checksums do not match for {', '.join(damaged)}. If it was edited"
-            f" on purpose, take {_CHECKSUMS_KEY} out of its metadata."
-        )
+class Checksums:
+    """Checks what is read from a file against the file's checksums, if it has any."""
+
+    def __init__(self, file: Reader) -> None:
+        self._file = file
+        self._found: dict[str, int] = {}
+
+    def note(self, name: str, array: HostArray) -> None:
+        if _CHECKSUMS_KEY in self._file.metadata:
+            self._found[name] = zlib.crc32(array.reshape(-1).data)
+
+    def verify(self) -> None:
+        file = self._file
+        if _CHECKSUMS_KEY not in file.metadata:
+            return
+        try:
+            expected = json.loads(file.metadata[_CHECKSUMS_KEY])
+        except (ValueError, RecursionError):
+            expected = None
+        if not isinstance(expected, dict):
+            raise FormatError(f"{file.path}: the file is damaged: its checksums cannot be read")
+        damaged = sorted(expected.keys() ^ set(file.names))
+        damaged += [name for name, found in self._found.items() if expected.get(name, found) != found]
+        if damaged:
+            raise FormatError(
+                f"{file.path}: the file is damaged: the checksums do not match for {', '.join(damaged)}. If it was"
+                f" edited on purpose, take {_CHECKSUMS_KEY} out of its metadata."
+            )

@@ -14,6 +14,7 @@ import numpy as np
 
 from typedtensor import _dtypes, _rules
 from typedtensor._backends.host import STORED_AS
+from typedtensor._core.primitive import Spec
 from typedtensor._dtypes import DType
 from typedtensor._errors import FormatError, ShapeError
 from typedtensor._kernels.traits import HostArray
@@ -58,10 +59,14 @@ def safetensors_library() -> Any:  # Any: its stubs leave most signatures untype
     return safetensors
 
 
-def checked_path(path: FilePath) -> Path:
+def expanded(path: FilePath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"the file's path comes first, as a str or a Path, and this is a {type(path).__name__}")
-    found = Path(os.path.expanduser(path))
+    return Path(os.path.expanduser(path))
+
+
+def checked_path(path: FilePath) -> Path:
+    found = expanded(path)
     if found.is_dir():
         raise IsADirectoryError(f"{found} is a folder. Name a file in it, such as model.safetensors.")
     if found.exists() and not found.is_file():
@@ -97,14 +102,27 @@ class Reader:
             offset += prod(entry.shape) * np.dtype(_CODES[entry.code][0]).itemsize
         self.names = sorted(self._entries)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def spec(self, name: str) -> Spec:
+        return Spec(self._entries[name].shape, _CODES[self._entries[name].code][1])
+
     def read(self, name: str) -> Stored:
         code, shape, offset = self._entries[name]
         layout, dtype = _CODES[code]
-        array = np.empty(prod(shape), layout)
+        array = _aligned_bytes(prod(shape) * np.dtype(layout).itemsize).view(layout)
         self._file.seek(self._start + offset)
         if self._file.readinto(array.data) != array.nbytes:
             raise FormatError(f"{self.path}: the file was cut short while {name} was being read")
         return array.astype(STORED_AS[dtype], copy=False).reshape(shape), dtype
+
+
+def _aligned_bytes(count: int) -> HostArray:
+    """Memory that starts on a cache line, as the CPU's own does, since a parameter may keep it."""
+    room = np.empty(count + 63, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + count]
 
 
 @contextmanager

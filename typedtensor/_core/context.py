@@ -14,6 +14,7 @@ from typedtensor._errors import CompileError
 
 if TYPE_CHECKING:
     from typedtensor._compile.capture import Capture
+    from typedtensor._core.deferred import Deferral
     from typedtensor._core.tensor import Level
     from typedtensor._transforms.recompute import Recomputation
 
@@ -26,6 +27,7 @@ class _Context(threading.local):
     capture: Capture | None = None
     levels: tuple[Level, ...] = ()  # of the transforms that are running, from the outermost
     recomputation: Recomputation | None = None
+    deferral: Deferral | None = None  # inside `nn.deferred_init`
     cuts = 0  # how often values have left a tape or a transform, by being read or detached
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from typedtensor._core.apply import compute
 from typedtensor._core.context import change, context
+from typedtensor._core.deferred import Deferred, snapshot
+from typedtensor._core.deferred import copied as copied
 from typedtensor._core.primitive import Value
 from typedtensor._core.primitives.effects import WRITE
-from typedtensor._core.primitives.layout import PLACE, whole
 from typedtensor._core.tape import Ghost
-from typedtensor._core.tensor import Data, buffer_of, new_tensor, untaped
+from typedtensor._core.tensor import Data, new_tensor, untaped
 from typedtensor._devices import Device
-from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula
 from typedtensor._rules.tapes import PLAIN, WEIGHT
 
@@ -63,7 +63,7 @@ class Variable:
             owner = self.owner()
             ghost = self.ghost or (None if owner is None else owner._ghost)
             for view in self.views():
-                view._data = copied(view._data, view._device)
+                view._data = snapshot("copy", view._data, view._device)
                 view._variable = _outdated() if ghost is not None and view._ghost is ghost else None
             self._views = None
         self.version += 1
@@ -76,23 +76,17 @@ def _outdated() -> Variable:
     return variable
 
 
-def copied(data: Data, device: Device) -> Buffer:
-    """The values in new, packed memory."""
-    copy: Buffer = compute(device, PLACE, (data.shape, (whole(data.shape),), 0), buffer_of("copy", data))
-    return copy
-
-
 def detached(x: AnyTensor) -> AnyTensor:
     """x's values as they are now, with no derivative of any kind."""
     if x._variable is None:
         return new_tensor(untaped(x._data, keep_tangents=False), x._device)
     x._variable.read()
-    return new_tensor(copied(x._data, x._device), x._device)
+    return new_tensor(snapshot("copy", x._data, x._device), x._device)
 
 
 def new_variable(op: str, x: AnyTensor, trainable: bool) -> AnyTensor:
     ghost = Ghost((x.shape, x.dtype), x._device) if trainable else None
-    out = new_tensor(copied(buffer_of(op, x._data), x._device), x._device, WEIGHT if trainable else PLAIN, ghost)
+    out = new_tensor(snapshot(op, x._data, x._device), x._device, WEIGHT if trainable else PLAIN, ghost)
     out._variable = Variable(out, ghost)
     if ghost is not None:
         ghost.watchers = (weakref.ref(out),)
@@ -121,11 +115,20 @@ def writable(x: AnyTensor) -> Data:
     """The packed memory of a parameter or a buffer, for `write` to overwrite now."""
     assert x._variable is not None
     x._variable.read()
+    if type(x._data) is Deferred:
+        x._data = copied(x._data, x._device)
     if context.capture is None:
         x._variable.prepare_for_write()
     else:
         context.capture.before_write(x._variable)
     return x._data
+
+
+def replace(x: AnyTensor, data: Data) -> None:
+    """Give a parameter or a buffer that has no memory yet other values, which nothing else may write to."""
+    assert x._variable is not None
+    x._variable.prepare_for_write()
+    x._data = data
 
 
 def write(device: Device, formula: Formula, operands: Sequence[Value], outputs: Sequence[Data]) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
+from typedtensor._core.context import context
 from typedtensor._core.primitive import Value
 from typedtensor._core.primitives.elementwise import GENERATE
+from typedtensor._core.tensor import new_tensor
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, float32, int64
 from typedtensor._errors import DTypeError
@@ -37,7 +39,10 @@ def generate(
     name: str, op: Pointwise, numbers: Sequence[Value], shape: Sizes, dtype: type[DType], device: Device | None
 ) -> AnyTensor:
     device = _checks.device_or_cpu(name, device)
-    made = apply(name, GENERATE, (op, dtype, _rules.new_shape(name, shape)), *numbers, device=device)
+    settings = op, dtype, _rules.new_shape(name, shape)
+    if context.deferral is not None and not context.levels:
+        return new_tensor(context.deferral.later(device, GENERATE, settings, numbers), device)
+    made = apply(name, GENERATE, settings, *numbers, device=device)
     made._state = PLAIN
     return made
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
+from typedtensor._core.deferred import Deferred, snapshot
 from typedtensor._core.tensor import buffer_of
-from typedtensor._core.variables import copied, is_mutable, new_variable, writable, write
+from typedtensor._core.variables import copied, is_mutable, new_variable, replace, writable, write
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
@@ -51,6 +52,9 @@ def assign(x: Tensor[S, DT, Dev, Any], value: Tensor[S, DT, Dev, Any]) -> None:
         raise TapeError("assign: only a parameter or a buffer can change. Make one with nn.parameter or nn.buffer.")
     _checks.alike("assign", x, _checks.tensor("assign", value))
     _rules.assign(x.shape, value.shape)
+    if isinstance(x._data, Deferred):
+        replace(x, snapshot("assign", value._data, x._device))
+        return
     source = buffer_of("assign", value._data)
     if value._variable is x._variable:  # a view of x itself would overlap the output
         source = copied(source, x._device)

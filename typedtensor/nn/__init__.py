@@ -28,6 +28,7 @@ from typedtensor.nn._cells import GRUCell, LSTMCell
 from typedtensor.nn._classification import accuracy, cross_entropy, nll_loss
 from typedtensor.nn._containers import Residual, Sequential
 from typedtensor.nn._conv import Conv1d, Conv2d, ConvTranspose2d
+from typedtensor.nn._deferred import deferred_init
 from typedtensor.nn._dropout import Dropout
 from typedtensor.nn._embedding import Embedding
 from typedtensor.nn._implicit import Implicit, ImplicitAdd, ImplicitMul
@@ -56,6 +57,7 @@ from typedtensor.nn._pools import (
     Upsample,
 )
 from typedtensor.nn._recurrent import GRU, LSTM
+from typedtensor.nn._state import LoadReport
 from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEncoderLayer
 
 __all__ = [
@@ -89,6 +91,7 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "LoadReport",
     "LogSoftmax",
     "MaxPool1d",
     "MaxPool2d",
@@ -114,6 +117,7 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "buffer",
     "cross_entropy",
+    "deferred_init",
     "huber_loss",
     "init",
     "kl_div",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ForwardRef, Generic, NoReturn, Self, overload
+from typing import TYPE_CHECKING, Any, ForwardRef, Generic, Literal, NoReturn, Self, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -25,6 +25,7 @@ from typedtensor.nn._tree import ModuleBase, all_names, attributes, check_stored
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
+_State: TypeAlias = Mapping[str, AnyTensor]
 
 # mypy takes this name to be true, so what stands under `not MYPY` is for the checkers that have no plugin.
 MYPY = False
@@ -114,12 +115,23 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         """A snapshot of each parameter and buffer, once."""
         return {name: x.detach() for name, x in named_tensors(self) if is_mutable(x)}
 
-    def load_state_dict(self, state: Mapping[str, Tensor[Any, Any, Any, Any]]) -> None:
+    @overload
+    def load_state_dict(self, state: _State, strict: Literal[True] = True) -> None: ...
+    @overload
+    def load_state_dict(self, state: _State, strict: Literal[False]) -> _state.LoadReport: ...
+    @overload
+    def load_state_dict(self, state: _State, strict: bool) -> _state.LoadReport | None: ...
+    def load_state_dict(
+        self, state: Mapping[str, Tensor[Any, Any, Any, Any]], strict: bool = True
+    ) -> _state.LoadReport | None:
         """Overwrite every parameter and buffer, or none: the error lists each name that is missing, extra or unfit.
 
-        Values may be on any device, and floats of any precision. A tied tensor may go by any of its names.
+        Values may be on any device, and floats of any precision. A tied tensor may go by any of its names. With
+        `strict=False`, names that one side lacks and wrong shapes are skipped, and the result is a report of them.
         """
-        _state.apply(_state.match(self, state, _state.optional_in(self)))
+        updates, report = _state.match(self, state, _state.optional_in(self), strict)
+        _state.apply(updates)
+        return None if strict else report
 
     def _converted(self, convert: Callable[[AnyTensor], AnyTensor]) -> Self:
         # With every tensor already in its memo, deepcopy keeps ties and copies everything else.

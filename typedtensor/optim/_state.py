@@ -44,7 +44,7 @@ class State:
 
     def match(self, values: Mapping[str, AnyTensor]) -> list[loading.Update]:
         """Each tensor with its new value, checked. Nothing has changed yet."""
-        updates = loading.match(self.tensors, values)
+        updates, _ = loading.match(self.tensors, values)
         self.check_numbers(values)
         return updates
 
