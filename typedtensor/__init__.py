@@ -17,6 +17,7 @@ from typedtensor._ops.choose import maximum, minimum, where
 from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
 from typedtensor._ops.dlpack import from_dlpack
 from typedtensor._ops.einsum import einsum
+from typedtensor._ops.fourier import hann_window
 from typedtensor._ops.interop import from_numpy, tensor
 from typedtensor._ops.join import concat, stack
 from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
@@ -98,6 +99,7 @@ __all__ = [
     "full_like",
     "get_num_threads",
     "grad",
+    "hann_window",
     "hessian",
     "int32",
     "int64",

@@ -21,6 +21,7 @@ from typedtensor._ops import (
     convert,
     copying,
     dlpack,
+    fourier,
     functions,
     interop,
     join,
@@ -30,6 +31,7 @@ from typedtensor._ops import (
     pool,
     random,
     reduce,
+    resize,
     slicing,
     tracing,
 )
@@ -241,7 +243,14 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     avg_pool2d = pool.avg_pool2d
     adaptive_max_pool2d = pool.adaptive_max_pool2d
     adaptive_avg_pool2d = pool.adaptive_avg_pool2d
-    upsample2d = pool.upsample2d
+    upsample1d = resize.upsample1d
+    upsample2d = resize.upsample2d
+    upsample3d = resize.upsample3d
+
+    # Signals
+    rfft = fourier.rfft
+    irfft = fourier.irfft
+    stft = fourier.stft
 
     # Python's and NumPy's protocols
     __repr__ = interop.describe

@@ -194,7 +194,7 @@ X = (2, 3, 4)
         (lambda: nn.AdaptiveAvgPool2d(0), SHAPE, "AdaptiveAvgPool2d: output_size must be at least 1"),
         (lambda: nn.GlobalAvgPool2d()(ones(*X)), SHAPE, "expected shape (N, C, H, W), got (2, 3, 4)"),
         (lambda: nn.Upsample(), SHAPE, "Upsample: give either size or scale_factor"),
-        (lambda: nn.Upsample(scale_factor=1.5), SHAPE, "scale_factor must be an int, not 1.5"),
+        (lambda: nn.Upsample(scale_factor=-1.5), SHAPE, "scale_factor must be a number above 0"),
         (lambda: nn.Upsample(4, align_corners=True), ValueError, "align_corners is only for"),
         (lambda: nn.Embedding(4, 2, 4), IndexError, "padding_idx 4 is out of range for 4 rows"),
         (lambda: nn.Embedding(4, 2)(ones(3)), tt.DTypeError, "Embedding: needs integer indices, not float32"),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 import typedtensor as tt
 
@@ -47,11 +48,17 @@ class Row:
     makers: tuple
     differentiable: bool = True  # False where a NaN or an infinity defeats central differences
     reads_values: bool = False  # its shape depends on them, so it cannot be mapped or compiled
+    calls_library: bool = False  # LAPACK or an FFT, which OpenCL lacks
 
     def inputs(self, dtype, device):
         rng = np.random.default_rng(0)
         arrays = [np.asarray(make(rng)) for make in self.makers]
-        return [tt.tensor(a, dtype=dtype if a.dtype.kind == "f" else None, device=device) for a in arrays]
+        inputs = [tt.tensor(a, dtype=dtype if a.dtype.kind == "f" else None, device=device) for a in arrays]
+        if self.calls_library and isinstance(device, tt.OpenCL):
+            with pytest.raises(tt.DeviceError, match="has no LAPACK or FFT library") as refusal:
+                self.ours(*inputs)
+            pytest.skip(str(refusal.value).partition(",")[0])
+        return inputs
 
 
 ROWS = []
@@ -314,4 +321,47 @@ for label, options in {
 }.items():
     row(
         f"upsample2d-{label}", method("upsample2d", **options), functional("interpolate", **options), normal(1, 2, 3, 4)
+    )
+for label, options in {
+    "fraction": {"scale": (1.7, 0.6)},
+    "exact": {"scale": 1.5, "mode": "nearest-exact"},
+    "area": {"size": (2, 7), "mode": "area"},
+    "bicubic": {"scale": (2.3, 0.7), "mode": "bicubic"},
+    "antialias": {"size": (7, 2), "mode": "bicubic", "antialias": True},
+}.items():
+    theirs = functional("interpolate", **{key.replace("scale", "scale_factor"): each for key, each in options.items()})
+    row(f"upsample2d-{label}", method("upsample2d", **options), theirs, normal(1, 2, 3, 5))
+for name, mode, shape in [("upsample1d", "linear", (3, 3, 4)), ("upsample3d", "trilinear", (1, 2, 2, 3, 2))]:
+    row(name, method(name, 1.5, mode=mode), functional("interpolate", None, 1.5, mode), normal(*shape))
+for mode, theirs in {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}.items():
+    row(
+        f"pad-{mode}",
+        method("pad", [(0, 0), (2, 0), (1, 3)], mode=mode),
+        functional("pad", (1, 3, 2, 0), theirs),
+        BLOCK,
+    )
+
+for label, args in {"even": (), "cut": (3, 2, "ortho"), "padded": (5, 1, "forward")}.items():
+    row(
+        f"rfft-{label}",
+        method("rfft", *args),
+        lambda torch, x, args=args: torch.view_as_real(torch.fft.rfft(x, *args)),
+        BLOCK,
+        calls_library=True,
+    )
+    row(
+        f"irfft-{label}",
+        method("irfft", *args),
+        lambda torch, x, args=args: torch.fft.irfft(torch.view_as_complex(x), *args),
+        normal(2, 2, 4, 2),
+        calls_library=True,
+    )
+for label, options in {"centred": {}, "normalized": {"center": False, "normalized": True}}.items():
+    row(
+        f"stft-{label}",
+        lambda x, window, o=options: x.stft(6, 4, 3, window, **o),
+        lambda torch, x, window, o=options: torch.view_as_real(x.stft(6, 4, 3, window, return_complex=True, **o)),
+        normal(2, 13),
+        normal(3),
+        calls_library=True,
     )

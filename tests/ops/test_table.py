@@ -30,7 +30,7 @@ def test_values_and_gradients_on_every_device(row, device):
 @every_row
 def test_the_layout_in_memory_makes_no_difference(row, device):
     packed = row.inputs(tt.float32, Reference())
-    outputs, grads = with_gradients(row.ours, [strided(x.to(device)) for x in packed])
+    outputs, grads = with_gradients(row.ours, list(map(strided, row.inputs(tt.float32, device))))
     expected, expected_grads = with_gradients(row.ours, packed)
     for actual, wanted in zip((*outputs, *grads), (*expected, *expected_grads), strict=True):
         if wanted is not None:

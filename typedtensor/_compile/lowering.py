@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from typedtensor._compile import maps, tasks
 from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol
 from typedtensor._compile.tasks import ORDER, Call, Task, Transfer, keys_of
-from typedtensor._core.primitives.effects import TRANSFER, Trip
+from typedtensor._core.primitives.effects import TRANSFER
 from typedtensor._devices import Device
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
@@ -57,12 +58,13 @@ class Lowering:
         return self._buffers[x] if isinstance(x, Symbol) else x
 
     def _lower(self, node: Node, inputs: list[Word]) -> object:
-        if node.primitive is not TRANSFER:
+        if node.primitive is not TRANSFER and not node.primitive.calls_library:
             if node.device not in self._sinks:
                 self._sinks[node.device] = _Tasks(node.device._backend, self.tasks)
             return self._sinks[node.device].run(node, inputs)
-        trip, (source,) = node.settings, inputs
-        assert isinstance(trip, Trip) and isinstance(source, Buffer)
-        target = new_slot(trip.target._backend, source.shape, source.dtype)
-        self.tasks.append(Transfer(keys_of([source]), {id(target.memory), ORDER}, trip.take, source, target))
+        sources, (result,) = [x for x in inputs if isinstance(x, Buffer)], node.outputs
+        assert result is not None
+        step = partial(node.primitive.kernel, node.device._backend, node.settings)
+        target = new_slot(result.device._backend, result.shape, result.dtype)
+        self.tasks.append(Transfer(keys_of(sources), {id(target.memory), ORDER}, step, sources, target))
         return target

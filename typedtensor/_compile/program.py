@@ -102,7 +102,7 @@ class Program:
 def _slots(step: Step) -> list[Slot]:
     if isinstance(step, OnHost):
         return []
-    words = (step.source, step.target) if isinstance(step, Transfer) else step.launch.words
+    words = (*step.sources, step.target) if isinstance(step, Transfer) else step.launch.words
     return [word.memory for word in words if isinstance(word, Buffer) and not is_real(word)]
 
 
@@ -145,9 +145,13 @@ def _host_stage(hosts: Sequence[OnHost], locate: Locate) -> Stage:
 
 
 def _transfer_stage(transfer: Transfer, locate: Locate) -> Stage:
-    step, source, target = transfer.step, binder(transfer.source, locate), binder(transfer.target, locate)
+    step, sources, target = (
+        transfer.step,
+        [binder(x, locate) for x in transfer.sources],
+        binder(transfer.target, locate),
+    )
     write = transfer.target.memory.backend.elementwise.write
-    return lambda frame: write(COPY, (step(source(frame)),), (target(frame),))
+    return lambda frame: write(COPY, (step(*[source(frame) for source in sources]),), (target(frame),))
 
 
 def _realigned(backend: Backend, x: Buffer) -> Buffer:

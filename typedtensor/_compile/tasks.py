@@ -69,8 +69,8 @@ class OnHost(Task):
 
 @dataclass(eq=False)
 class Transfer(Task):
-    """Python code that reads one buffer and gives the values of another."""
+    """Python code that reads buffers and gives the values of another: a trip through the host, or a library's call."""
 
-    step: Callable[[Buffer], Buffer]
-    source: Buffer
+    step: Callable[..., Buffer]
+    sources: Sequence[Buffer]
     target: Buffer

@@ -12,6 +12,7 @@ from typedtensor._kernels import fused, traits
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY, SUM
+from typedtensor._kernels.library import Library
 from typedtensor._kernels.sink import Launch, Locate, Sink, Stage, Word, link_calls
 from typedtensor._kernels.windows import ComposedAvgPool, ComposedConv, ComposedMaxPool
 
@@ -39,6 +40,8 @@ class Backend(ABC):
         self.cross_entropy = fused.CrossEntropy(self)
         self.norm = fused.Norm(self)
         self.attention = fused.Attention(self)
+        self.resample = fused.Resample(self)
+        self.library = Library(self)
         self.conv: fused.Conv = ComposedConv(self)
         self.max_pool: fused.MaxPool = ComposedMaxPool(self)
         self.avg_pool: fused.AvgPool = ComposedAvgPool(self)

@@ -87,6 +87,23 @@ class Attention(Family):
         return None
 
 
+class Resampling(NamedTuple):
+    axis: int
+    size: int  # the result's, along the axis
+    transposed: bool = False
+
+
+class Resample(Family):
+    """y[i] = the sum over j of weights[i, j] * x[index[i, j]], along one axis of an x that is no half.
+
+    Transposed, each weights[i, j] * x[i] is added to y[index[i, j]]. The int32 index is within range, and the weights
+    have x's dtype. A weight of 0 adds nothing, even to an infinity.
+    """
+
+    def forward(self, x: Buffer, index: Buffer, weights: Buffer, how: Resampling) -> Buffer | None:
+        return None
+
+
 class Window(NamedTuple):
     """How a window slides over an image. Each pair is (height, width)."""
 

@@ -52,6 +52,7 @@ PACKAGE = _table(
         "matmul mm bmm": "Write x @ y.",
         "multinomial": "Write logits.categorical().",
         "empty_cache": "Write device.empty_cache(), with tt.Cpu() or tt.Cuda(0).",
+        "fft": "Write x.rfft(), x.irfft() or x.stft(n_fft).",
         "long": "Write tt.int64.",
         "float": "Write tt.float32.",
         "bool": "Write tt.bool_.",
@@ -63,6 +64,7 @@ NN = _table(
         "ModuleDict ParameterDict": "A module finds what a plain dict holds.",
         "Parameter": "Write nn.parameter(tensor).",
         "functional": "Losses are functions in nn, and the other ops are a tensor's methods.",
+        "interpolate": "Write x.upsample2d(scale, size, mode), or its 1d or 3d form.",
         "CrossEntropyLoss": "Losses are functions: write nn.cross_entropy(logits, target).",
         "NLLLoss MSELoss L1Loss HuberLoss SmoothL1Loss KLDivLoss BCELoss BCEWithLogitsLoss": (
             "Losses are functions, such as nn.mse_loss(prediction, target)."

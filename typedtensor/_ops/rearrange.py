@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
@@ -21,17 +21,61 @@ if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
 
 
+PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
+# PyTorch's names, which the layers take.
+LAYER_MODES: dict[str, PadMode] = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
 def pad(
-    x: Tensor[Any, DT, Dev, Tp], widths: int | Sequence[int] | Sequence[Sequence[int]], value: float = 0
+    x: Tensor[Any, DT, Dev, Tp],
+    widths: int | Sequence[int] | Sequence[Sequence[int]],
+    value: float = 0,
+    *,
+    mode: PadMode = "constant",
 ) -> Tensor[Any, DT, Dev, Tp]:
     """Surround x with `value`. As in NumPy, `widths` is an int, one (before, after) pair, or a pair for each axis.
 
+    The other modes take the margins from x: "reflect" mirrors it about its edge, "edge" repeats the edge, and "wrap"
+    goes on from the other end. They are PyTorch's "reflect", "replicate" and "circular".
+
     >>> tt.tensor([[1, 2]]).pad([(0, 0), (1, 2)]).tolist()
     [[0, 1, 2, 0, 0]]
+    >>> [tt.tensor([1, 2, 3]).pad(2, mode=mode).tolist() for mode in ("reflect", "edge", "wrap")]
+    [[3, 2, 1, 2, 3, 2, 1], [1, 1, 1, 2, 3, 3, 3], [2, 3, 1, 2, 3, 1, 2]]
     """
-    shape, sides = _rules.pad(x.shape, widths), _rules.pad_widths(x.shape, widths)
-    inside = tuple([(before, size, 1) for (before, _), size in zip(sides, x.shape, strict=True)])
-    return apply("pad", PLACE, (shape, (inside,), _checks.scalar("pad", value, x.dtype)), x)
+    if isinstance(value, str) or str(mode) in ("replicate", "circular"):
+        given = value if isinstance(value, str) else mode
+        raise ValueError(
+            f'pad: the mode is a keyword, with NumPy\'s names. Write mode="{LAYER_MODES.get(given, given)}"'
+        )
+    _checks.choice("pad", "mode", mode, *_rules.PAD_MODES)
+    shape, sides = _rules.pad(x.shape, widths, mode), _rules.pad_widths(x.shape, widths)
+    value = _checks.scalar("pad", value, x.dtype)
+    if mode == "constant":
+        inside = tuple([(before, size, 1) for (before, _), size in zip(sides, x.shape, strict=True)])
+        return apply("pad", PLACE, (shape, (inside,), value), x)
+    if value != 0:
+        raise ValueError(f'pad: a value is only for mode="constant", not for "{mode}"')
+    y: AnyTensor = x
+    for axis, (before, after) in reversed(list(enumerate(sides))):
+        if before or after:
+            y = concat([_margin(y, axis, mode, -before, before), y, _margin(y, axis, mode, x.shape[axis], after)], axis)
+    return y
+
+
+def _margin(x: AnyTensor, axis: int, mode: str, start: int, width: int) -> AnyTensor:
+    """What stands at `width` places from `start` on, all of which lie before the axis or all after it."""
+    size = x.shape[axis]
+    if mode == "edge":
+        return narrow("pad", x, axis, 0 if start < 0 else size - 1, 1).broadcast_to(with_dim(x.shape, axis, width))
+    if mode == "wrap":
+        return narrow("pad", x, axis, start % size, width)
+    return narrow("pad", x, axis, 1 if start < 0 else size - 1 - width, width).flip(axis)
+
+
+def pad_last(x: AnyTensor, sides: Sequence[Sequence[int]], mode: PadMode = "constant", value: float = 0) -> AnyTensor:
+    """`pad` with (before, after) pairs for the last axes alone."""
+    return pad(x, [*[(0, 0)] * (x.ndim - len(sides)), *sides], value, mode=mode) if any(map(any, sides)) else x
 
 
 def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> Tensor[S, DT, Dev, Tp]:

@@ -58,6 +58,7 @@ from typedtensor._rules.functional import (
 )
 from typedtensor._rules.indexing import Indices, Mask, gather, getitem, one_hot, scatter_add, select, take
 from typedtensor._rules.layout import (
+    PAD_MODES,
     T,
     arange,
     assign,
@@ -90,6 +91,7 @@ from typedtensor._rules.layout import (
     unsqueeze,
 )
 from typedtensor._rules.windows import (
+    SMOOTH_MODES,
     adaptive_avg_pool2d,
     adaptive_max_pool2d,
     adaptive_pool2d,
@@ -100,7 +102,8 @@ from typedtensor._rules.windows import (
     conv_transpose2d,
     max_pool2d,
     pool2d,
-    upsample2d,
+    scales,
+    upsample,
 )
 from typedtensor._rules.wording import (
     Kind,
@@ -121,6 +124,8 @@ from typedtensor._rules.wording import (
 
 __all__ = [
     "MAX_RANK",
+    "PAD_MODES",
+    "SMOOTH_MODES",
     "Dims",
     "Einsum",
     "Indices",
@@ -212,6 +217,7 @@ __all__ = [
     "roll",
     "scalar_mismatch",
     "scaled_dot_product_attention",
+    "scales",
     "scatter_add",
     "select",
     "shapes_differ",
@@ -233,7 +239,7 @@ __all__ = [
     "unflatten",
     "unsqueeze",
     "untraced_backward",
-    "upsample2d",
+    "upsample",
     "wrong_dtype",
     "wrong_kind",
 ]

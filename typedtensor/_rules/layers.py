@@ -12,7 +12,7 @@ from typedtensor._rules import arithmetic, functional, layout, windows
 from typedtensor._rules.arguments import Dims, integers
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.functional import even_split, layer_input
-from typedtensor._rules.windows import Ints
+from typedtensor._rules.windows import Ints, Scale
 from typedtensor._rules.wording import Kind
 
 Rule: TypeAlias = Callable[..., Dims | list[Dims]]
@@ -110,8 +110,8 @@ def _adaptive_pool(name: str, output_size: Ints) -> Rule:
 
 
 @_rule_of("Upsample")
-def _upsample(name: str, size: Ints | None = None, scale_factor: Ints | None = None) -> Rule:
-    return lambda x: windows.upsample2d(x, scale_factor, size)
+def _upsample(name: str, size: Ints | None = None, scale_factor: Scale | None = None, mode: str = "nearest") -> Rule:
+    return lambda x: windows.upsample_layer(x, scale_factor, size, mode)
 
 
 @_rule_of("LayerNorm", "RMSNorm")

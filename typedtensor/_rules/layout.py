@@ -18,7 +18,7 @@ from typedtensor._rules.arguments import (
     spread,
 )
 from typedtensor._rules.arithmetic import stretches_to
-from typedtensor._rules.dims import UNKNOWN, below, better, differ, divide, shapes_differ, show
+from typedtensor._rules.dims import UNKNOWN, below, better, differ, divide, exceeds, shapes_differ, show
 
 
 def arange(start: float, stop: float | None = None, step: float = 1) -> Dims:
@@ -249,8 +249,14 @@ def pad_widths(x: Dims, widths: Any) -> tuple[tuple[int, int], ...]:
     return tuple([(row[0], row[-1]) for row in (rows * len(x) if len(rows) == 1 else rows)])
 
 
-def pad(x: Dims, widths: Any) -> Dims:
+PAD_MODES = ("constant", "reflect", "edge", "wrap")
+
+
+def pad(x: Dims, widths: Any, mode: str = "constant") -> Dims:
     sides = pad_widths(x, widths)
+    for size, width in [(size, width) for size, side in zip(x, sides, strict=True) for width in side if width != 0]:
+        if mode != "constant" and exceeds({"reflect": width + 1, "wrap": width}.get(mode, 1), size):
+            raise ShapeError(f'pad: an axis of {size} in {show(x)} is too short to pad by {width} with mode="{mode}"')
     return fits("pad", tuple([before + size + after for size, (before, after) in zip(x, sides, strict=True)]))
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from types import ModuleType
 from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional, patterns
+from typedtensor._rules import Kind, functional, patterns, signals, windows
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -51,15 +52,22 @@ def _add(names: str, **traits: Any) -> None:
         OPS[name] = Op(name, **traits)
 
 
-def _ruled(names: str, **traits: Any) -> None:
+def _ruled(names: str, home: ModuleType = _rules, **traits: Any) -> None:
     """Ops whose shape rules have their names."""
     for name in names.split():
-        OPS[name] = Op(name, getattr(_rules, name, None) or getattr(functional, name), **{"scalars": (), **traits})
+        OPS[name] = Op(name, getattr(home, name, None) or getattr(functional, name), **{"scalars": (), **traits})
 
 
 def _shared(rule: Callable[..., Any], names: str, **traits: Any) -> None:
     for name in names.split():
         OPS[name] = Op(name, partial(rule, name), **traits)
+
+
+def _each_rank(rule: Callable[..., Any], names: str, **traits: Any) -> None:
+    """Ops that come in a 1d, a 2d and a 3d form."""
+    for stem in names.split():
+        for axes in (1, 2, 3):
+            OPS[f"{stem}{axes}d"] = Op(f"{stem}{axes}d", partial(rule, f"{stem}{axes}d", axes), scalars=(), **traits)
 
 
 def _operators(symbols: dict[str, str], **traits: Any) -> None:
@@ -107,7 +115,10 @@ _ruled("gather take select", indices=("index",))
 _ruled("scatter_add", takes="number", indices=("index",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")
 _ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
-_ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d upsample2d", takes="float")
+_ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d", takes="float")
+_each_rank(windows.upsample, "upsample", takes="float")
+_ruled("rfft irfft stft", signals, takes="float")
+_ruled("hann_window", signals, gives="float32")
 
 _add("to astype")
 _add("parameter", takes="float", tape="Weight")

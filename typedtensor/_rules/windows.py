@@ -1,21 +1,26 @@
-"""Rules for convolutions, pools and upsampling. Images are (N, C, H, W), and sequences (N, C, L)."""
+"""Rules for convolutions, pools and upsampling. Their inputs are a batch, channels, and one to three spatial axes."""
 
+import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from numbers import Real
+from typing import Any, TypeAlias
 
 from typedtensor._errors import ShapeError
 from typedtensor._rules.arguments import Dims, fits, integer, pair, per_axis
-from typedtensor._rules.dims import below, differ, divide, exceeds, show
+from typedtensor._rules.dims import UNKNOWN, Symbolic, below, differ, divide, exceeds, show
 
 Ints: TypeAlias = int | Sequence[int]
+Scale: TypeAlias = float | Sequence[float]
+
+# By the number of spatial axes.
+_LAYOUTS = {1: "(N, C, L)", 2: "(N, C, H, W)", 3: "(N, C, D, H, W)"}
+SMOOTH_MODES = {1: ("linear",), 2: ("bilinear", "bicubic"), 3: ("trilinear",)}
 
 
 def _check_layout(op: str, x: Dims, axes: int) -> None:
     if len(x) != axes + 2:
         hint = " One example needs .unsqueeze(0), and one channel .unsqueeze(1)." if len(x) == axes + 1 else ""
-        raise ShapeError(
-            f"{op}: the input must be {'(N, C, L)' if axes == 1 else '(N, C, H, W)'}, not {show(x)}.{hint}"
-        )
+        raise ShapeError(f"{op}: the input must be {_LAYOUTS[axes]}, not {show(x)}.{hint}")
 
 
 def _check_channels(op: str, x: Dims, weight: Dims, channels: int) -> None:
@@ -118,8 +123,8 @@ def conv_transpose2d(
     return fits(op, (x[0], weight[1] * groups, *sizes))
 
 
-def _check_image(op: str, x: Dims) -> None:
-    _check_layout(op, x, 2)
+def _check_image(op: str, x: Dims, axes: int = 2) -> None:
+    _check_layout(op, x, axes)
     if 0 in x[2:]:
         raise ShapeError(f"{op}: the images of {show(x)} have no pixels")
 
@@ -154,12 +159,54 @@ def adaptive_max_pool2d(x: Dims, size: Ints) -> Dims:
     return adaptive_pool2d("adaptive_max_pool2d", x, size)
 
 
-def upsample2d(x: Dims, scale: Ints | None = None, size: Ints | None = None) -> Dims:
-    op = "upsample2d"
-    _check_image(op, x)
+def scales(op: str, name: str, scale: Scale, axes: int) -> tuple[float, ...]:
+    """A factor, or one for each axis, as one for each. Whole ones become ints."""
+    given: tuple[Any, ...] = tuple(scale) if isinstance(scale, (tuple, list)) else (scale,) * axes
+    if len(given) != axes or not all(map(_is_factor, given)):
+        raise ShapeError(f"{op}: {name} must be a number above 0 or {axes} of them, not {scale!r}")
+    return tuple(map(_plain, given))
+
+
+def _is_factor(value: Any) -> bool:
+    is_number = not isinstance(value, bool) and isinstance(value, Real)
+    return isinstance(value, Symbolic) or (is_number and 0 < value < 2**31)
+
+
+def _plain(factor: Any) -> Any:
+    return factor if isinstance(factor, Symbolic) else float(factor) if factor % 1 else int(factor)
+
+
+def _scaled(size: int, factor: float) -> int:
+    if not isinstance(factor, float):
+        return size * factor
+    if not isinstance(size, Symbolic):
+        return math.floor(size * factor)
+    top, bottom = factor.as_integer_ratio()
+    scaled: int = size * top // bottom if bottom <= 1024 else UNKNOWN  # any other product is rounded
+    return scaled
+
+
+def upsample(op: str, axes: int, x: Dims, scale: Scale | None = None, size: Ints | None = None) -> Dims:
+    _check_image(op, x, axes)
     if scale is None and size is not None:
-        return fits(op, (*x[:2], *pair(op, "size", size, 1)))
+        return fits(op, (*x[:2], *per_axis(op, "size", size, axes, 1)))
     if scale is None or size is not None:
         raise ShapeError(f"{op}: give either scale or size")
-    down, across = pair(op, "scale", scale, 1)
-    return fits(op, (*x[:2], x[2] * down, x[3] * across))
+    sizes = tuple(map(_scaled, x[2:], scales(op, "scale", scale, axes)))
+    if 0 in sizes:
+        raise ShapeError(f"{op}: a scale of {scale} leaves nothing of {show(x)}")
+    return fits(op, (*x[:2], *sizes))
+
+
+def upsample_axes(mode: str, *settings: Scale | None) -> int | None:
+    """The number of spatial axes that a layer's mode or a tuple among its settings is for, if any."""
+    counts = [axes for axes, modes in SMOOTH_MODES.items() if mode in modes]
+    counts += [len(each) for each in settings if isinstance(each, (tuple, list))]
+    if counts and counts[0] not in _LAYOUTS:
+        raise ShapeError(f"Upsample: resizes one to three axes, not {counts[0]}")
+    return counts[0] if counts else None
+
+
+def upsample_layer(x: Dims, scale: Scale | None, size: Ints | None, mode: str) -> Dims:
+    axes = upsample_axes(mode, scale, size) or (len(x) - 2 if len(x) - 2 in _LAYOUTS else 2)
+    return upsample("Upsample", axes, x, scale, size)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, Literal, TypeVar
+from itertools import chain
+from typing import Any, Generic, TypeVar
 
 from typedtensor import _rules
 from typedtensor._errors import ShapeError
-from typedtensor._ops import _checks
-from typedtensor._ops._checks import choice, flag
+from typedtensor._ops import _checks, resize
+from typedtensor._ops._checks import choice
+from typedtensor._rules.windows import upsample_axes, upsample_layer
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Dev, Shape, Tp
 from typedtensor.nn._arguments import settings
@@ -16,6 +18,7 @@ from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
+Number = TypeVar("Number", bound=float)
 
 
 class _Pool1d(Module, Generic[Args]):
@@ -150,7 +153,7 @@ class GlobalAvgPool2d(Module):
 
 
 class Upsample(Module, Generic[Args]):
-    """Resize images to a `size`, or by a whole `scale_factor`.
+    """Resize sequences, images or volumes to a `size`, or by any `scale_factor`. `x.upsample2d` describes the modes.
 
     >>> nn.Upsample(scale_factor=2)(tt.tensor([[[[1.0, 2.0]]]])).tolist()
     [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
@@ -158,23 +161,32 @@ class Upsample(Module, Generic[Args]):
 
     def __init__(
         self,
-        size: int | tuple[int, int] | None = None,
-        scale_factor: int | tuple[int, int] | None = None,
-        mode: Literal["nearest", "bilinear"] = "nearest",
+        size: int | tuple[int, ...] | None = None,
+        scale_factor: float | tuple[float, ...] | None = None,
+        mode: resize.Mode = "nearest",
         align_corners: bool = False,
     ) -> None:
         name = "Upsample"
         if (size is None) == (scale_factor is None):
             raise ShapeError(f"{name}: give either size or scale_factor")
-        self.size = None if size is None else _rules.pair(name, "size", size, 1)
-        self.scale_factor = None if scale_factor is None else _rules.pair(name, "scale_factor", scale_factor, 1)
-        self.mode: Literal["nearest", "bilinear"] = choice(name, "mode", mode, "nearest", "bilinear")
-        self.align_corners = flag(name, "align_corners", align_corners)
-        if mode == "nearest" and align_corners:
-            raise ValueError(f'{name}: align_corners is only for mode="bilinear"')
+        self.mode = choice(
+            name, "mode", mode, "nearest", "nearest-exact", "area", *chain(*_rules.SMOOTH_MODES.values())
+        )
+        self._axes = upsample_axes(mode, scale_factor, size)
+        axes = self._axes or 2  # an int is for any number of axes, and is kept as for an image
+        self.size = None if size is None else _rules.per_axis(name, "size", size, axes, 1)
+        self.scale_factor = None if scale_factor is None else _rules.scales(name, "scale_factor", scale_factor, axes)
+        resize.check_mode(name, axes, mode, align_corners)
+        self.align_corners = bool(align_corners)
 
-    def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
-        return _checks.tensor("Upsample", x).upsample2d(self.scale_factor, self.size, self.mode, self.align_corners)
+    def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
+        _checks.operands("Upsample", x)
+        scale, size = self._for_any_rank(self.scale_factor), self._for_any_rank(self.size)
+        shape = upsample_layer(x.shape, scale, size, self.mode)
+        return resize.resized("Upsample", x, shape, self.mode, scale, self.align_corners)
+
+    def _for_any_rank(self, setting: Number | tuple[Number, ...] | None) -> Number | tuple[Number, ...] | None:
+        return setting[0] if isinstance(setting, tuple) and not self._axes and len(set(setting)) == 1 else setting
 
     def _settings(self) -> str:
         return settings(

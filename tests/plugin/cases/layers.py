@@ -66,6 +66,7 @@ def pools() -> None:
     reveal_type(nn.GlobalMaxPool2d()(images).shape)  # T: tuple[Dim[8], Dim[3]]
     reveal_type(nn.GlobalAvgPool2d()(images).shape)  # T: tuple[Dim[8], Dim[3]]
     reveal_type(nn.Upsample(scale_factor=2)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[24], Dim[20]]
+    reveal_type(nn.Upsample(scale_factor=0.5)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[6], Dim[5]]
     reveal_type(nn.Upsample((5, 6), mode="bilinear")(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[5], Dim[6]]
     nn.MaxPool2d(11)(images)  # E: [shape] is larger than the input
     nn.AvgPool2d(2)(sequences)  # E: [shape] (8, 5, 4)

@@ -45,6 +45,10 @@ reveal_type(tt.where(ids > 0, 1.0, 0))  # T: Tensor[tuple[2, 3], float32, Cpu, N
 reveal_type(image.conv2d(tt.zeros((6, 3, 5, 5)), stride=(1, 2)).max_pool2d(2))  # T: Tensor[tuple[8, 6, 14, 7], float32, Cpu, NoTape]
 reveal_type(image.conv2d(tt.zeros((6, 1, 4, 4)), padding="same", groups=3))  # T: Tensor[tuple[8, 6, 32, 32], float32, Cpu, NoTape]
 reveal_type(image.upsample2d(size=(5, 6)))  # T: Tensor[tuple[8, 3, 5, 6], float32, Cpu, NoTape]
+reveal_type(image.upsample2d((0.5, 1.7), mode="bicubic"))  # T: Tensor[tuple[8, 3, 16, 54], float32, Cpu, NoTape]
+reveal_type(x.rfft(axis=1))  # T: Tensor[tuple[2, 2, 4, 2], float32, Cpu, NoTape]
+reveal_type(x.rfft().irfft())  # T: Tensor[tuple[2, 3, 4], float32, Cpu, NoTape]
+reveal_type(tt.zeros((8, 1600)).stft(400, 160, window=tt.hann_window(400)))  # T: Tensor[tuple[8, 201, 11, 2], float32, Cpu, NoTape]
 for row in x:
     reveal_type(row)  # T: Tensor[tuple[3, 4], float32, Cpu, NoTape]
 

@@ -13,6 +13,7 @@ from typedtensor._backends.cpu.norm import CpuNorm
 from typedtensor._backends.cpu.pooling import CpuAvgPool, CpuMaxPool
 from typedtensor._backends.cpu.products import CpuMatmul
 from typedtensor._backends.cpu.reduce import CpuReduce
+from typedtensor._backends.cpu.resample import CpuResample
 from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.cpu.softmax import CpuAttention, CpuCrossEntropy, CpuSoftmax
 from typedtensor._dtypes import DType
@@ -58,6 +59,7 @@ class CpuBackend(Backend):
         self.cross_entropy = CpuCrossEntropy(self)
         self.attention = CpuAttention(self)
         self.norm = CpuNorm(self)
+        self.resample = CpuResample(self)
         self.conv = CpuConv(self)
         self.max_pool = CpuMaxPool(self)
         self.avg_pool = CpuAvgPool(self)

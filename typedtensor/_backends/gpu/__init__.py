@@ -9,6 +9,7 @@ from typedtensor._backends.gpu import forks
 from typedtensor._backends.gpu.blas import BlasMatmul
 from typedtensor._backends.gpu.elementwise import GpuElementwise
 from typedtensor._backends.gpu.gather import GpuGather
+from typedtensor._backends.gpu.library import GpuLibrary
 from typedtensor._backends.gpu.matmul import GpuMatmul
 from typedtensor._backends.gpu.memory import GpuMemory
 from typedtensor._backends.gpu.norm import GpuNorm
@@ -44,6 +45,7 @@ class GpuBackend(Backend):
         self.cross_entropy = GpuCrossEntropy(self)
         self.norm = GpuNorm(self)
         self.attention = GpuAttention(self)
+        self.library = GpuLibrary(self)
         self.conv = GpuConv(self)
         self.max_pool = GpuMaxPool(self)
         self.avg_pool = GpuAvgPool(self)

@@ -16,10 +16,12 @@ from cupy.cuda import driver, nvrtc, runtime
 
 from typedtensor._backends.gpu.cache import cached
 from typedtensor._backends.gpu.kernel import source_file
-from typedtensor._backends.gpu.runtime import Allocation, Blas, Gemm, Hardware, Start
+from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Gemm, Hardware, Start
+from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType, bfloat16, float16, float32, float64
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.library import Routine
 from typedtensor._kernels.traits import HostArray
 
 P = ParamSpec("P")
@@ -178,6 +180,21 @@ def _copy(destination: int, source: int, size: int, direction: int) -> None:
     runtime.memcpyAsync(destination, source, size, direction, cupy.cuda.get_current_stream().ptr)
 
 
+def array_of(x: Buffer) -> cupy.ndarray:
+    """The buffer as CuPy sees it, with no copy. bfloat16 is uint16."""
+    size = x.dtype.itemsize
+    return cupy.ndarray(
+        x.shape, STORED_AS[x.dtype], x.memory + x.offset * size, tuple(step * size for step in x.strides)
+    )
+
+
+def _call_library(routine: Routine, inputs: Sequence[Buffer], out: Buffer) -> None:
+    try:
+        cupy.copyto(array_of(out), routine(cupy, *[cupy.asarray(array_of(x)) for x in inputs]))
+    except ImportError as error:  # CuPy loads each library when it is first used
+        raise DeviceError(f"CuPy finds no cuFFT or cuSOLVER library: {_GET_LIBRARIES} ({error})") from error
+
+
 class CudaRuntime:
     def __init__(self, ordinal: int) -> None:
         count = device_count()
@@ -188,6 +205,7 @@ class CudaRuntime:
         self._ordinal = ordinal
         self._allocate = on_device(ordinal, cupy.cuda.alloc)
         self._copy = on_device(ordinal, _copy)
+        self.call_library: CallLibrary | None = on_device(ordinal, _call_library)
         self._wait = on_device(ordinal, lambda: cupy.cuda.get_current_stream().synchronize())
         try:
             properties = runtime.getDeviceProperties(ordinal)

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import cupy
 
-from typedtensor._backends.gpu.cuda import on_device
+from typedtensor._backends.gpu.cuda import array_of, on_device
 from typedtensor._backends.gpu.queue import MAX_VECTOR
-from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
 
 
 def export(x: Buffer, stream: int | None, max_version: tuple[int, int] | None) -> object:
     """A capsule that shares x's memory, in which bfloat16 is uint16."""
-    size = x.dtype.itemsize
-    strides = tuple(stride * size for stride in x.strides)
-    array = cupy.ndarray(x.shape, STORED_AS[x.dtype], x.memory + x.offset * size, strides)
-    return on_device(x.memory.device_id, array.__dlpack__)(stream=stream, max_version=max_version)
+    return on_device(x.memory.device_id, array_of(x).__dlpack__)(stream=stream, max_version=max_version)
 
 
 def receive(source: object) -> cupy.ndarray:

@@ -12,7 +12,7 @@ import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from typedtensor._backends.gpu.kernel import source_file
-from typedtensor._backends.gpu.runtime import Allocation, Blas, Hardware, Start
+from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Hardware, Start
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.traits import HostArray
 
@@ -49,6 +49,7 @@ def _hardware(device: cl.Device) -> Hardware:
 
 class OpenCLRuntime:
     blas: Blas | None = None
+    call_library: CallLibrary | None = None
 
     def __init__(self, ordinal: int) -> None:
         found = devices()

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Protocol
 
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.library import Routine
 from typedtensor._kernels.traits import HostArray
 
 Allocation = Any  # each runtime has its own kind, and nothing else looks inside
 
 # Queues a built kernel, given the number of blocks, the memory behind each pointer, and the packed `Arguments`.
 Start = Callable[[int, Sequence[Allocation], bytes], None]
+# Runs a routine on packed buffers, and stores its result in the last argument.
+CallLibrary = Callable[[Routine, Sequence[Buffer], Buffer], None]
 
 
 class Hardware(NamedTuple):
@@ -67,6 +70,7 @@ class Runtime(Protocol):
     description: str
     hardware: Hardware
     blas: Blas | None
+    call_library: CallLibrary | None
 
     def allocate(self, size: int) -> Allocation:
         """`size` bytes, aligned for any vector and given back with the last reference. May raise MemoryError."""

@@ -9,6 +9,8 @@
 | `products` | `MATMUL`, `LINEAR` |
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
 | `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |
+| `resample` | `RESAMPLE` |
+| `fourier` | `FOURIER` |
 | `effects` | `TRANSFER`, `WRITE` |
 
 `run` is what their rules compute with.

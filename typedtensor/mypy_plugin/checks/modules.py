@@ -87,11 +87,7 @@ def _settings(call: Call, rule: Any) -> Type:
         except Undecided:
             return anything()
     operations.guarded(call, lambda: rule(*values))
-    return (
-        anything()
-        if call.problems or any(isinstance(each, float) for each in values)
-        else tuple_of(list(map(to_type, values)))
-    )
+    return anything() if call.problems else tuple_of(list(map(to_type, values)))
 
 
 def construct(call: Call) -> Type:

@@ -87,7 +87,7 @@ def to_type(value: object) -> Type:
     """The type that `from_type` reads as `value`."""
     if value is None:
         return NoneType()
-    if isinstance(value, (bool, str)):
+    if isinstance(value, (bool, str, float)):
         return LiteralType(value, instance(f"builtins.{type(value).__name__}"))
     if isinstance(value, tuple):
         return anything() if rest_at(value) is not None else tuple_of([to_type(item) for item in value])

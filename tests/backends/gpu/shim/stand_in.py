@@ -314,7 +314,15 @@ def from_dlpack(array):
     return ndarray(host.shape, host.dtype, MemoryPointer(memory, 0), host.strides)
 
 
+def copyto(dst, src, casting="same_kind", where=None):
+    _check_range(dst.data.ptr, src.nbytes)
+    assert (dst.shape, dst.dtype) == (src.shape, src.dtype)
+    np.asarray(dst)[...] = src
+
+
 _libraries = {"driver": driver, "runtime": runtime, "nvrtc": nvrtc, "cublas": cublas}
 cuda = SimpleNamespace(alloc=alloc, get_current_stream=get_current_stream, Module=Module, **_libraries)
 cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack, get_default_memory_pool=MemoryPool)
+# NumPy stands in for cuFFT and cuSOLVER.
+vars(cupy).update(copyto=copyto, asarray=np.asarray, ascontiguousarray=np.ascontiguousarray, fft=np.fft)
 MODULES = {"cupy": cupy, "cupy.cuda": cuda}
