@@ -34,6 +34,7 @@ from typedtensor._ops import (
     resize,
     slicing,
     tracing,
+    writes,
 )
 from typedtensor._ops import dropout as dropping
 from typedtensor._ops import gather as gathering
@@ -99,6 +100,19 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
         """
         _rules.T(self.shape)
         return reshaping.transpose(self, 0, 1)
+
+    @property
+    def at(self) -> writes.At[Tensor[_Shape, _DType, _Device, _Tape]]:
+        """`x.at[index].set(value)` is a new tensor: x with `value` in the place of `x[index]`. `.add(value)` adds it.
+
+        The index is any that `x[...]` takes. The value is a number, or a tensor that broadcasts to `x[index]`. Where
+        an index repeats, `set` keeps the last value and `add` adds them all.
+
+        >>> x = tt.zeros((2, 3))
+        >>> x.at[:, 1:].set(1).at[[0, 0], 0].add(tt.tensor([2.0, 3.0])).tolist()
+        [[5.0, 1.0, 1.0], [0.0, 1.0, 1.0]]
+        """
+        return writes.At(self)
 
     # Tapes
     trace = tracing.trace
@@ -290,7 +304,7 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     if not TYPE_CHECKING:  # hidden, so that a checker still refuses the assignment
 
         def __setitem__(self, index, value):
-            raise TypeError("tensors are immutable. Make a new one with tt.where, masked_fill or scatter_add.")
+            raise TypeError("tensors are immutable. Make a new one: x = x.at[index].set(value).")
 
         def __class_getitem__(cls, given):
             given = given if isinstance(given, tuple) else (given,)

@@ -271,6 +271,38 @@ row(
     integers(0, 5, 2, 7),
     normal(2, 7),
 )
+
+
+def written(x, index, value, add=False):
+    """PyTorch's side of `x.at[index]`."""
+    x = x.clone()
+    x[index] = x[index] + value if add else value
+    return x
+
+
+for label, (index, value) in {
+    "row": (1, (3, 4)),
+    "slices": (np.s_[:, 1:, ::2], (2, 1)),
+    "apart": (np.s_[[1, 0], :, [0, -1]], (2, 3)),
+    "after-a-slice": (np.s_[1:, None, [2, 0]], (1, 1, 2, 4)),
+}.items():
+    for how in ["set", "add"]:
+        row(
+            f"at-{how}-{label}",
+            lambda x, v, index=index, how=how: getattr(x.at[index], how)(v),
+            lambda torch, x, v, index=index, how=how: written(x, index, v, how == "add"),
+            BLOCK,
+            normal(*value),
+        )
+row(
+    "at-set-repeats",
+    lambda x, i, v: x.at[:, i].set(v),
+    lambda torch, x, i, v: written(x, np.s_[:, i[1:]], v[:, 1:]),
+    X,
+    fixed([4, 0, -1]),
+    normal(3, 3),
+)
+row("at-mask", lambda x, m: x.at[m].set(2), lambda torch, x, m: written(x, m, 2), BLOCK, flags(2, 3))
 row("take", method("take", 1), lambda torch, x, i: x[:, i], BLOCK, integers(-3, 3, 2, 5))
 row("select", method("select", 1), lambda torch, x, i: x[torch.arange(2), i], BLOCK, integers(0, 3, 2))
 row("one_hot", method("one_hot", 4, tt.int64), functional("one_hot", 4), integers(0, 4, 2, 3))

@@ -140,6 +140,7 @@ DROPOUT = Unary(
 )
 
 POSITIONS = Pointwise(lambda: POSITION)
+COUNT = Pointwise(lambda start, step: start + POSITION * step)
 
 # Keeps the elements of each matrix whose diagonal, column minus row, lies in [low, high].
 BAND = Unary(
@@ -162,6 +163,10 @@ SQUARED_DEVIATION = Pointwise(lambda x, mean: (x - mean) * (x - mean))
 STANDARD = Pointwise(_standard)
 NORMALIZED = Pointwise(lambda x, mean, variance, eps, weight, bias: _standard(x, mean, variance, eps) * weight + bias)
 NORM_GRAD = Pointwise(lambda g, z, mean_g, mean_gz, variance, eps: (g - mean_g - z * mean_gz) / sqrt(variance + eps))
+
+# The gradient of a maximum or a minimum y goes in equal shares to the elements that tie for it.
+IS_CHOSEN = Pointwise(lambda x, y: equal(x, y) | isnan(x))
+SHARE_OF_TIE = Pointwise(lambda factor, chosen, ties: where(chosen, factor / ties, 0))
 
 # Tests, which give bool_ and have no derivative
 EQUAL = Pointwise(equal)
@@ -191,3 +196,4 @@ SUM = Reduction("sum", ADD, identity=lambda dtype: 0)
 PROD = Reduction("prod", MULTIPLY, identity=lambda dtype: 1)
 MAX = Reduction("max", MAXIMUM, identity=lambda dtype: limits(dtype)[0])
 MIN = Reduction("min", MINIMUM, identity=lambda dtype: limits(dtype)[1])
+LAST = Reduction("last", Pointwise(lambda old, new: new), identity=lambda dtype: 0)  # for `Gather.put` alone

@@ -130,6 +130,10 @@ class Gather(Family, Protocol):
     def scatter_add(self, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         """A copy of x, and then out[i, index[i, j]] += source[i, j], for axis 1. x is not bool_."""
 
+    @abstractmethod
+    def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+        """As `scatter_add`, with `LAST`, `MAX` or `MIN` in the place of the sum, and for any dtype."""
+
     def backward(self, grad: Buffer, index: Buffer, shape: Dims, axis: int, wrap: bool) -> Buffer:
         """`scatter_add` into zeros."""
         zeros = self.backend.full((), 0, grad.dtype).broadcast_to(shape)

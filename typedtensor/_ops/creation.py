@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 Sizes = int | Sequence[int]
 
-_COUNT = Pointwise(lambda start, step: start + POSITION * step)
 _DIAGONAL = Pointwise(lambda n: equal(POSITION % (n + 1), 0))
 
 
@@ -156,7 +155,12 @@ def arange(
     for end in (start, start + (shape[0] - 1) * step)[: shape[0]]:
         _checks.scalar("arange", end, wanted)
     return generate(
-        "arange", _COUNT, [_checks.scalar("arange", each, int64) for each in (start, step)], shape, wanted, device
+        "arange",
+        formulas.COUNT,
+        [_checks.scalar("arange", each, int64) for each in (start, step)],
+        shape,
+        wanted,
+        device,
     )
 
 

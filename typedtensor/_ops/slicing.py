@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
@@ -15,8 +17,8 @@ from typedtensor._core.primitives.layout import SLICE, along, whole
 from typedtensor._core.tensor import constant, is_tensor
 from typedtensor._dtypes import bool_, int64
 from typedtensor._errors import DTypeError, ShapeError
-from typedtensor._kernels.buffer import with_dim
-from typedtensor._kernels.formulas import POSITIONS
+from typedtensor._kernels.buffer import packed_strides, with_dim
+from typedtensor._kernels.formulas import COUNT
 from typedtensor._kernels.traits import HostArray
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, Tp
@@ -45,19 +47,51 @@ def getitem(x: Tensor[Any, DT, Dev, Any], index: Item | tuple[Item, ...]) -> Ten
     >>> x[[0, 1], [2, 0]].tolist(), x[x > 3].tolist()
     ([2, 3], [4, 5])
     """
-    items = [_as_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
-    arrays = {place: item for place, item in enumerate(items) if is_tensor(item)}
-    if not arrays:
+    items = items_of(x, index)
+    if not any(map(is_tensor, items)):
         _rules.getitem(x.shape, tuple(items))
         return _basic(x, items)
+    picks = Picks(x, items)
+    return reshaped("index", _advanced(x, picks), picks.shape)
 
-    found = {place: _positions(mask) for place, mask in arrays.items() if mask.dtype is bool_}
-    described = list(items)
-    for place, array in arrays.items():
-        is_mask = place in found
-        described[place] = _rules.Mask(array.shape, found[place][0].size) if is_mask else _rules.Indices(array.shape)
-    shape = _rules.getitem(x.shape, tuple(described))
-    return reshaped("index", _advanced(x, items, found), shape)
+
+def items_of(x: AnyTensor, index: object) -> list[object]:
+    return [_as_item(x, item) for item in (index if isinstance(index, tuple) else (index,))]
+
+
+class Picks:
+    """An index in one form: slices, and then arrays that index some axes of what those leave."""
+
+    def __init__(self, x: AnyTensor, items: Sequence[object]) -> None:
+        arrays = {place: item for place, item in enumerate(items) if is_tensor(item)}
+        masks = {place: _positions(mask) for place, mask in arrays.items() if mask.dtype is bool_}
+        described = list(items)
+        for place, array in arrays.items():
+            is_mask = place in masks
+            described[place] = (
+                _rules.Mask(array.shape, masks[place][0].size) if is_mask else _rules.Indices(array.shape)
+            )
+        self.shape = _rules.getitem(x.shape, tuple(described))
+
+        used = sum(
+            len(masks.get(place, [item])) for place, item in enumerate(items) if item is not None and item is not ...
+        )
+        self.slices: list[slice | None] = []
+        self.indices: dict[int, AnyTensor | int] = {}  # by axis of the sliced tensor
+        places: list[int] = []
+        for place, item in enumerate(items):
+            if item is ...:
+                self.slices += [slice(None)] * (x.ndim - used)
+            elif item is None or isinstance(item, slice):
+                self.slices.append(item)
+            else:
+                places.append(place)
+                alone = item if is_tensor(item) else _rules.integer("index", "an index", item)
+                for each in masks.get(place) or (alone,):
+                    self.indices[len(self.slices)] = each
+                    self.slices.append(slice(None))
+        # As in NumPy, the arrays' dims take their place if they stand together, and otherwise go first.
+        self.at = min(self.indices) if places and places[-1] - places[0] == len(places) - 1 else 0
 
 
 def _as_item(x: AnyTensor, item: object) -> object:
@@ -108,47 +142,28 @@ def _basic(x: AnyTensor, items: Sequence[object]) -> AnyTensor:
     return apply("index", SLICE, ((*region, *whole(rest)), (*shape, *rest)), x)
 
 
-def _advanced(x: AnyTensor, items: Sequence[object], masks: dict[int, list[AnyTensor]]) -> AnyTensor:
+def _advanced(x: AnyTensor, picks: Picks) -> AnyTensor:
     """The right elements in the right order: slice first, then merge the axes that arrays index and take from that."""
-    used = sum(
-        len(masks.get(place, [item])) for place, item in enumerate(items) if item is not None and item is not ...
-    )
-    slices: list[object] = []
-    indices: dict[int, AnyTensor] = {}  # by axis of the sliced tensor
-    places: list[int] = []
-    for place, item in enumerate(items):
-        if item is ...:
-            slices += [slice(None)] * (x.ndim - used)
-        elif item is None or isinstance(item, slice):
-            slices.append(item)
-        else:
-            places.append(place)
-            array = item if is_tensor(item) else _upload(np.array(item), x)
-            for each in masks.get(place, [array]):
-                indices[len(slices)] = each
-                slices.append(slice(None))
-    y = _basic(x, slices)
-
-    # As in NumPy, the arrays' dims take their place if they stand together, and otherwise go first.
-    at = min(indices) if places[-1] - places[0] == len(places) - 1 else 0
+    y, indices, at = _basic(x, picks.slices), picks.indices, picks.at
     others = [axis for axis in range(y.ndim) if axis not in indices]
     sizes = [y.shape[axis] for axis in indices]
     y = y.permute(*others[:at], *indices, *others[at:]).flatten(at, at + len(indices) - 1)
-    return take_rows("index", y, _flat_index(list(indices.values()), sizes), at, wrap=True)
+    flat = reduce(add, offsets(list(indices.values()), sizes, packed_strides(tuple(sizes))))
+    return take_rows("index", y, _checks.tensor("index", flat), at, wrap=True)
 
 
-def _flat_index(indices: list[AnyTensor], sizes: list[int]) -> AnyTensor:
-    if len(indices) == 1:
-        return indices[0]
-    checked = []
-    for index, size in zip(indices, sizes, strict=True):
-        # Taking from 0, 1, 2, ... checks each index against its own axis, and resolves the negative ones.
-        counting = apply("index", GENERATE, (POSITIONS, int64, (size,)), device=index._device)
-        checked.append(take_rows("index", counting, index, 0, wrap=True))
-    flat = checked[0]
-    for index, size in zip(checked[1:], sizes[1:], strict=True):
-        flat = flat * size + index
-    return flat
+def offsets(indices: Sequence[AnyTensor | int], sizes: Sequence[int], strides: Sequence[int]) -> list[AnyTensor | int]:
+    """How far each index leads along the axis that all their axes merge into."""
+    found: list[AnyTensor | int] = []
+    for index, size, stride in zip(indices, sizes, strides, strict=True):
+        if isinstance(index, int):
+            found.append((index + size if index < 0 else index) * stride)
+        elif len(indices) == 1:
+            found.append(index)
+        else:  # taking from the axis's own offsets checks each index against it, and resolves the negative ones
+            own = apply("index", GENERATE, (COUNT, int64, (size,)), 0, stride, device=index._device)
+            found.append(take_rows("index", own, index, 0, wrap=True))
+    return found
 
 
 def iterate(x: Tensor[Any, DT, Dev, Tp]) -> Iterator[Tensor[Any, DT, Dev, Tp]]:

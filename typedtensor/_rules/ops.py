@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional, patterns, signals, windows
+from typedtensor._rules import Kind, functional, patterns, signals, windows, writes
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -113,6 +113,8 @@ _ruled("flip roll tril triu", keeps_shape=True)
 _ruled("pad", scalars=("value",))
 _ruled("gather take select", indices=("index",))
 _ruled("scatter_add", takes="number", indices=("index",), keeps_shape=True)
+_shared(writes.write, "at.set", scalars=("value",), keeps_shape=True)
+_shared(writes.write, "at.add", takes="number", scalars=("value",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")
 _ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
 _ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d", takes="float")

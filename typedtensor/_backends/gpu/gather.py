@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from typedtensor._backends.c_family import combination
 from typedtensor._backends.gpu.kernel import Kernel, per_element, walk_over
 from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.gpu.runtime import Hardware
 from typedtensor._dtypes import computed_as
 from typedtensor._kernels.buffer import Buffer, Dims, with_dim
-from typedtensor._kernels.formulas import COPY
+from typedtensor._kernels.formulas import COPY, SUM
+from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Gather
 
 _SHORT_LINE = 16
@@ -22,15 +24,18 @@ class GpuGather(GpuFamily, Gather):
 
     def scatter_add(self, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         total = self.backend.elementwise.map(COPY, (x,), x.shape, computed_as(x.dtype))
-        return self.backend.cast(self._add(total, index, source, axis, wrap), x.dtype)
+        return self.backend.cast(self._merge(SUM, total, index, source, axis, wrap), x.dtype)
 
     def backward(self, grad: Buffer, index: Buffer, shape: Dims, axis: int, wrap: bool) -> Buffer:
         zeros = self.backend.full(shape, 0, computed_as(grad.dtype))
-        return self.backend.cast(self._add(zeros, index, grad, axis, wrap), grad.dtype)
+        return self.backend.cast(self._merge(SUM, zeros, index, grad, axis, wrap), grad.dtype)
 
-    def _add(self, total: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+    def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+        return self._merge(op, self.backend.copy(x), index, source, axis, wrap)
+
+    def _merge(self, op: Reduction, total: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         if 0 not in index.shape:
-            self.run(_plan_scatter, (index, source, total, self.fault), (axis, wrap))
+            self.run(_plan_scatter, (index, source, total, self.fault), (op, axis, wrap))
         return total
 
 
@@ -46,11 +51,11 @@ def _plan_gather(hardware: Hardware, buffers: Sequence[Buffer], axis: int, wrap:
     return per_element(hardware, "gather.h", reads, writes, list(strides), walk, _axis_sizes(x, axis, wrap))
 
 
-def _plan_scatter(hardware: Hardware, buffers: Sequence[Buffer], axis: int, wrap: bool) -> Kernel:
+def _plan_scatter(hardware: Hardware, buffers: Sequence[Buffer], op: Reduction, axis: int, wrap: bool) -> Kernel:
     index, source, out, fault = buffers
     # Atomics sum in no fixed order, so they are used only where whole lines would leave a GPU idle.
     has_atomic = out.dtype.itemsize == 4 or (out.dtype.itemsize == 8 and hardware.has_wide_atomics)
-    atomic = has_atomic and not hardware.serial and index.shape[axis] > _SHORT_LINE
+    atomic = op is SUM and has_atomic and not hardware.serial and index.shape[axis] > _SHORT_LINE
     shape = index.shape if atomic else with_dim(index.shape, axis, 1)
 
     strides = {"index": index.strides, "source": source.strides, "out": with_dim(out.strides, axis, 0)}
@@ -61,5 +66,6 @@ def _plan_scatter(hardware: Hardware, buffers: Sequence[Buffer], axis: int, wrap
     }
     reads, writes = {"index": index, "source": source}, {"out": out, "fault": fault}
     kernel = per_element(hardware, "scatter.h", reads, writes, list(strides), walk_over(shape, strides.values()), sizes)
-    kernel.defines = {"REAL": out.dtype, "ATOMIC": atomic}
+    real = computed_as(out.dtype)
+    kernel.defines = {"REAL": real, "ATOMIC": atomic, "COMBINATION": combination(op, real)}
     return kernel

@@ -8,7 +8,7 @@ from typedtensor._backends.host import STORED_AS, encode
 from typedtensor._backends.reference.memory import array_of, read
 from typedtensor._dtypes import DType, computed_as, int64
 from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape
-from typedtensor._kernels.formulas import MAX, SUM
+from typedtensor._kernels.formulas import LAST, MAX, SUM
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Family, Gather, HostArray, Matmul, Reduce, Scan, Sort, index_error
 
@@ -75,6 +75,19 @@ class ReferenceGather(Gather):
             return total
 
         return _launch(self, scatter, [x, index, source], x.shape, x.dtype)
+
+    def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+        def put(x: HostArray, index: HostArray, source: HostArray) -> HostArray:
+            out, places = x.copy(), _places(index, axis, x.shape[axis], wrap)
+            if op is LAST:  # NumPy does not promise which of several writes to one place stays
+                last = np.zeros(x.shape, np.int64)
+                np.maximum.at(last, places, np.indices(index.shape, sparse=True)[axis])
+                out[places] = np.take_along_axis(source, last[places], axis)
+            else:
+                _UFUNCS[op.name].at(out, places, source)
+            return out
+
+        return _launch(self, put, [x, index, source], x.shape, x.dtype)
 
 
 class ReferenceScan(Scan):

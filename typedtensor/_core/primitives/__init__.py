@@ -5,7 +5,7 @@
 | `elementwise` | `MAP`, `GENERATE` |
 | `layout` | `RESHAPE`, `PERMUTE`, `BROADCAST`, `SLICE`, `PLACE` |
 | `reduce` | `REDUCE`, `SCAN`, `LOCATE`, `SORT` |
-| `indexing` | `GATHER`, `SCATTER` |
+| `indexing` | `GATHER`, `SCATTER`, `PUT` |
 | `products` | `MATMUL`, `LINEAR` |
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
 | `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |

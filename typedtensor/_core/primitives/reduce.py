@@ -11,8 +11,7 @@ from typedtensor._core.primitives.layout import PLACE, along
 from typedtensor._dtypes import DType, bool_, computed_as, int64
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape
-from typedtensor._kernels.expr import equal, isnan, where
-from typedtensor._kernels.formulas import MULTIPLY, PROD, SUM
+from typedtensor._kernels.formulas import IS_CHOSEN, MULTIPLY, PROD, SHARE_OF_TIE, SUM
 from typedtensor._kernels.records import Pointwise, Reduction
 
 if TYPE_CHECKING:
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
 _Reduce = tuple[Reduction, Dims, bool, type[DType]]  # the op, the axes, whether they are kept, and the result's dtype
 _Scan = tuple[Reduction, int]  # the op and the axis
 
-_CHOSEN = Pointwise(lambda x, y: equal(x, y) | isnan(x))
-_SHARE_OF_TIE = Pointwise(lambda factor, chosen, ties: where(chosen, factor / ties, 0))
 _MULTIPLY_ADD = Pointwise(lambda a, b, c: a * b + c)
 
 
@@ -59,8 +56,8 @@ def _times_slope(run: Run, settings: _Reduce, factor: Value, x: Value, y: Value)
     op, axes, *_ = settings
     if op is PROD:
         return run.map(MULTIPLY, factor, _products_of_others(run, x, axes))
-    chosen = run.map(_CHOSEN, x, run.reshape(y, reduced_shape(x.shape, axes)), dtype=bool_)
-    return run.map(_SHARE_OF_TIE, factor, chosen, run.reduce(SUM, chosen, axes, int64))
+    chosen = run.map(IS_CHOSEN, x, run.reshape(y, reduced_shape(x.shape, axes)), dtype=bool_)
+    return run.map(SHARE_OF_TIE, factor, chosen, run.reduce(SUM, chosen, axes, int64))
 
 
 def _reduce_vjp(run: Run, settings: _Reduce, grad: Value, saved: Saved, wanted: Wanted) -> list[Value]:

@@ -11,7 +11,17 @@ from mypy.types import CallableType, Instance, TupleType, Type, UnpackType, get_
 
 from typedtensor._rules.ops import OPS
 from typedtensor._rules.tapes import GRADIENT
-from typedtensor.mypy_plugin.checks import calls, declared, einops, functions, modules, operations, requirements, tapes
+from typedtensor.mypy_plugin.checks import (
+    calls,
+    declared,
+    einops,
+    functions,
+    modules,
+    operations,
+    requirements,
+    tapes,
+    writes,
+)
 from typedtensor.mypy_plugin.checks.calls import Argument, Call
 from typedtensor.mypy_plugin.encoding import signatures
 from typedtensor.mypy_plugin.encoding.names import (
@@ -168,6 +178,8 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
         return lambda _: modules.moved(owner, "device" if name == "to" else "dtype", target)
     if definer and definer.fullname == modules.SEQUENTIAL and name in ("__getitem__", "__iter__"):
         return lambda each: modules.steps_of(each, owner)
+    if owner.type.fullname in (writes.AT, writes.PLACES):
+        return lambda each: writes.check(owner, each)
     if name == "__call__" and definer and definer.fullname.startswith("typedtensor.custom."):
         return lambda each: _formula(each, owner)
     if name == "__call__" and is_a(owner, MODULE):

@@ -81,6 +81,8 @@ def value_of(call: Call, argument: Argument) -> Any:
             return [tensor.shape for tensor in map(read_tensor, member.items) if tensor]
     if read_tensor(argument.declared):  # mypy has said that this is no tensor
         raise Undecided
+    if any(is_a(each, TENSOR) for each in members(argument.declared)) and operands.number_dtype(argument.type):
+        return ()  # a number in a tensor's place
     try:
         return call.values.of(argument.expr, argument.type)
     except Undecided:

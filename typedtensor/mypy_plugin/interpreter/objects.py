@@ -10,7 +10,8 @@ from mypy.types import FunctionLike, Instance, TypeType, get_proper_type
 from typedtensor._rules import shape_strings
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import Rest, rest_at
-from typedtensor.mypy_plugin.encoding.names import MODULE, TENSOR, TYPES, class_named, find, in_library
+from typedtensor.mypy_plugin.checks import writes
+from typedtensor.mypy_plugin.encoding.names import MODULE, TENSOR, TYPES, class_named, find, in_library, instance
 from typedtensor.mypy_plugin.encoding.shapes import count_of
 from typedtensor.mypy_plugin.interpreter import containers, files, layers, operators
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
@@ -239,6 +240,8 @@ class Objects(Statements):
                 return value_of(self.heap, x.type.device)
             case "T":
                 return self.library.method(x, name)
+            case "at":
+                return Typed(instance(writes.AT, x.type.write()))
         return Native(partial(self.library.method, x, name)) if class_named(TENSOR).get(name) else ANYTHING
 
     def _of_object(self, holder: Object, name: str) -> Value:

@@ -1,4 +1,5 @@
-/* Gather and scatter-add. Defined before this: T, an unsigned integer or a float of the elements' size. */
+/* Gather and its transposes. Defined before this: T, as stored, or any unsigned integer of that size where elements
+ * are only copied or summed. For `put`: PUT, its Move, and for COMBINE also VALUE, LOAD, STORE and the body MERGE. */
 #include "runtime.h"
 
 /* The table is the side that is indexed, and the list the side that has the index's shape. */
@@ -11,28 +12,57 @@ typedef struct {
   i64 rest[];     /* shape[rank], then the strides[rank] of the table (0 on the indexed axis), the list and the index */
 } Gather;
 
-FN Status move_rows(const Gather *job, i64 begin, i64 end, const int scatter) {
+typedef enum { CHECK, READ, ADD, REPLACE, COMBINE } Move;
+
+#ifdef MERGE
+#include "prelude.h"
+FN VALUE merged(VALUE left, VALUE right) { MERGE }
+#endif
+
+FN void move(T *there, T *here, const Move how) {
+  if (how == READ) *here = *there;
+  if (how == ADD) *there += *here;
+  if (how == REPLACE) *there = *here;
+#ifdef MERGE
+  if (how == COMBINE) *there = STORE(merged(LOAD(*there), LOAD(*here)));
+#endif
+}
+
+FN Status move_rows_as(const Gather *job, i64 begin, i64 end, const Move how, const i64 itemsize) {
   const i64 rank = job->rank, *shape = job->rest, columns = shape[rank - 1];
   const i64 table_step = shape[2 * rank - 1], list_step = shape[3 * rank - 1], index_step = shape[4 * rank - 1];
-  const i64 run = index_step == 0 ? columns : 1; /* elements that share one index */
+  const i64 size = job->size, step = job->step, wrap = job->wrap ? size : 0;
+  const void *indices = job->index;
   for (i64 row = begin; row < end; row++) {
-    T *table = job->table + offset_of(row, rank - 1, shape, shape + rank);
-    T *list = job->list + offset_of(row, rank - 1, shape, shape + 2 * rank);
-    i64 index_row = offset_of(row, rank - 1, shape, shape + 3 * rank);
-    for (i64 column = 0; column < columns; column += run) {
-      i64 index = index_at(job->index, job->index_itemsize, index_row + column * index_step);
-      if (index >= job->size || index < (job->wrap ? -job->size : 0)) return tt_bad_index(index, job->size);
-      T *restrict there = table + (index < 0 ? index + job->size : index) * job->step + column * table_step;
-      T *restrict here = list + column * list_step;
-      if (run > 1 && table_step == 1 && list_step == 1) {
-        for (i64 i = 0; i < run; i++) scatter ? (there[i] += here[i]) : (here[i] = there[i]);
-      } else {
-        for (i64 i = 0; i < run; i++, there += table_step, here += list_step)
-          scatter ? (*there += *here) : (*here = *there);
+    T *restrict table = job->table + offset_of(row, rank - 1, shape, shape + rank);
+    T *restrict list = job->list + offset_of(row, rank - 1, shape, shape + 2 * rank);
+    const i64 index_row = offset_of(row, rank - 1, shape, shape + 3 * rank);
+    for (i64 column = 0; column < columns; column++) {
+      const i64 named = index_at(indices, itemsize, index_row + column * index_step);
+      i64 index = named;
+      if (__builtin_expect((u64)index >= (u64)size, 0)) {
+        if (named >= 0 || named < -wrap) return tt_bad_index(named, size);
+        index += size;
       }
+      T *there = table + index * step;
+      if (index_step) {
+        move(there + column * table_step, list + column * list_step, how);
+        continue;
+      }
+      if (table_step == 1 && list_step == 1) { /* the whole row has this index */
+        INDEPENDENT for (i64 i = 0; i < columns; i++) move(there + i, list + i, how);
+      } else {
+        for (i64 i = 0; i < columns; i++) move(there + i * table_step, list + i * list_step, how);
+      }
+      break;
     }
   }
   return OK;
+}
+
+FN Status move_rows(const Gather *job, i64 begin, i64 end, const Move how) {
+  if (job->index_itemsize == 8) return move_rows_as(job, begin, end, how, 8);
+  return move_rows_as(job, begin, end, how, job->index_itemsize);
 }
 
 static i64 count_rows(const Gather *job) {
@@ -41,11 +71,19 @@ static i64 count_rows(const Gather *job) {
   return rows;
 }
 
-static Status gather_rows(const void *job, i64 begin, i64 end) { return move_rows(job, begin, end, 0); }
+#ifndef PUT
+static Status gather_rows(const void *job, i64 begin, i64 end) { return move_rows(job, begin, end, READ); }
 
 EXPORT Status gather(const Gather *job) {
   return tt_parallel(gather_rows, job, count_rows(job), count_rows(job) * job->rest[job->rank - 1]);
 }
 
 /* On one thread, so that repeated indices add up in the same order every time. */
-EXPORT Status scatter_add(const Gather *job) { return move_rows(job, 0, count_rows(job), 1); }
+EXPORT Status scatter_add(const Gather *job) { return move_rows(job, 0, count_rows(job), ADD); }
+#else
+/* The table may be a model's buffer, so a bad index must be found before anything is written. */
+EXPORT Status put(const Gather *job) {
+  const Status checked = move_rows(job, 0, count_rows(job), CHECK);
+  return checked ? checked : move_rows(job, 0, count_rows(job), PUT);
+}
+#endif

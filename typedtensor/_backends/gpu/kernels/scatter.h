@@ -1,7 +1,9 @@
-/* out[index] += source along one axis, which has `size` elements that lie `step` apart.
+/* Combines out[index] with source along one axis, which has `size` elements that lie `step` apart.
  *
- * With ATOMIC each thread adds one element. Without, it adds a whole line, which no other thread touches.
+ * With ATOMIC each thread adds one element. Without, it takes a whole line, which no other thread touches.
  */
+
+FN REAL merged(REAL left, REAL right) { COMBINATION }
 
 KERNEL {
   START_ELEMENT()
@@ -11,12 +13,12 @@ KERNEL {
       report_index(fault, named, a.size);
       continue;
     }
-    GLOBAL REAL* total = out + p.out + (idx)(named < 0 ? named + a.size : named) * a.step;
+    const idx place = p.out + (idx)(named < 0 ? named + a.size : named) * a.step;
     const REAL value = READ(source, p.source + j * a.source_step);
 #ifdef ATOMIC
-    FOR_REAL(atomic_add_)(total, value);
+    FOR_REAL(atomic_add_)(out + place, value);
 #else
-    *total += value;
+    WRITE(out, place, merged(READ(out, place), value));
 #endif
   }
 }
