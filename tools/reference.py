@@ -15,7 +15,7 @@ from types import ModuleType
 import typedtensor as tt
 
 DOCS = Path(__file__).parents[1] / "docs"
-PACKAGES = ["", ".nn", ".nn.init", ".optim", ".data", ".custom", ".testing", ".distributed"]
+PACKAGES = ["", ".nn", ".nn.init", ".optim", ".data", ".custom", ".testing", ".distributed", ".models"]
 # Public for annotations and for their methods. Only the library makes them, so their constructors are no promise.
 NOT_CONSTRUCTED = {"Tensor", "Device", "Expr", "Optimizer", "Batches", "World"}
 # Special methods that Python or a dataclass supplies, and that say nothing about the API.
@@ -111,8 +111,8 @@ def public_api() -> str:
 def reference() -> str:
     parts = [
         "# API reference\n\n`make docs` writes this page from the docstrings. The examples are doctests, and assume "
-        "`import typedtensor as tt` and `from typedtensor import nn, optim`. `distributed` is there once it is "
-        "imported. [Shapes and types](shapes.md) explains the names that are only for annotations."
+        "`import typedtensor as tt` and `from typedtensor import models, nn, optim`. `distributed` and `models` are "
+        "there once they are imported. [Shapes and types](shapes.md) explains the names that are only for annotations."
     ]
     for entry in entries():
         if entry.doc or entry.level < 4:
