@@ -5,7 +5,8 @@ from typedtensor._core.primitives.attention import ATTENTION
 from typedtensor._core.primitives.norm import NORM
 from typedtensor._core.primitives.products import LINEAR
 from typedtensor._core.primitives.softmax import CROSS_ENTROPY, SOFTMAX
-from typedtensor._kernels.fused import Normalization
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.fused import Attending, Normalization
 
 
 def both_ways(backend, primitive, settings, inputs, grad, needs=None):
@@ -13,7 +14,7 @@ def both_ways(backend, primitive, settings, inputs, grad, needs=None):
     results = primitive.kernel(backend, settings, *inputs)
     results = results if isinstance(results, tuple) else (results,)
     wanted = [
-        (x.shape, x.dtype) if x is not None and x.dtype.kind == "float" and need else None
+        (x.shape, x.dtype) if isinstance(x, Buffer) and x.dtype.kind == "float" and need else None
         for x, need in zip(inputs, needs or [True] * len(inputs), strict=True)
     ]
     places = primitive.saves(sum(1 << place for place, x in enumerate(wanted) if x), settings)
@@ -39,5 +40,6 @@ def norm(backend, x, weight, bias, grad, axes, center, needs=None, eps=1e-2):
     return both_ways(backend, NORM, Normalization(axes, eps, center), (x, weight, bias), grad, needs)
 
 
-def attention(backend, q, k, v, mask, grad, causal, scale):
-    return both_ways(backend, ATTENTION, (causal, scale), (q, k, v, mask), grad)
+def attention(backend, q, k, v, mask, bias, grad, causal, scale, dropout=0.0):
+    inputs = (q, k, v, mask, bias, 2**40 + 7 if dropout else None)
+    return both_ways(backend, ATTENTION, Attending(causal, scale, dropout), inputs, grad)

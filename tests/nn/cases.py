@@ -248,6 +248,18 @@ ATTENTION = [
     case("scaled_dot_product_attention", on=[HEADS, KEYS, VALUES], causal=True, scale=0.3),
     case("scaled_dot_product_attention", on=[HEADS, KEYS, VALUES, keep(2, 1, 3, 5)], variant="masked"),
     case("scaled_dot_product_attention", on=[HEADS, normal(2, 1, 5, 4), normal(2, 1, 5, 3)], variant="shared keys"),
+    case(
+        "scaled_dot_product_attention",
+        on=[normal(2, 4, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3), normal(4, 1, 5)],
+        call=lambda f, q, k, v, bias: f(q, k, v, bias=bias),
+        enable_gqa=True,
+        variant="biased",
+    ),
 ]
 
-CASES = LAYERS + LOSSES + ATTENTION
+ROTARY = [
+    case("rotary_embedding", on=[HEADS]),
+    case("rotary_embedding", on=[HEADS], base=100.0, interleaved=True),
+]
+
+CASES = LAYERS + LOSSES + ATTENTION + ROTARY

@@ -140,7 +140,7 @@ def test_an_array_is_refused_by_name(case):
 
 
 def _has_two_tensors(case):
-    return len(case.inputs) > 1 or bool(case.make(tt.float32, Reference())[1].state_dict())
+    return len(case.inputs) > 1 or (case.is_layer and bool(case.make(tt.float32, Reference())[1].state_dict()))
 
 
 @over([case for case in CASES if _has_two_tensors(case)])

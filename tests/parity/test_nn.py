@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.nn.cases import ATTENTION, LAYERS, LOSSES, tensors_in
+from tests.nn.cases import ATTENTION, LAYERS, LOSSES, ROTARY, tensors_in
 from tests.parity.harness import assert_same, compare, to_torch, torch, torch_dtype
 from typedtensor import nn
 
@@ -142,7 +142,23 @@ def test_loss(case, dtype):
 def test_attention(case, dtype):
     def theirs(q, k, v, mask=None):
         mask = past(q.shape[-2], k.shape[-2]) if case.options.get("causal") else mask
-        return F.scaled_dot_product_attention(q, k, v, mask, scale=case.options.get("scale"))
+        return F.scaled_dot_product_attention(q, k, v, mask, scale=case.options.get("scale"), enable_gqa=grouped)
+
+    grouped = case.options.get("enable_gqa", False)
+    compare(case.make(dtype, tt.Cpu())[0], theirs, case.make_inputs(dtype, tt.Cpu()))
+
+
+@over(ROTARY)
+@DTYPES
+def test_rotary_embedding_is_a_complex_product(case, dtype):
+    def theirs(x):
+        positions = torch.arange(x.shape[-2])
+        exponents = torch.arange(0, x.shape[-1], 2, dtype=x.dtype) / x.shape[-1]
+        turn = torch.exp(1j * positions[:, None] * case.options.get("base", 10000) ** -exponents)
+        if case.options.get("interleaved"):
+            return torch.view_as_real(torch.complex(x[..., ::2], x[..., 1::2]) * turn).flatten(-2)
+        y = torch.complex(*x.chunk(2, -1)) * turn
+        return torch.cat([y.real, y.imag], -1)
 
     compare(case.make(dtype, tt.Cpu())[0], theirs, case.make_inputs(dtype, tt.Cpu()))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from math import nan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from typedtensor._core.apply import compute
 from typedtensor._core.context import change, context
@@ -16,11 +16,15 @@ from typedtensor._core.primitives.effects import WRITE
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import Data, new_tensor, untaped
 from typedtensor._devices import Device
+from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels.expr import Formula
 from typedtensor._rules.tapes import PLAIN, WEIGHT
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor
+
+# What a buffer holds on to when its module changes dtype: all of it, or at least the precision of float32.
+Keeps: TypeAlias = Literal["dtype", "precision"] | None
 
 # A graph has only memory, and `tt.compile` finds here the parameters whose freezing it must follow.
 all_parameters: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
@@ -33,12 +37,13 @@ class Variable:
     knows its views, and gives each its own copy just before a write.
     """
 
-    __slots__ = ("_views", "ghost", "owner", "version")
+    __slots__ = ("_views", "ghost", "keeps", "owner", "version")
 
     def __init__(self, owner: AnyTensor | None, ghost: Ghost | None) -> None:
         self.owner: Callable[[], AnyTensor | None] = (lambda: None) if owner is None else weakref.ref(owner)
         self.ghost = ghost  # None for a buffer. A frozen parameter keeps its ghost here
         self.version: float = 0
+        self.keeps: Keeps = None
         self._views: weakref.WeakValueDictionary[int, AnyTensor] | None = None
 
     def read(self) -> float:
@@ -84,14 +89,23 @@ def detached(x: AnyTensor) -> AnyTensor:
     return new_tensor(snapshot("copy", x._data, x._device), x._device)
 
 
-def new_variable(op: str, x: AnyTensor, trainable: bool) -> AnyTensor:
+def new_variable(op: str, x: AnyTensor, trainable: bool, keeps: Keeps = None) -> AnyTensor:
     ghost = Ghost((x.shape, x.dtype), x._device) if trainable else None
     out = new_tensor(snapshot(op, x._data, x._device), x._device, WEIGHT if trainable else PLAIN, ghost)
     out._variable = Variable(out, ghost)
+    out._variable.keeps = keeps
     if ghost is not None:
         ghost.watchers = (weakref.ref(out),)
         all_parameters[id(out)] = out
     return out
+
+
+def dtype_in_module_of(dtype: type[DType], x: AnyTensor) -> type[DType]:
+    """What x becomes when its module is converted to a float dtype."""
+    keeps = x._variable.keeps if x._variable is not None and is_mutable(x) else None
+    if x.dtype.kind != "float" or keeps == "dtype":
+        return x.dtype
+    return computed_as(dtype) if keeps == "precision" else dtype
 
 
 def is_mutable(x: AnyTensor) -> bool:

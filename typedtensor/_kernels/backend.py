@@ -82,6 +82,13 @@ class Backend(ABC):
     def cast(self, x: Buffer, dtype: type[DType]) -> Buffer:
         return x if x.dtype is dtype else self.elementwise.map(COPY, (x,), x.shape, dtype)
 
+    def widened(self, x: Buffer) -> Buffer:
+        """A half as float32. What it repeats is converted once."""
+        if x.dtype.kind != "float" or computed_as(x.dtype) is x.dtype:
+            return x
+        once = tuple([size if stride else min(size, 1) for size, stride in zip(x.shape, x.strides, strict=True)])
+        return self.cast(x.view(once, x.strides), computed_as(x.dtype)).broadcast_to(x.shape)
+
     def reshape(self, x: Buffer, shape: Dims) -> Buffer:
         """A view where the layout allows one, and else a copy."""
         if shape == x.shape:

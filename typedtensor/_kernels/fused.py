@@ -70,20 +70,42 @@ class Norm(Family):
         return None
 
 
-class Attention(Family):
-    """softmax(q @ k.T * scale) @ v, for q (*batch, T, D), k (*batch, S, D) and v (*batch, S, E).
+class Attending(NamedTuple):
+    causal: bool  # query t sees the keys up to t + S - T
+    scale: float
+    dropout: float  # the probability that a weight is dropped
 
-    The bool_ mask broadcasts to (*batch, T, S), and true keeps. With `causal`, query t sees the keys up to
-    t + S - T. A query that sees no key gives zeros.
+    @property
+    def kept_factor(self) -> float:
+        return 0.0 if self.dropout == 1 else 1 / (1 - self.dropout)
+
+
+class Heads(NamedTuple):
+    """The inputs of attention. The mask, which is bool_ and keeps where true, and the bias broadcast to the scores."""
+
+    q: Buffer  # (*batch, T, D)
+    k: Buffer  # (*batch, S, D)
+    v: Buffer  # (*batch, S, E)
+    mask: Buffer | None
+    bias: Buffer | None
+    key: int | None  # with dropout: weight number i of (*batch, T, S) is dropped if uniform(key, i) < dropout
+
+    @property
+    def scores(self) -> Dims:
+        return (*self.q.shape[:-1], self.k.shape[-2])
+
+
+class Attention(Family):
+    """dropout(softmax(q @ k.T * scale + bias)) @ v, with memory that is linear in the length.
+
+    A bias of -inf hides a key as the mask does, and a query that sees no key gives zeros.
     """
 
-    def forward(
-        self, q: Buffer, k: Buffer, v: Buffer, mask: Buffer | None, causal: bool, scale: float
-    ) -> tuple[Buffer, Buffer] | None:
-        """The result, and the attention weights (*batch, T, S) for `backward`."""
+    def forward(self, heads: Heads, how: Attending) -> Buffer | None:
         return None
 
-    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads | None:
+    def backward(self, grad: Buffer, heads: Heads, how: Attending, for_bias: bool) -> Grads | None:
+        """The gradients of q, k and v, and `for_bias` that of the scores. Those of halves may be float32."""
         return None
 
 

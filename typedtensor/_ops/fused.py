@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply, apply_all
-from typedtensor._core.primitives.attention import ATTENTION
+from typedtensor._core.primitive import Value
+from typedtensor._core.primitives.attention import ATTENTION, dropped, softmax_of_scores
 from typedtensor._core.primitives.norm import NORM
 from typedtensor._core.primitives.products import LINEAR
+from typedtensor._core.primitives.run import Run
 from typedtensor._core.primitives.softmax import CROSS_ENTROPY
 from typedtensor._dtypes import computed_as
 from typedtensor._kernels.buffer import Dims
-from typedtensor._kernels.fused import Normalization
+from typedtensor._kernels.fused import Attending, Normalization
 from typedtensor._ops import _checks
+from typedtensor._ops._keys import keys
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor
@@ -40,13 +43,24 @@ def norm(
 
 
 def attention(
-    name: str, q: AnyTensor, k: AnyTensor, v: AnyTensor, mask: AnyTensor | None, causal: bool, scale: float
+    name: str, q: AnyTensor, k: AnyTensor, v: AnyTensor, mask: AnyTensor | None, bias: AnyTensor | None, how: Attending
 ) -> AnyTensor:
     """`Attention.forward`, for q, k and v whose batch dims broadcast together."""
-    _checks.operands(name, q, k, v)
+    _checks.operands(name, q, k, v, bias)
     if mask is not None:
         _checks.mask(name, q, mask)
     if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
         batch = _rules.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
         q, k, v = (x.broadcast_to(batch + x.shape[-2:]) for x in (q, k, v))
-    return apply_all(name, ATTENTION, (causal, scale), q, k, v, mask)[0]
+    return apply(name, ATTENTION, how, q, k, v, mask, bias, _dropout_key(q, how))
+
+
+def attention_weights(name: str, q: AnyTensor, k: AnyTensor, mask: AnyTensor | None, how: Attending) -> AnyTensor:
+    """What `attention` multiplies v by, in float32 or wider."""
+    run = Run.on_tensors(name, q._device)
+    weights: AnyTensor = dropped(run, how, softmax_of_scores(run, how, q, k, mask, None), _dropout_key(q, how))
+    return weights
+
+
+def _dropout_key(q: AnyTensor, how: Attending) -> Value:
+    return keys(1, q._device)[0] if how.dropout else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from typedtensor import _rules
 from typedtensor._core.deferred import Deferred, snapshot
 from typedtensor._core.tensor import buffer_of
-from typedtensor._core.variables import copied, is_mutable, new_variable, replace, writable, write
+from typedtensor._core.variables import Keeps, copied, is_mutable, new_variable, replace, writable, write
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
@@ -29,15 +29,18 @@ def parameter(tensor: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, Weight]:
     return new_variable("parameter", tensor, trainable=True)
 
 
-def buffer(tensor: Tensor[S, DT, Dev, Any]) -> Tensor[S, DT, Dev, NoTape]:
+def buffer(tensor: Tensor[S, DT, Dev, Any], *, keep_dtype: bool = False) -> Tensor[S, DT, Dev, NoTape]:
     """A copy that a module saves but does not train, such as a running mean. `assign` changes it.
+
+    With `keep_dtype`, its module's `astype` leaves it alone, as a table of rotary frequencies needs.
 
     >>> seen = tt.nn.buffer(tt.tensor(0))
     >>> seen.assign(seen + 1)
     >>> seen.item()
     1
     """
-    return new_variable("buffer", _checks.tensor("buffer", tensor), trainable=False)
+    keeps: Keeps = "dtype" if _checks.flag("buffer", "keep_dtype", keep_dtype) else None
+    return new_variable("buffer", _checks.tensor("buffer", tensor), trainable=False, keeps=keeps)
 
 
 def assign(x: Tensor[S, DT, Dev, Any], value: Tensor[S, DT, Dev, Any]) -> None:

@@ -53,6 +53,7 @@ from typedtensor._rules.functional import (
     recurrent,
     recurrent_state,
     residual,
+    rotary_embedding,
     scaled_dot_product_attention,
     smooth_l1_loss,
 )
@@ -215,6 +216,7 @@ __all__ = [
     "reshape",
     "residual",
     "roll",
+    "rotary_embedding",
     "scalar_mismatch",
     "scaled_dot_product_attention",
     "scales",

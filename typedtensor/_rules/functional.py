@@ -112,7 +112,9 @@ def accuracy(logits: Dims, labels: Dims) -> Dims:
     return ()
 
 
-def scaled_dot_product_attention(q: Dims, k: Dims, v: Dims, mask: Dims | None = None) -> Dims:
+def scaled_dot_product_attention(
+    q: Dims, k: Dims, v: Dims, mask: Dims | None = None, bias: Dims | None = None, enable_gqa: bool = False
+) -> Dims:
     op = "scaled_dot_product_attention"
     if min(len(q), len(k), len(v)) < 2:
         raise ShapeError(f"{op}: q, k and v must be (..., length, features), not {show(q)}, {show(k)} and {show(v)}")
@@ -120,15 +122,48 @@ def scaled_dot_product_attention(q: Dims, k: Dims, v: Dims, mask: Dims | None = 
         raise ShapeError(f"{op}: q {show(q)} and k {show(k)} must have the same last dim, not {q[-1]} and {k[-1]}")
     if differ(k[-2], v[-2]):
         raise ShapeError(f"{op}: k {show(k)} and v {show(v)} must have the same length, not {k[-2]} and {v[-2]}")
+    batches = [x[:-2] for x in (q, k, v)]
+    if enable_gqa:
+        if min(len(q), len(k), len(v)) < 3 or differ(k[-3], v[-3]) or _leaves_remainder(q[-3], k[-3]):
+            raise ShapeError(
+                f"{op}: with enable_gqa, q {show(q)}, k {show(k)} and v {show(v)} must be (..., heads, length, "
+                "features), where k and v have one number of heads, which divides that of q"
+            )
+        batches = [(*x[:-1], q[-3]) for x in batches]
     try:
-        batch = broadcast(op, q[:-2], k[:-2], v[:-2])
+        batch = broadcast(op, *batches)
     except ShapeError:
         raise ShapeError(
             f"{op}: the batch dims of q {show(q)}, k {show(k)} and v {show(v)} do not broadcast. "
-            "Heads go before the length: (batch, heads, length, features)."
+            "Heads go before the length: (batch, heads, length, features). If k has fewer, pass enable_gqa=True."
         ) from None
     attention_mask(op, "mask", mask, (*batch, q[-2], k[-2]))
+    attention_mask(op, "bias", bias, (*batch, q[-2], k[-2]))
     return (*batch, q[-2], v[-1])
+
+
+def _leaves_remainder(size: int, divisor: int) -> bool:
+    """False if either is a symbol, of which that cannot be known."""
+    return type(size) is type(divisor) is int and size != divisor and (divisor == 0 or size % divisor != 0)
+
+
+def rotary_embedding(x: Dims, positions: Dims | None = None, frequencies: Dims | None = None) -> Dims:
+    op = "rotary_embedding"
+    if len(x) < 2:
+        raise ShapeError(f"{op}: x must be (..., length, features), not {show(x)}")
+    if positions is not None and len(positions) not in (0, 1, len(x) - 1):
+        raise ShapeError(
+            f"{op}: the positions {show(positions)} must be (length,), or have an axis for each of {show(x[:-1])}. "
+            "For (batch, length) write positions[:, None], so that it does not line up with the heads."
+        )
+    if positions is not None and not stretches_to(positions, x[:-1]):
+        raise ShapeError(f"{op}: the positions {show(positions)} do not broadcast to {show(x[:-1])}")
+    if frequencies is None:
+        if _leaves_remainder(x[-1], 2):
+            raise ShapeError(f"{op}: the features of x {show(x)} turn in pairs, so their number must be even")
+    elif len(frequencies) != 1 or below(x[-1], 2 * frequencies[0]):
+        raise ShapeError(f"{op}: x {show(x)} takes at most one frequency for each pair, not {show(frequencies)}")
+    return x
 
 
 def attention_mask(op: str, name: str, mask: Dims | None, scores: Dims) -> None:

@@ -10,6 +10,12 @@ _NEEDS: dict[Kind, tuple[str, str]] = {
     "bool": ("a bool_ tensor", "Compare it, as in mask != 0, or use .astype(tt.bool_)."),
     "index": ("integer indices", "Convert them with .astype(tt.int64)."),
 }
+_ATTENTION = (
+    "scaled_dot_product_attention",
+    "MultiheadAttention",
+    "TransformerEncoderLayer",
+    "TransformerDecoderLayer",
+)
 
 
 def dtype_mismatch(op: str, a: object, b: object) -> str:
@@ -18,6 +24,11 @@ def dtype_mismatch(op: str, a: object, b: object) -> str:
 
 def wrong_dtype(op: str, dtype: object, needs: Kind) -> str:
     what, remedy = _NEEDS[needs]
+    if needs == "bool" and op in _ATTENTION and "float" in str(dtype):
+        remedy = (
+            "True keeps. For an additive mask of 0 and -inf write mask == 0, and for one of ones and zeros mask == 1."
+            " Other numbers to add to the scores go in scaled_dot_product_attention's bias=."
+        )
     return f"{op}: needs {what}, not {dtype}. {remedy}"
 
 

@@ -57,6 +57,7 @@ from typedtensor.nn._pools import (
     Upsample,
 )
 from typedtensor.nn._recurrent import GRU, LSTM
+from typedtensor.nn._rotary import rotary_embedding
 from typedtensor.nn._state import LoadReport
 from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEncoderLayer
 
@@ -125,6 +126,7 @@ __all__ = [
     "mse_loss",
     "nll_loss",
     "parameter",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "smooth_l1_loss",
 ]

@@ -6,9 +6,8 @@ import math
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _rules
-from typedtensor._core.primitives.attention import attention_weights
-from typedtensor._core.primitives.run import Run
 from typedtensor._dtypes import bool_
+from typedtensor._kernels.fused import Attending
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
@@ -38,37 +37,46 @@ def scaled_dot_product_attention(
     *,
     dropout_p: float = 0.0,
     scale: float | None = None,
+    bias: Tensor[Any, DT, Dev, Any] | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor[Any, DT, Dev, Any]:
-    """softmax(q @ k.T * scale) @ v, for q (..., T, D), k (..., S, D) and v (..., S, E). `scale` is 1 / sqrt(D).
+    """softmax(q @ k.T * scale + bias) @ v, for q (..., T, D), k (..., S, D) and v (..., S, E). `scale` is 1 / sqrt(D).
 
-    The mask broadcasts to (..., T, S), and true keeps. `causal` lines the last query up with the last key, so it is
-    right with a key-value cache. A query that sees no key gives zeros. `dropout_p` drops weights, traced or not.
+    The mask and the bias broadcast to (..., T, S). True in the mask keeps, and -inf in the bias hides. `causal` lines
+    the last query up with the last key, so it is right with a key-value cache. A query that sees no key gives zeros.
+    `dropout_p` drops weights, traced or not. With `enable_gqa`, each head of k and v, on axis -3, serves a group of
+    neighbouring heads of q.
 
     >>> zeros, v = tt.zeros((2, 4)), tt.tensor([[1.0], [3.0]])
     >>> nn.scaled_dot_product_attention(zeros, zeros, v, causal=True).tolist()
     [[1.0], [2.0]]
     """
     name = "scaled_dot_product_attention"
-    _checks.operands(name, q, _checks.tensor(name, k), _checks.tensor(name, v))
+    _checks.operands(name, q, _checks.tensor(name, k), _checks.tensor(name, v), bias)
     if mask is not None:
         _checks.mask(name, q, mask)
-    _rules.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask))
-    causal = flag(name, "causal", causal)
+    enable_gqa = flag(name, "enable_gqa", enable_gqa)
+    shape = _rules.scaled_dot_product_attention(q.shape, k.shape, v.shape, shape_of(mask), shape_of(bias), enable_gqa)
     scale = _default_scale(q) if scale is None else real(name, "scale", scale)
-    if probability(name, dropout_p) == 0:
-        return fused.attention(name, q, k, v, mask, causal, scale)
-    batch = _rules.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
-    return _weights(q.broadcast_to((*batch, *q.shape[-2:])), k, mask, causal, scale).dropout(dropout_p) @ v
+    how = Attending(flag(name, "causal", causal), scale, probability(name, dropout_p))
+    if not enable_gqa or k.shape[-3] == q.shape[-3]:
+        return fused.attention(name, q, k, v, mask, bias, how)
+    groups = k.shape[-3]
+    mask, bias = (None if x is None else _in_groups(x, groups) for x in (mask, bias))
+    return fused.attention(name, _in_groups(q, groups), k.unsqueeze(-3), v.unsqueeze(-3), mask, bias, how).reshape(
+        shape
+    )
+
+
+def _in_groups(x: AnyTensor, groups: int) -> AnyTensor:
+    """With the axis of heads as (groups, heads in each), unless it is broadcast."""
+    if x.ndim < 3:
+        return x
+    return x.unsqueeze(-3) if x.shape[-3] == 1 else x.unflatten(-3, (groups, x.shape[-3] // groups))
 
 
 def _default_scale(q: AnyTensor) -> float:
     return 1 / math.sqrt(max(q.shape[-1], 1))
-
-
-def _weights(q: AnyTensor, k: AnyTensor, mask: AnyTensor | None, causal: bool, scale: float) -> AnyTensor:
-    """The attention weights as a tensor, for what the fused kernel cannot do: drop some, or hand them out."""
-    weights: AnyTensor = attention_weights(Run.on_tensors("attention", q._device), (causal, scale), q, k, mask)
-    return weights
 
 
 class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):
@@ -128,15 +136,15 @@ class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatD
         inputs = on_one_tape(query, key, value, masks=(mask, key_mask))
         q, k, v = (self._split_heads(x) for x in self._project(*inputs))
         keep = _joined_masks(mask, key_mask)
-        dropout = self.dropout if self.trains_on(q) else 0.0
+        how = Attending(causal, _default_scale(q), self.dropout if self.trains_on(q) else 0.0)
         weights = None
-        if flag(name, "need_weights", need_weights) or dropout:
-            weights = _weights(q, k, keep, causal, _default_scale(q)).dropout(dropout)
-            heads = weights @ v
+        if flag(name, "need_weights", need_weights):
+            weights = fused.attention_weights(name, q, k, keep, how)
+            heads = (weights @ v.astype(weights.dtype)).astype(v.dtype)
         else:
-            heads = fused.attention(name, q, k, v, keep, causal, _default_scale(q))
+            heads = fused.attention(name, q, k, v, keep, None, how)
         output = self.out_proj(heads.transpose(1, 2).flatten(2))
-        return output, weights.mean(1) if need_weights and weights is not None else None
+        return output, None if weights is None else weights.mean(1).astype(v.dtype)
 
     def _check(self, name: str, query: AnyTensor, key: AnyTensor, value: AnyTensor, *masks: AnyTensor | None) -> None:
         _checks.operands(name, query, _checks.tensor(name, key), _checks.tensor(name, value), self.in_proj_weight)

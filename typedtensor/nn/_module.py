@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from typedtensor import _rules
 from typedtensor._core.context import change, once, watch
-from typedtensor._core.variables import is_mutable, is_parameter, set_frozen
+from typedtensor._core.variables import dtype_in_module_of, is_mutable, is_parameter, set_frozen
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import DeviceError, DTypeError, ShapeError
@@ -193,7 +193,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         """A copy with every float tensor as `dtype`. Make the optimizer afterwards, from the copy's parameters."""
         if dtype is None or _checks.dtype_or("astype", dtype, dtype).kind != "float":
             raise DTypeError(f"astype: a module's dtype must be a float, not {dtype}")
-        return self._converted(lambda x: x.astype(dtype) if x.dtype.kind == "float" else x)
+        return self._converted(lambda x: x.astype(dtype_in_module_of(dtype, x)))
 
     def modules(self) -> list[Module[Any, Any]]:
         """This module and every module in it, each once.

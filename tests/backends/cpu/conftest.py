@@ -44,7 +44,7 @@ KERNELS = {
     "test_softmax": lambda dtype, **_: "softmax softmax_backward" if dtype in (float32, float64) else "reduce",
     "test_cross_entropy": "cross_entropy cross_entropy_backward",
     "test_a_bad_label_is_an_error": "cross_entropy",
-    "test_attention": "product attend softmax_backward",
+    "test_attention": "attend attend_backward",
     "test_conv_with_any_window": "product forward input_gradient weight_gradient",
     "test_conv_at_the_sizes_of_real_models": _convolutions,
     "test_conv_with_an_epilogue": lambda channels, **_: "convolve" if channels >= 16 else "product",

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.backends.primitives import attention, cross_entropy, softmax
-from typedtensor._dtypes import bool_, float16, float32, float64, int32, int64, uint8
+from tests.backends.primitives import cross_entropy, softmax
+from typedtensor._dtypes import float16, float32, float64, int32, int64, uint8
 
 from .buffers import NATIVE, Sample, agree, sample
 
@@ -37,21 +37,3 @@ def test_cross_entropy(dtype):
 def test_a_bad_label_is_an_error(label):
     with pytest.raises(IndexError, match=f"index {label} is out of range for an axis of size 3"):
         NATIVE.cross_entropy.forward(NATIVE.full((2, 3), 0, float32), Sample(np.array([0, label]), int64).on(NATIVE))
-
-
-@pytest.mark.parametrize("dtype", [float32, float64])
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("masked", [False, True])
-def test_attention(dtype, causal, masked):
-    rng = np.random.default_rng(0)
-    for batch, queries, keys, depth, width in [
-        ((), 1, 1, 1, 1),
-        ((2, 3), 40, 40, 32, 32),
-        ((4,), 1, 70, 64, 5),
-        ((2,), 20, 3, 4, 9),
-    ]:
-        for scale in (0.2, -0.1, 0.3):
-            sizes = [(queries, depth), (keys, depth), (keys, width), (queries, width)]
-            q, k, v, grad = (sample(rng, (*batch, *size), dtype) for size in sizes)
-            mask = sample(rng, (queries, keys), bool_) if masked else None
-            agree(attention, q, k, v, mask, grad, causal, scale, slack=10)

@@ -296,7 +296,8 @@ def norms(make, shape, axes, weighted, center, dtype):
 def attention(make, queries, keys, masked):
     q, k, v = make.normal(2, queries, 4), make.normal(2, keys, 4), make.normal(2, keys, 3)
     mask = make.integers(0, 3, queries, keys, dtype=bool_) if masked else None
-    return primitives.attention(make.backend, q, k, v, mask, make.normal(2, queries, 3), True, 0.5)
+    bias, grad = make.normal(2, 1, keys) if masked else None, make.normal(2, queries, 3)
+    return primitives.attention(make.backend, q, k, v, mask, bias, grad, True, 0.5, 0.25 if masked else 0.0)
 
 
 _WINDOWS = {

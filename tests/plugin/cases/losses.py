@@ -56,4 +56,13 @@ def attention(q: Tensor[Shape[B, T, D]], k: Tensor[Shape[B, S, D]], keep: Tensor
     nn.scaled_dot_product_attention(q, k.transpose(1, 2), k)  # E: [shape] must have the same last dim, not D and S
     nn.scaled_dot_product_attention(q, k, q)  # E: [shape] must have the same length, not S and T
     nn.scaled_dot_product_attention(q, k, k, keep.T)  # E: [shape] the mask (S, T) does not broadcast
-    nn.scaled_dot_product_attention(q, k, k, keep.astype(tt.float32))  # E: [dtype] bool_
+    nn.scaled_dot_product_attention(q, k, k, keep.astype(tt.float32))  # E: [dtype] mask == 0
+    nn.scaled_dot_product_attention(q, k, k, bias=keep.T.astype(tt.float32))  # E: [shape] the bias (S, T) does not
+    reveal_type(nn.rotary_embedding(q).shape)  # T: tuple[Dim[B], Dim[T], Dim[D]]
+    nn.rotary_embedding(q, tt.arange(k.shape[1]))  # E: [shape] the positions (S,) do not broadcast
+
+
+def grouped(q: Tensor[Shape[B, 8, T, D]], k: Tensor[Shape[B, 2, S, D]], odd: Tensor[Shape[B, 3, S, D]]) -> None:
+    nn.scaled_dot_product_attention(q, k, k, enable_gqa=True)
+    nn.scaled_dot_product_attention(q, k, k)  # E: [shape] pass enable_gqa=True
+    nn.scaled_dot_product_attention(q, odd, odd, enable_gqa=True)  # E: [shape] divides that of q

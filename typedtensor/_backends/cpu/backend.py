@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from typedtensor._backends.cpu import script
+from typedtensor._backends.cpu.attention import CpuAttention
 from typedtensor._backends.cpu.conv import CpuConv
 from typedtensor._backends.cpu.elementwise import CpuElementwise
 from typedtensor._backends.cpu.gather import CpuGather
@@ -15,7 +16,7 @@ from typedtensor._backends.cpu.products import CpuMatmul
 from typedtensor._backends.cpu.reduce import CpuReduce
 from typedtensor._backends.cpu.resample import CpuResample
 from typedtensor._backends.cpu.runtime import runtime
-from typedtensor._backends.cpu.softmax import CpuAttention, CpuCrossEntropy, CpuSoftmax
+from typedtensor._backends.cpu.softmax import CpuCrossEntropy, CpuSoftmax
 from typedtensor._dtypes import DType
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims

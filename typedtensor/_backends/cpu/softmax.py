@@ -1,19 +1,13 @@
-"""Softmax, cross entropy and attention, by c/softmax.c."""
+"""Softmax and cross entropy, by c/softmax.c."""
 
 from functools import cache
-from math import inf
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.family import CpuFamily, is_native
-from typedtensor._backends.cpu.products import multiply
 from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.expr import Formula, where
-from typedtensor._kernels.fused import Attention, CrossEntropy, Grads, Softmax
-
-_SCALED_AND_MASKED = Formula(lambda x, scale, mask: where(mask, x * scale, -inf))
-_MASKED = Formula(lambda x, mask: where(mask, x, 0))
+from typedtensor._kernels.fused import CrossEntropy, Softmax
 
 
 @cache
@@ -42,9 +36,7 @@ class CpuSoftmax(CpuFamily, Softmax):
             return None
         backend = self.backend
         dx = backend.memory.empty(y.shape, y.dtype)
-        backend.launch(
-            _kernel("softmax_backward", y.dtype), backend.pack(grad), backend.pack(y), dx, _rows(y), log, 1.0
-        )
+        backend.launch(_kernel("softmax_backward", y.dtype), backend.pack(grad), backend.pack(y), dx, _rows(y), log)
         return dx
 
 
@@ -67,35 +59,3 @@ class CpuCrossEntropy(CpuFamily, CrossEntropy):
         dx = self.backend.memory.empty(logits.shape, logits.dtype)
         self._launch("cross_entropy_backward", logits, dx, grad, labels)
         return dx
-
-
-class CpuAttention(CpuFamily, Attention):
-    """Results lie in memory as the operands do, so that joining the heads again copies nothing."""
-
-    def forward(
-        self, q: Buffer, k: Buffer, v: Buffer, mask: Buffer | None, causal: bool, scale: float
-    ) -> tuple[Buffer, Buffer] | None:
-        if not (is_native(q) and is_native(v)):
-            return None
-        backend = self.backend
-        weights = backend.pack(multiply(backend, q, k.transpose()))
-        if mask is not None:
-            backend.elementwise.write(_SCALED_AND_MASKED, (weights, scale, mask), (weights,))
-            scale = 1.0
-        backend.launch(_kernel("attend", q.dtype), weights, _rows(weights)[0], weights.shape[-2:], causal, float(scale))
-        if mask is not None:
-            backend.elementwise.write(_MASKED, (weights, mask), (weights,))  # a row with no key is NaN until here
-        return multiply(backend, weights, v, like=q), weights
-
-    def backward(self, grad: Buffer, q: Buffer, k: Buffer, v: Buffer, weights: Buffer, scale: float) -> Grads | None:
-        if not (is_native(q) and is_native(v)):
-            return None
-        backend = self.backend
-        dscores = backend.pack(multiply(backend, grad, v.transpose()))
-        function = _kernel("softmax_backward", q.dtype)
-        backend.launch(function, dscores, backend.pack(weights), dscores, _rows(weights), False, float(scale))
-        return (
-            multiply(backend, dscores, k, like=q),
-            multiply(backend, dscores.transpose(), q, like=k),
-            multiply(backend, weights.transpose(), grad, like=v),
-        )

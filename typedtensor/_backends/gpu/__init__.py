@@ -6,6 +6,7 @@ build that once, and from then on only launches it.
 """
 
 from typedtensor._backends.gpu import forks
+from typedtensor._backends.gpu.attention import GpuAttention
 from typedtensor._backends.gpu.blas import BlasMatmul
 from typedtensor._backends.gpu.elementwise import GpuElementwise
 from typedtensor._backends.gpu.gather import GpuGather
@@ -16,7 +17,7 @@ from typedtensor._backends.gpu.norm import GpuNorm
 from typedtensor._backends.gpu.queue import MAX_VECTOR, Queue
 from typedtensor._backends.gpu.reduce import GpuReduce, GpuScan
 from typedtensor._backends.gpu.runtime import Runtime
-from typedtensor._backends.gpu.softmax import GpuAttention, GpuCrossEntropy, GpuSoftmax
+from typedtensor._backends.gpu.softmax import GpuCrossEntropy, GpuSoftmax
 from typedtensor._backends.gpu.sort import GpuSort
 from typedtensor._backends.gpu.windows import GpuAvgPool, GpuConv, GpuMaxPool
 from typedtensor._errors import DeviceError

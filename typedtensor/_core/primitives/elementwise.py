@@ -51,7 +51,7 @@ def _map_rows(run: Run, op: Pointwise, dtype: type[DType], operands: Sequence[Va
     return run(MAP, (op, dtype), *run.align(*operands))
 
 
-def _map_batch(run: Run, settings: _Map, *operands: Value) -> Value:
+def map_batch(run: Run, settings: _Map, *operands: Value) -> Value:
     return _map_rows(run, *settings, operands, _shape(run.align(*operands))[1:])
 
 
@@ -62,7 +62,7 @@ MAP = Primitive(
     saves=lambda wanted, settings: settings[0].reads(wanted),
     vjp=_map_vjp,
     jvp=_map_jvp,
-    batch=_map_batch,
+    batch=map_batch,
 )
 
 # Settings: the op, the dtype and the shape. The operands are numbers, except that under vmap each row has its own key.

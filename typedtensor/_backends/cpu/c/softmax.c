@@ -66,15 +66,13 @@ EXPORT Status softmax(const Softmax *job) {
 
 typedef struct {
   const T *grad, *y;
-  T *dx; /* without `log`, it may be grad itself */
+  T *dx;
   i64 rows, width, log;
-  f64 scale;
 } SoftmaxBackward;
 
 static Status softmax_backward_rows(const void *block, i64 begin, i64 end) {
   const SoftmaxBackward *job = block;
   const i64 width = job->width, group = rows_per_group(width);
-  const T scale = job->scale;
   for (; begin < end; begin += group) {
     const i64 rows = least(group, end - begin);
     const T *grad = job->grad + begin * width, *y = job->y + begin * width;
@@ -83,7 +81,7 @@ static Status softmax_backward_rows(const void *block, i64 begin, i64 end) {
     for (i64 row = 0; row < rows; row++, grad += width, y += width, dx += width) {
       const T total = job->log ? row_sum(grad, width) : row_dot(grad, y, width);
       if (job->log) INDEPENDENT for (i64 i = 0; i < width; i++) dx[i] = grad[i] - dx[i] * total;
-      else INDEPENDENT for (i64 i = 0; i < width; i++) dx[i] = y[i] * (grad[i] - total) * scale;
+      else INDEPENDENT for (i64 i = 0; i < width; i++) dx[i] = y[i] * (grad[i] - total);
     }
   }
   return OK;
@@ -92,34 +90,6 @@ static Status softmax_backward_rows(const void *block, i64 begin, i64 end) {
 EXPORT Status softmax_backward(const SoftmaxBackward *job) {
   return tt_parallel(softmax_backward_rows, job, job->rows, 2 * job->rows * job->width);
 }
-
-/* Turns scaled attention scores into weights, in place. */
-typedef struct {
-  T *scores;
-  i64 rows, queries, keys, causal;
-  f64 scale;
-} Attend;
-
-static Status attend_rows(const void *block, i64 begin, i64 end) {
-  const Attend *job = block;
-  const i64 keys = job->keys;
-  const T scale = job->scale;
-  for (i64 row = begin; row < end; row++) {
-    T *y = job->scores + row * keys;
-    const i64 seen = job->causal ? most(0, row % job->queries + 1 + keys - job->queries) : keys;
-    const i64 length = least(keys, round_up(seen, 2 * LANES)); /* whole vectors, whose extra lanes become zeros */
-    for (i64 i = 0; i < length; i++) y[i] *= scale;
-    for (i64 i = seen; i < length; i++) y[i] = -INFINITE;
-    const T top = row_max(y, length);
-    for (i64 i = 0; i < length; i++) y[i] = EXP(y[i] - top);
-    const T total = row_sum(y, length);
-    divide_rows(y, 1, length, &total);
-    for (i64 i = seen; i < keys; i++) y[i] = 0;
-  }
-  return OK;
-}
-
-EXPORT Status attend(const Attend *job) { return tt_parallel(attend_rows, job, job->rows, 3 * job->rows * job->keys); }
 
 /* Both read the logits. Forward writes each row's loss. Backward reads each loss's gradient, and writes dx. */
 typedef struct {

@@ -1,19 +1,7 @@
 /* Softmax of each row, or with LOG its logarithm.
  *
- * For attention, an element that `mask` or CAUSAL hides gets 0. For cross entropy, `losses` gets minus the
- * result at each row's label, and there is no y.
+ * For cross entropy, `losses` gets minus the result at each row's label, and there is no y.
  */
-
-#ifdef HAS_mask
-#define UNMASKED(p) mask[p.mask]
-#else
-#define UNMASKED(p) 1
-#endif
-#ifdef CAUSAL
-#define VISIBLE(p, j) (j <= row.query + a.lookahead && UNMASKED(p))
-#else
-#define VISIBLE(p, j) UNMASKED(p)
-#endif
 
 KERNEL {
   START_ROW()
@@ -21,14 +9,14 @@ KERNEL {
   REAL top = -INFINITE;
   FOR_MY_SHARE(j) {
     AT(p, j)
-    if (VISIBLE(p, j)) top = FOR_REAL(max_)(top, READ(x, p.x));
+    top = FOR_REAL(max_)(top, READ(x, p.x));
   }
   top = group_max(top, scratch);
 
   REAL total = 0;
   FOR_MY_SHARE(j) {
     AT(p, j)
-    if (VISIBLE(p, j)) total += FOR_REAL(exp_)(READ(x, p.x) - top);
+    total += FOR_REAL(exp_)(READ(x, p.x) - top);
   }
   total = group_sum(total, scratch);
 
@@ -41,7 +29,7 @@ KERNEL {
 #ifndef HAS_labels
   FOR_MY_SHARE(j) {
     AT(p, j)
-    WRITE(y, p.y, VISIBLE(p, j) ? RESULT(p) : (REAL)0);
+    WRITE(y, p.y, RESULT(p));
   }
 #else
   if (live && LANE == 0) {
