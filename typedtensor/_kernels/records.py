@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Generic, NamedTuple, TypeVar
 
 from typedtensor._dtypes import DType
 from typedtensor._kernels.calculus import differentiate, times
 from typedtensor._kernels.expr import Expr, Formula, Term, walk
+
+Value = TypeVar("Value")
+
+
+class _Lazy(Generic[Value]):
+    """`cached_property` without the lock that it has in Python 3.11, which a forked child could find held for good."""
+
+    def __init__(self, compute: Callable[[Pointwise], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, record: Pointwise, kind: type) -> Value:
+        if record is None:
+            return self  # asked of the class, as `doctest` does
+        value: Value = vars(record).setdefault(self._compute.__name__, self._compute(record))
+        return value
 
 
 class Derivative(NamedTuple):
@@ -33,11 +48,11 @@ class Pointwise:
         self._arity = arity
 
     # Lazy, since a program uses few of the records that importing the library defines.
-    @cached_property
+    @_Lazy
     def value(self) -> Formula:
         return Formula(self._value, self._arity)
 
-    @cached_property
+    @_Lazy
     def _slopes(self) -> list[Formula]:
         value = self.value
 
@@ -47,12 +62,12 @@ class Pointwise:
         functions = self._derivatives or [partial(worked_out, place) for place in range(value.arity)]
         return [Formula(function, value.arity + 1) for function in functions]
 
-    @cached_property
+    @_Lazy
     def derivatives(self) -> dict[int, Derivative]:
         """By the operand's place."""
         return dict(enumerate(map(_derive, self._slopes)))
 
-    @cached_property
+    @_Lazy
     def with_position(self) -> Pointwise:
         """The same op with one more operand, which takes the place of the element's position."""
         last = self.value.arity
@@ -62,7 +77,7 @@ class Pointwise:
 
         return Pointwise(*[partial(moved, each) for each in (self.value, *self._slopes)], arity=last + 1)
 
-    @cached_property
+    @_Lazy
     def reads(self) -> Callable[[int], tuple[int, ...]]:
         """What the derivatives read, for the operands whose bits are set in an int."""
         each = [derivative.reads for derivative in self.derivatives.values()]
