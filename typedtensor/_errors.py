@@ -23,3 +23,7 @@ class FormatError(ValueError):
 
 class CompileError(RuntimeError):
     """Something that a function under `tt.compile` cannot do, such as reading a tensor's values."""
+
+
+class MissingKernel(DeviceError):
+    """There is no compiler, and the cache lacks a kernel. Whoever meets it does the work in another way."""

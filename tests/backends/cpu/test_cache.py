@@ -28,8 +28,8 @@ def source(answer):
     return f'__attribute__((visibility("default"))) int answer(void) {{ return {answer}; }}'
 
 
-def start(**environment):
-    command = [sys.executable, "-W", "always", "-c", SUM_IN_A_NEW_PROCESS]
+def start(program=SUM_IN_A_NEW_PROCESS, **environment):
+    command = [sys.executable, "-W", "always", "-c", program]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, stdout=pipe, stderr=pipe, text=True)
 
@@ -147,7 +147,22 @@ def test_a_build_does_not_wait_for_a_child_that_is_forked_meanwhile(tmp_path):
     subprocess.run([sys.executable, "-c", FORK_DURING_A_BUILD, tmp_path], cwd=ROOT, check=True, timeout=60)
 
 
-def test_a_warm_cache_serves_with_no_compiler(tmp_path):
+TRAIN = """
+import typedtensor as tt
+from typedtensor import nn, optim
+tt.manual_seed(0)
+model, x = nn.Sequential(nn.Linear(3, 4), nn.Dropout(0.5), nn.Tanh()), tt.randn((5, 3))
+optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+forward = tt.compile(model)
+def step(model):
+    optimizer.backward_step(model(x.trace()).sum())
+for _ in range(2):
+    step(model), step(forward), tt.compile(step)(model)
+print(*(x @ model[0].weight.T).reshape(-1).tolist())
+"""
+
+
+def test_a_warm_cache_serves_with_no_compiler_and_numpy_does_what_it_lacks(tmp_path):
     compiler = tmp_path / "cc"
     compiler.write_text(f'#!/bin/sh\nexec {find_toolchain().command[0]} "$@"')
     compiler.chmod(0o755)
@@ -155,6 +170,11 @@ def test_a_warm_cache_serves_with_no_compiler(tmp_path):
     assert start(**environment).communicate() == ("CpuBackend 42.0\n", "")
     compiler.unlink()
     assert start(**environment).communicate() == ("CpuBackend 42.0\n", "")
+
+    (out, err), (expected, _) = start(TRAIN, **environment).communicate(), start(TRAIN).communicate()
+    assert err.count("Warning") == err.count("a kernel is not in the cache") == 1
+    assert list(map(float, out.split())) == pytest.approx(list(map(float, expected.split())), abs=1e-5)
+    assert len(out.split()) == 20
 
 
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):

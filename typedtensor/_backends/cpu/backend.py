@@ -6,6 +6,7 @@ from typedtensor._backends.cpu import script
 from typedtensor._backends.cpu.attention import CpuAttention
 from typedtensor._backends.cpu.conv import CpuConv
 from typedtensor._backends.cpu.elementwise import CpuElementwise
+from typedtensor._backends.cpu.fallback import or_numpy
 from typedtensor._backends.cpu.gather import CpuGather
 from typedtensor._backends.cpu.launch_cache import Recordings
 from typedtensor._backends.cpu.lines import CpuScan, CpuSort
@@ -48,6 +49,8 @@ class CpuBackend(Backend):
         super().__init__(sink or _Processor())
         if sink is None:
             self.run = runtime().make_launch_cache((self.run, Recordings(self), {}))
+            if not runtime().has_compiler:
+                self.run = or_numpy(self.run)
         self.launch = self.sink.launch
         self.memory = CpuMemory(self)
         self.elementwise = CpuElementwise(self)

@@ -1,6 +1,7 @@
 """Plans how c/map.h walks the operands of a formula."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import (
@@ -16,6 +17,7 @@ from typedtensor._backends.cpu.rows import row_function
 from typedtensor._backends.cpu.runtime import runtime
 from typedtensor._backends.cpu.shaped import shaped_kernel
 from typedtensor._dtypes import DType, bfloat16, float16
+from typedtensor._errors import MissingKernel
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.instructions import Kind
@@ -124,7 +126,8 @@ class CpuElementwise(CpuFamily, Elementwise):
 
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         if 0 not in outputs[0].shape:
-            _plan(formula, _layouts((*operands, *outputs)))
+            with suppress(MissingKernel):  # NumPy will do that write
+                _plan(formula, _layouts((*operands, *outputs)))
 
     def result_strides(self, formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
         """The layout of the first operand that fills the shape, so that channels-last images stay so."""

@@ -15,9 +15,10 @@ from pathlib import Path
 
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache, last_compiler
-from typedtensor._backends.cpu.toolchain import BuildError, Compiler, find_toolchains
+from typedtensor._backends.cpu.toolchain import BuildError, Compiler, MissingCompiler, find_toolchains
 from typedtensor._backends.memory_limit import memory_limit
 from typedtensor._dtypes import DTYPES, DType, float32
+from typedtensor._errors import MissingKernel
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
 from typedtensor._kernels.traits import index_error
 
@@ -65,6 +66,8 @@ def _load_runtime_library() -> tuple[KernelCache, ctypes.CDLL]:
             return kernels, library
         except BuildError as error:
             errors.append(error)
+        except MissingKernel as error:
+            errors.append(BuildError(error))
     raise errors[0]
 
 
@@ -77,6 +80,7 @@ class Runtime:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise BuildError("native kernels need a Python with the global interpreter lock")
         self._cache, self.library = _load_runtime_library()
+        self.has_compiler = not isinstance(self._cache.toolchain, MissingCompiler)
         self._libraries: dict[tuple[str, bool], ctypes.CDLL] = {}
 
         connect = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 5)(_address(self.library, "tt_connect"))

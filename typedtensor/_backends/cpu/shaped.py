@@ -1,6 +1,7 @@
 """Renders a map for one shape and layout, as `tt.compile` can. c/shaped.c is the template."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from string import Template
 
@@ -9,6 +10,7 @@ from typedtensor._backends.cpu.layout import Axis, broadcast_strides, memory_ord
 from typedtensor._backends.cpu.rows import cost_of
 from typedtensor._backends.cpu.runtime import Kernel, read_source, runtime
 from typedtensor._dtypes import int64
+from typedtensor._errors import MissingKernel
 from typedtensor._kernels.buffer import Buffer, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.instructions import kinds_of, lower
@@ -16,6 +18,10 @@ from typedtensor._kernels.instructions import kinds_of, lower
 _WORTH_A_BUILD = 1 << 14  # elements
 _SHORTEST_ROW = 16  # the general kernel fills its vectors from several short rows
 _FEWEST_ROWS = 16  # to share among threads
+# In one process. A library stays mapped for good, and these are the only ones whose number grows with that of shapes.
+MOST_KERNELS = 256
+
+_built: dict[str, Kernel] = {}
 
 
 def shaped_kernel(formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> Kernel | None:
@@ -39,7 +45,11 @@ def shaped_kernel(formula: Formula, operands: Sequence[Operand], outputs: Sequen
         return None
     if any(step not in (0, 1) for step in inner[1 : len(slots) + 1]):  # a transposition is faster in tiles
         return None
-    return runtime().build(_render(formula, operands, outputs, outer, inner), "shaped")
+    source = _render(formula, operands, outputs, outer, inner)
+    if source not in _built and len(_built) < MOST_KERNELS:
+        with suppress(MissingKernel):
+            _built[source] = runtime().build(source, "shaped")
+    return _built.get(source)
 
 
 def _start(outer: Sequence[Axis], slot: int) -> str:

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from typedtensor._errors import DeviceError
+from typedtensor._errors import DeviceError, MissingKernel
 
 # -ffast-math must stay off. The two -fno flags only drop errno and the exception flags, which lets loops vectorise.
 _FLAGS = ("-std=gnu11", "-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing")
@@ -63,7 +63,7 @@ class MissingCompiler(NamedTuple):
     reason: str
 
     def compile(self, source: str, flags: Sequence[str], library: Path) -> None:
-        raise BuildError(f"a kernel is not in the cache, and {self.reason}")
+        raise MissingKernel(f"a kernel is not in the cache and {self.reason}")
 
 
 Compiler = Toolchain | MissingCompiler
