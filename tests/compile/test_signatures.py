@@ -1,11 +1,13 @@
 """What a compiled function takes and returns, and when it captures again."""
 
+import argparse
 import copy
 import dataclasses
 import enum
 import gc
 import inspect
 import pickle
+import types
 import weakref
 from typing import NamedTuple
 
@@ -13,9 +15,8 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.compile.compare import Counted, assert_same, both_ways, normal, programs
+from tests.compile.compare import assert_same, both_ways, normal, programs
 from typedtensor import nn, optim
-from typedtensor._compile.function import SIGNATURES
 
 
 class Pair(NamedTuple):
@@ -155,6 +156,21 @@ def test_an_argument_that_could_change_is_refused(value):
         tt.compile(lambda x: None)([value])
 
 
+class Settings(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+@pytest.mark.parametrize("kind", [argparse.Namespace, types.SimpleNamespace, Settings])
+def test_a_namespace_of_settings_is_guarded(kind):
+    def scenario(compile):
+        f, settings, x, results = compile(lambda x, settings: x / settings.t), kind(), normal(2), []
+        for settings.t in (1.0, 1.0, 4.0, 4.0, 1.0):
+            results.append(f(x, settings))
+        return results
+
+    both_ways(scenario, captures=2)
+
+
 def test_changing_an_argument_is_refused():
     with pytest.raises(tt.CompileError, match="changes a list"):
         tt.compile(lambda x, log: log.append(x + 1))(tt.ones((2,)), [])
@@ -165,16 +181,6 @@ def test_only_what_can_be_called_can_be_compiled():
         tt.compile(3)
     with pytest.raises(TypeError, match="not Module"):
         tt.compile(nn.Module())
-
-
-def test_the_cache_is_bounded_and_keeps_what_is_in_use():
-    counted = Counted()
-    f = counted(lambda x: x + 1)
-    with pytest.warns(RuntimeWarning, match="again and again") as warned:
-        for size in range(2, 3 * SIGNATURES):
-            assert f(tt.zeros((size,))).tolist() == [1] * size
-            f(tt.zeros((1,)))
-    assert (len(programs(f)), counted.runs, len(warned)) == (SIGNATURES, 3 * SIGNATURES - 1, 1)
 
 
 def test_the_cache_keeps_neither_arguments_nor_results_alive():

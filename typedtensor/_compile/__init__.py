@@ -2,7 +2,7 @@
 
 | module | its job |
 | --- | --- |
-| `function` | finds the replay that fits a call, or has one made |
+| `function`, `cache`, `budget` | find the replay that fits a call, or decide whether to make one |
 | `arguments` | tells one signature from another |
 | `replayable`, `capture` | run the Python function on stand-ins, and list its primitives as a `graph` |
 | `guards`, `tracer`, `reads` | note what Python state the graph depends on, and check it before a replay |
@@ -10,6 +10,8 @@
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
 | `fusion`, `maps`, `slopes` | drop dead work and join the rest |
 | `launches`, `planner`, `program` | turn the tasks into launches, give each buffer its place, and run them |
+
+`debugging` compares one capture with the next, and `interpreter` stands in for `program` where nothing can be built.
 """
 
 from typedtensor._compile.function import compile

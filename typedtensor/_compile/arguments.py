@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+import weakref
+from collections.abc import Callable, Container, Hashable, Iterable
+from functools import partial
 
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import buffer_of
@@ -16,13 +18,18 @@ from typedtensor.nn import Module
 
 _PLAIN_VALUES = (int, bool, str, type(None))
 
+# The ids of the tensors and ghosts that a function reaches by itself, as globals or attributes, and tells from others.
+# If one is passed as well it gets no stand-in, so that it is one tensor inside as it is outside.
+Pinned = dict[int, object]
+
 
 class Arguments:
     """What a call passes. Two calls with equal keys differ only in the values of `tensors`."""
 
-    __slots__ = ("_names", "buffers", "key", "objects", "tensors")
+    __slots__ = ("_names", "buffers", "key", "objects", "pinned", "tensors")
 
-    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object], pinned: Pinned) -> None:
+        self.pinned = pinned
         self.key: list[object] = []
         self.tensors: list[AnyTensor] = []
         self.buffers: list[Buffer] = []
@@ -37,6 +44,9 @@ class Arguments:
         for x in values:
             if type(x) is not Tensor:
                 self._add_other(x)
+                continue
+            if self.pinned and is_pinned(x, self.pinned):
+                self._add_by_identity(x)
                 continue
             data, ghost, variable = x._data, x._ghost, x._variable
             if type(data) is not Buffer:
@@ -66,7 +76,9 @@ class Arguments:
         elif isinstance(value, Gradients):
             entries = _entries(value)
             self.key.append((kind, *[parameter for parameter, _ in entries]))
+            pinned, self.pinned = self.pinned, {}  # a gradient carries a ghost, but is not that tensor
             self._add([x for _, x in entries])
+            self.pinned = pinned
         elif (container := opened(value)) is not None:
             self.key.append(container.label)
             self._add(container.items)
@@ -74,8 +86,10 @@ class Arguments:
             self._add_by_identity(value)
         elif isinstance(value, Hashable):
             self.key.append((kind, value))
+        elif kind.__dictoffset__ and not hasattr(kind, "__array__"):  # a namespace of settings, which guards watch
+            self._add_by_identity(value)
         else:
-            hint = " Make it a tensor first." if hasattr(value, "__array__") else ""
+            hint = " Make it a tensor first." if hasattr(kind, "__array__") else ""
             raise TypeError(
                 f"tt.compile: an argument of type {kind.__name__} could change unnoticed between calls.{hint} Pass"
                 " tensors, modules, optimizers and hashable values, alone or in tuples, lists, dicts and dataclasses."
@@ -84,6 +98,16 @@ class Arguments:
     def _add_by_identity(self, value: object) -> None:
         self.key.append(id(value))
         self.objects.append(value)
+
+
+def is_pinned(x: AnyTensor, pinned: Pinned) -> bool:
+    return id(x) in pinned or id(x._ghost) in pinned
+
+
+def pin(x: AnyTensor, pinned: Pinned) -> None:
+    for each in (x, x._ghost):
+        if each is not None:
+            pinned[id(each)] = weakref.ref(each, partial(pinned.pop, id(each)))
 
 
 def _entries(grads: Gradients) -> list[tuple[Ghost | None, AnyTensor]]:
@@ -100,17 +124,17 @@ def _entries(grads: Gradients) -> list[tuple[Ghost | None, AnyTensor]]:
     return entries
 
 
-def substituted(value: object, next_stand_in: Callable[[], AnyTensor]) -> object:
-    """`value` with stand-ins for the tensors that `Arguments` finds in it, in that order."""
+def substituted(value: object, next_stand_in: Callable[[], AnyTensor], kept: Container[int]) -> object:
+    """`value` with stand-ins for the tensors that `Arguments` finds in it, in that order. `kept` are ids."""
     if type(value) is Tensor:
-        return value if is_mutable(value) else next_stand_in()
+        return value if id(value) in kept else next_stand_in()
     if isinstance(value, Gradients):
         entries = [(parameter, next_stand_in()) for parameter, _ in _entries(value)]
         return gradients_from({ghost: x._data for parameter, x in entries if (ghost := parameter or x._ghost)})
     container = opened(value)
     if container is None:
         return value
-    return container.close([substituted(item, next_stand_in) for item in container.items])
+    return container.close([substituted(item, next_stand_in, kept) for item in container.items])
 
 
 def contents(value: object) -> list[object]:

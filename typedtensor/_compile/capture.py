@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
+import traceback
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -65,9 +66,18 @@ def _outside_capture() -> Iterator[None]:
         sys.settrace(tracer)
 
 
+def _users_line() -> str:
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != "typedtensor":
+            return f"{frame.f_code.co_filename}:{line}"
+    return ""
+
+
 class Capture:
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, specialise: bool, notes_lines: bool) -> None:
         self.guards = guards
+        self.specialise = specialise  # whether its programs get kernels for their own sizes
+        self._notes_lines = notes_lines
         self.keys: list[LateInt] = []  # a tape may hold these
         self._graph: Graph = []
         self._settled = 0  # host steps go here: as early as they can, so that the kernels run in few stretches
@@ -98,7 +108,8 @@ class Capture:
         target = primitive.target(settings) if primitive.target else device
         outputs = [x and Symbol(*x, target) for x in (specs if isinstance(specs, list) else [specs])]
         may_raise = (may_raise and primitive.checks_indices) or primitive is TRANSFER
-        self._graph.append(Node(device, primitive, settings, inputs, outputs, may_raise))
+        line = _users_line() if self._notes_lines else ""
+        self._graph.append(Node(device, primitive, settings, inputs, outputs, may_raise, line))
         if may_raise:
             self._settled = len(self._graph)
         results = tuple([x and self.stand_in(x) for x in outputs])

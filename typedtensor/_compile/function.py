@@ -1,33 +1,26 @@
-"""`compile`, and the cache of replays that each compiled function has."""
+"""`compile`, and how a compiled function passes for the original."""
 
 from __future__ import annotations
 
+import copy
 import functools
-import warnings
+import sys
 import weakref
-from collections.abc import Callable, Hashable
-from itertools import count
+from collections.abc import Callable
 from types import MethodType
 from typing import TypeVar, cast
 
-from typedtensor._compile.arguments import Arguments
-from typedtensor._compile.replayable import Replay, first_call
-from typedtensor._core.context import context
+from typedtensor._compile.cache import Cache
 from typedtensor.nn import Module
 from typedtensor.nn._wrapping import wrapped
 
 F = TypeVar("F", bound=Callable[..., object])
 
-SIGNATURES = 32  # that one function keeps
-VARIANTS = 8  # replays for one signature, which differ in what their guards hold
-
-_clock = count()
-
 
 def compile(function: F) -> F:
     """A function with the same results and effects, which runs without Python after its first call.
 
-    The first call with each signature captures the work, forward, backward and update alike. The Python code is not
+    The first call captures the work, forward, backward and update alike. For those shapes, the Python code is not
     run again until a global, an attribute or an item that it read has changed, and it may not read a tensor's values.
     Parameters, buffers, optimizers, random draws and the modes of modules go on changing. See docs/compile.md.
 
@@ -48,76 +41,6 @@ def compile(function: F) -> F:
     return cast(F, wrapped(function, compile) if isinstance(function, Module) else Compiled(function))
 
 
-class _Signature:
-    __slots__ = ("__weakref__", "last_used", "replays", "stores", "watchers")
-
-    def __init__(self) -> None:
-        self.replays: list[Replay] = []
-        self.stores = 0  # how many captures in a row have stored a tensor
-        self.last_used = next(_clock)
-        self.watchers: list[object] = []
-
-
-class Cache:
-    """The replays of one function, or of one object's method."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.signatures: dict[Hashable, _Signature] = {}
-        self._dropped = 0
-
-    def call(self, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        # Inside a capture it becomes part of that. A transform and a recomputation must see its ops.
-        if context.capture is not None or context.levels or context.recomputation is not None:
-            return function(*args, **kwargs)
-        arguments = Arguments(args, kwargs)
-        key = tuple(arguments.key)
-        signature = self.signatures.get(key) or self._add(key, arguments.objects)
-        signature.last_used = next(_clock)
-        for guards, program, results in signature.replays:
-            if guards.hold():
-                return results.make(arguments.tensors, program.run(arguments.buffers))
-
-        # Storing once is how a table is built on first use. Storing every time needs the Python code to run.
-        if signature.stores >= 2:
-            if signature.stores == 2:
-                signature.stores += 1
-                self._warn("stores a tensor outside itself on every call, so it runs in eager mode. Return the tensor.")
-            return function(*args, **kwargs)
-        result, new = first_call(function, args, kwargs, arguments)
-        signature.stores = 0 if new else signature.stores + 1
-        if new:
-            if len(signature.replays) >= VARIANTS:
-                self._count_drop()
-            signature.replays = [new, *signature.replays[: VARIANTS - 1]]
-        return result
-
-    def _add(self, key: Hashable, objects: list[object]) -> _Signature:
-        signatures, signature = self.signatures, _Signature()
-        for old, _ in sorted(signatures.copy().items(), key=lambda item: -item[1].last_used)[SIGNATURES - 1 :]:
-            signatures.pop(old, None)
-            self._count_drop()
-        for known in objects:
-            # The key has its `id`, which another object may get once it is gone.
-            try:
-                signature.watchers.append(weakref.ref(known, lambda _: signatures.pop(key, None)))
-            except TypeError:
-                signature.watchers.append(known)
-        signatures[key] = signature
-        return signature
-
-    def _count_drop(self) -> None:
-        self._dropped += 1
-        if self._dropped == SIGNATURES:
-            self._warn(
-                "is captured again and again, for new shapes, Python numbers or attributes of modules. Pass what"
-                " changes as a tensor."
-            )
-
-    def _warn(self, problem: str) -> None:
-        warnings.warn(f"tt.compile: {self.name} {problem}", RuntimeWarning, stacklevel=2)
-
-
 class Compiled:
     def __init__(self, function: Callable[..., object]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -133,13 +56,9 @@ class Compiled:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Compiled:
         """Replays hold the original's parameters, so a copied model must capture its own."""
-        import copy
-
         return Compiled(copy.deepcopy(self._function, memo))
 
     def __reduce__(self) -> str | tuple[type[Compiled], tuple[object]]:
-        import sys
-
         name = getattr(self, "__qualname__", "")
         is_global = getattr(sys.modules.get(self.__module__), name, None) is self
         return name if is_global else (Compiled, (self._function,))

@@ -34,6 +34,7 @@ class Node(NamedTuple):
     inputs: Sequence[Input]
     outputs: Sequence[Symbol | None]
     may_raise: bool
+    line: str = ""  # of the user's code, in debug mode
 
 
 class Host(NamedTuple):

@@ -10,6 +10,11 @@ from typing import Any
 
 from typedtensor._compile.reads import ATTRIBUTE, NAMESPACE, UNKNOWN, Read, Reads, contents_place, is_plain, same
 from typedtensor._compile.tracer import Tracer
+from typedtensor._core.variables import is_mutable
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._tensor import AnyTensor, Tensor
+
+_Needed = tuple[weakref.ref[object] | None, weakref.ref[object]]  # an owner, and an object that it must have
 
 
 class Guards:
@@ -20,6 +25,10 @@ class Guards:
 
     def __init__(self, *roots: object) -> None:
         self.hold: Callable[[], bool] = lambda: False
+        self.is_complete = False  # it is not if a debugger took over
+        self.compares_tensors = False  # whether the code asked if one tensor is another
+        self._tensors: list[weakref.ref[AnyTensor]] = []
+        self._needed: list[_Needed] = []
         self._roots = roots
         self._watched: dict[tuple[int, str], tuple[weakref.ref[object], str, object]] = {}
 
@@ -39,6 +48,14 @@ class Guards:
         """The owner, name and new value of each watched setting that has changed. A replay must repeat these."""
         return [(read.owner, str(read.key), read.now()) for read in self._settings() if _has_changed(read)]
 
+    def tensors(self) -> list[AnyTensor]:
+        """Afterwards: the tensors that the code found in Python's objects, but for parameters and buffers."""
+        return [x for reference in self._tensors if (x := reference()) is not None and not is_mutable(x)]
+
+    def is_expired(self) -> bool:
+        """Whether they can never hold again, since an object that they expect is gone."""
+        return any(value() is None and (owner is None or owner() is not None) for owner, value in self._needed)
+
     def _settings(self) -> Iterator[Read]:
         for reference, name, value in self._watched.values():
             if (owner := reference()) is not None:
@@ -47,18 +64,33 @@ class Guards:
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
         """Undo the changes to watched settings, and let go of all that the function made."""
         tracer, roots = self._tracer, self._roots
-        saw_everything = tracer.stop(failed=kind is not None)
+        self.is_complete = tracer.stop(failed=kind is not None)
         for read in self._settings():
             if _has_changed(read):
                 object.__setattr__(read.owner, str(read.key), read.value)
             tracer.reads.by_owner[id(read.owner)][ATTRIBUTE, read.key] = read
-        if saw_everything and kind is None:
-            self.hold = _Check(tracer.reads, [*tracer.globals.values(), *roots]).function()
+        self.compares_tensors = tracer.compares_tensors
+        self._tensors = list(map(weakref.ref, tracer.reads.tensors()))
+        for x in (*self.tensors(), *roots):
+            # A view of a parameter moves to memory of its own when the parameter is about to change.
+            if type(x) is Tensor and _is_view(x):
+                tracer.reads.read(x, ATTRIBUTE, "_data")
+        if self.is_complete and kind is None:
+            check = _Check(tracer.reads, [*tracer.globals.values(), *roots])
+            self.hold, self._needed = check.function(), check.needed
         del self._tracer, self._roots, self._watched
 
 
 def _has_changed(read: Read) -> bool:
     return not same(read.now(), read.value)
+
+
+def _is_view(x: AnyTensor) -> bool:
+    """Whether it lies in a parameter's or a buffer's memory. One that the function made is only a stand-in."""
+    owner = None if x._variable is None else x._variable.owner()
+    if owner is None or not isinstance(x._data, Buffer) or not isinstance(owner._data, Buffer):
+        return False
+    return x._data.memory is owner._data.memory
 
 
 def _is_weak(value: object) -> bool:
@@ -81,16 +113,18 @@ class _Check:
         self._reads = reads
         self._namespace: dict[str, Any] = dict(NAMESPACE)  # Any: it gets the function too
         self._lines: list[str] = []
+        self.needed: list[_Needed] = []
+        self._owner: weakref.ref[object] | None = None  # of the block of lines at hand
         self._variables: dict[int, str] = {}
         owners = [next(iter(known.values())).owner for known in reads.by_owner.values() if known]
         for root in roots:
             if not _is_weak(root):
                 self._add_owner(root, self._constant(root), "")
         for owner in filter(_is_weak, owners):
-            self._variables, start = {}, len(self._lines)
+            self._owner, self._variables, start = weakref.ref(owner), {}, len(self._lines)
             self._add_owner(owner, "owner", "    ")
             if self._lines[start:]:
-                self._lines.insert(start, f"if (owner := {self._constant(weakref.ref(owner))}()) is not None:")
+                self._lines.insert(start, f"if (owner := {self._constant(self._owner)}()) is not None:")
 
     def function(self) -> Callable[[], bool]:
         body = "".join(f"        {line}\n" for line in [*self._lines, "return True"])
@@ -124,6 +158,7 @@ class _Check:
             kept = self._constant(value)
             fail_if(f"(value := {expression}) is not {kept} and not same(value, {kept})")
         elif _is_weak(value):
+            self.needed.append((self._owner, weakref.ref(value)))
             fail_if(f"(value := {expression}) is not {self._constant(weakref.ref(value))}() or value is None")
         elif id(value) in self._variables:
             fail_if(f"{expression} is not {self._variables[id(value)]}")

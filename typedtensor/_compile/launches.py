@@ -27,7 +27,8 @@ Step = Run | OnHost | Transfer
 
 
 class Schedule:
-    def __init__(self, tasks: Sequence[Task], inputs: Iterable[Key], results: Iterable[Key]) -> None:
+    def __init__(self, tasks: Sequence[Task], inputs: Iterable[Key], results: Iterable[Key], specialise: bool) -> None:
+        self._specialise = specialise
         self._shares: dict[Slot, Slot] = {}
         self._recorders: dict[Backend, Recorder] = {}
         self._needed = set(results)  # by the tasks after the one at hand
@@ -68,7 +69,8 @@ class Schedule:
             self._recorders[backend] = Recorder(backend)
         recorder = self._recorders[backend]
         recorder.launches = []
-        recorder.backend.elementwise.launch_fixed(*write)
+        elementwise = recorder.backend.elementwise
+        (elementwise.launch_fixed if self._specialise else elementwise.launch)(*write)
         return [Run(backend, launch) for launch in recorder.launches]
 
     def _in_place(self, task: Task, write: Write, still_read: Container[Key]) -> Write:

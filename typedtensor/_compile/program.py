@@ -31,16 +31,21 @@ class Program:
     """
 
     def __init__(
-        self, graph: Graph, arguments: Sequence[Symbol | LateInt], like: Frame, wanted: Sequence[Input]
+        self,
+        graph: Graph,
+        arguments: Sequence[Symbol | LateInt],
+        like: Frame,
+        wanted: Sequence[Input],
+        specialise: bool,
     ) -> None:
-        """Every run's inputs will have the layouts of `like`."""
+        """Every run's inputs will have the layouts of `like`. `specialise` allows kernels for those alone."""
         slots = {
             x: Slot(x.device._backend, data) for x, data in zip(arguments, like, strict=True) if isinstance(x, Symbol)
         }
         inputs = [slots[x] if isinstance(x, Symbol) else x for x in arguments]
         lowering = Lowering(pruned(graph, wanted), {symbol: slot.whole for symbol, slot in slots.items()})
         results = list(map(lowering.lowered, wanted))
-        schedule = Schedule(simplified(lowering.tasks, keys_of(results)), map(id, inputs), keys_of(results))
+        schedule = Schedule(simplified(lowering.tasks, keys_of(results)), map(id, inputs), keys_of(results), specialise)
         steps = schedule.steps
 
         # The frame holds the inputs, then the new memory for results, then the arenas, and then the late numbers.

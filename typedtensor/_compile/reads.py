@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from array import array
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -23,7 +24,9 @@ from types import (
 from typing import Any
 from weakref import ref
 
-from typedtensor._tensor import Tensor
+import numpy as np
+
+from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor.nn._tree import children
 
 ABSENT = object()  # the value of a place that holds nothing
@@ -44,6 +47,7 @@ _CONTENTS: list[tuple[tuple[type, ...], str]] = [
     ((dict, MappingProxyType), "(*{owner}, *{owner}.values())"),
     ((ContextVar,), "({owner}.get(None),)"),
     ((ref,), "({owner}(),)"),
+    ((np.ndarray, array, memoryview), "elements({owner})"),
 ]
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -53,6 +57,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget",),
 }
 ADDING = {"append", "appendleft", "extend", "insert", "add", "update", "clear"}  # methods whose result is None
+LAYOUT = {"shape", "ndim", "size", "dtype"}  # attributes of an array that its elements have no part in
+LARGEST_ARRAY = 16 << 20  # in bytes. A guard keeps a copy, and compares it on every call
 _IMMUTABLE_TYPE = 1 << 8  # a flag of the classes that are written in C
 
 
@@ -68,8 +74,10 @@ def same(now: Any, before: Any) -> bool:  # Any: they may be anything
         return False
     if type(now) is tuple:
         return len(now) == len(before) and (all(map(is_, now, before)) or all(map(same, now, before)))
+    if type(now) in (int, bytes):
+        return bool(now == before)
     # By `repr`, NaN equals itself and 0.0 does not equal -0.0.
-    return now is before or (is_plain(now) and (now == before if type(now) is int else repr(now) == repr(before)))
+    return now is before or (is_plain(now) and repr(now) == repr(before))
 
 
 def parts(holder: object) -> tuple[object, ...]:
@@ -77,7 +85,14 @@ def parts(holder: object) -> tuple[object, ...]:
     return tuple([child for _, child in children(holder) if not is_plain(child)])
 
 
-NAMESPACE: dict[str, object] = {"__name__": __name__, "ABSENT": ABSENT, "parts": parts, "same": same}
+def elements(holder: object) -> tuple[object, ...]:
+    """An array's values. One that is too large to compare is never the same again."""
+    values = np.asarray(holder)
+    return (*values.shape, values.dtype.str, values.tobytes() if values.nbytes <= LARGEST_ARRAY else object())
+
+
+NAMESPACE: dict[str, object] = {"__name__": __name__, "ABSENT": ABSENT}
+NAMESPACE |= {function.__name__: function for function in (elements, parts, same)}
 
 
 @functools.cache
@@ -208,6 +223,12 @@ class Reads:
         """Read what a module or a container in it holds, but for numbers and strings."""
         if type(holder) is not Tensor:
             self.read(holder, PARTS)
+
+    def tensors(self) -> list[AnyTensor]:
+        values = [read.value for known in self.by_owner.values() for read in known.values()]
+        for value in values:  # grows as it goes
+            values += value if type(value) is tuple else ()
+        return [value for value in values if type(value) is Tensor]
 
     def meet(self, value: object) -> None:
         """Note what using a value reads. A function is remembered, since a frame does not say where its cells are."""

@@ -10,6 +10,7 @@ from typedtensor._compile.tapes import BackwardPass, barred
 from typedtensor._core.primitive import Value
 from typedtensor._core.tape import Ghost
 from typedtensor._core.variables import copied, is_mutable
+from typedtensor._devices import Device
 from typedtensor._errors import TapeError
 from typedtensor._gradients import Gradients, gradients_from
 from typedtensor._kernels.buffer import Buffer
@@ -20,6 +21,7 @@ from typedtensor._transforms.trees import opened, tensors_in
 # Each makes its part from the call's tensor arguments, the program's results, and the ghosts made so far.
 _Maker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], object]
 _GhostMaker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], Ghost]
+Constant = tuple[Device | None, object]  # a buffer with its device, or any other value
 
 
 def ghost_of_argument(x: AnyTensor, is_watched: bool) -> Ghost:
@@ -35,6 +37,7 @@ class Results:
 
     def __init__(self) -> None:
         self.buffers: list[Input] = []  # what the program must give
+        self.constants: list[Constant] = []  # what every call returns unchanged, for the debug mode
         self.ghost_makers: list[_GhostMaker] = []
         self.maker: _Maker = lambda arguments, buffers, ghosts: None
 
@@ -131,6 +134,7 @@ class Dismantler:
             return lambda _, buffers, ghosts: gradients_from({ghosts[key]: buffers[place] for key, place in pairs})
         container = opened(value)
         if container is None:
+            self._results.constants.append((None, id(value) if type(value) is Tensor else value))
             return lambda arguments, buffers, ghosts: value
         return _container(container.close, [self._maker(item) for item in container.items])
 
@@ -139,6 +143,8 @@ class Dismantler:
             argument = self._arguments[id(x)]
             return lambda arguments, buffers, ghosts: arguments[argument]
         place, device, state = self._buffer(self._copies.get(id(x), x._data)), x._device, x._state
+        if isinstance(constant := self._results.buffers[place], Buffer):
+            self._results.constants.append((device, constant))
         if x._ghost is None:
             return lambda arguments, buffers, ghosts: Tensor(buffers[place], device, state)
         ghost = self._ghost(x._ghost)

@@ -7,6 +7,7 @@ from typing import NamedTuple, NoReturn, overload
 
 from typedtensor._compile.capture import Capture, in_graph
 from typedtensor._compile.graph import Input, Node, Symbol, pruned
+from typedtensor._compile.interpreter import Interpreter, runnable
 from typedtensor._compile.program import Program
 from typedtensor._core.backward import gradients
 from typedtensor._core.context import refuse
@@ -79,7 +80,8 @@ class BackwardPass:
         found = gradients({result: capture.stand_in(self._seed)}, set(self.leaves), retain=True, ends=ends)
         self._grads = [in_graph(found[leaf]) for leaf in self.leaves]
         self._graph = pruned(capture.take_graph(), self._grads)
-        self._program: Program | None = None  # made when it is needed, since many callers only want the value
+        self._program: Program | Interpreter | None = None  # made when needed, since many callers only want the value
+        self._specialise = capture.specialise
 
         nodes = [node for node in self._graph if isinstance(node, Node)]
         made = {self._seed, *[x for node in nodes for x in node.outputs]}
@@ -93,7 +95,7 @@ class BackwardPass:
             return self._on_tensors(grad, saved, leaves, run.state)
         inputs = [self._seed.device._backend.pack(grad), *saved]
         if self._program is None:
-            self._program = Program(self._graph, [self._seed, *self.saved], inputs, self._grads)
+            self._program = runnable(self._graph, [self._seed, *self.saved], inputs, self._grads, self._specialise)
         return self._program.run(inputs)
 
     def _on_tensors(self, grad: Value, saved: list[Value], leaves: Sequence[Ghost], state: int) -> list[Value]:

@@ -18,11 +18,13 @@ from dataclasses import dataclass, field
 from importlib.util import resolve_name
 from itertools import islice
 from operator import attrgetter, methodcaller
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType, NoneType
 from typing import Any
 
+import numpy as np
+
 from typedtensor._compile import reads as places
-from typedtensor._compile.reads import ABSENT, UNKNOWN, Read, Reads, is_plain, item_place, same
+from typedtensor._compile.reads import ABSENT, UNKNOWN, Read, Reads, contents_place, is_plain, item_place, same
 from typedtensor._tensor import Tensor
 from typedtensor.nn import _tree
 
@@ -70,6 +72,7 @@ class Tracer:
         self.reads = reads
         self.globals: dict[int, object] = {}
         self.inner_code: set[CodeType] = set()  # of the functions that followed frames can make
+        self.compares_tensors = False
         self._outer: Trace | None = sys.gettrace()
         self._was_called = False
 
@@ -213,14 +216,16 @@ class _Frame:
 
     def _push(self, value: object) -> None:
         self._stack.append(UNKNOWN if value is ABSENT else value)
-        self._meet(value)
+        self._meet(value, is_loose=False)
 
-    def _meet(self, value: object) -> None:
+    def _meet(self, value: object, is_loose: bool = True) -> None:
+        """A loose value has left the stack, and may come back as one that is not known."""
         if type(value) in (str, attrgetter, methodcaller):
             self._statement.strings.append(str(value))
         if id(value) not in self._met and _has_state(value):
-            self._met[id(value)] = value
             self._reads.meet(value)
+            if is_loose:
+                self._met[id(value)] = value
 
     def _global(self, frame: FrameType, name: str) -> object:
         if self._is_ours:
@@ -253,7 +258,7 @@ class _Frame:
         elif _has_state(owner):
             if name in places.ADDING:
                 self._reads.before_adding(owner)
-            else:
+            elif contents_place(type(owner)) and name not in places.LAYOUT:
                 self._escape(owner)
             value = self._reads.attribute(owner, name)
         self._push(value)
@@ -277,7 +282,7 @@ class _Frame:
         elif function is next and count and _has_state(iterator := arguments[0]):
             self._after = functools.partial(self._after_next, iterator)
             return False
-        elif function is len and count == 1 and type(arguments[0]) in (list, dict):
+        elif function is len and count == 1 and type(arguments[0]) in (list, dict, np.ndarray):
             value = reads.read(arguments[0], places.LENGTH)
         elif (function is getattr or function is hasattr) and count > 1 and type(arguments[1]) is str:
             self._load_attribute(arguments[0], arguments[1])
@@ -306,9 +311,13 @@ class _Frame:
             self._after = lambda _: self._meet(sys.modules.get(module))
         elif op == "STORE_FAST_LOAD_FAST":
             self._after = lambda frame: self._push(frame.f_locals.get(name[1], UNKNOWN))
+        elif op == "IS_OP":
+            kinds = [type(value) for value in stack[-2:]]
+            self._tracer.compares_tensors |= Tensor in kinds and NoneType not in kinds
         is_kept = self._last is not None and self._last.opname == "COPY"  # as in `(n := n + 1)`
         unread = 1 if op.endswith("_NONE") else _TAKE_UNREAD.get(op, 0)
-        del stack[max(0, len(stack) - unread) :]
+        for _ in range(unread):
+            self._meet(self._pop())
         is_update = op == "BINARY_OP" and instruction.argrepr.endswith("=")
         self._empty_stack(all_attributes=op == "MATCH_CLASS")
         if is_update or (op in _WRITES and not is_kept):
@@ -325,9 +334,7 @@ class _Frame:
                     self._meet(attribute)
             if id(value) in _BY_NAME or type(value) in (attrgetter, methodcaller):
                 all_attributes = self._statement.reads_by_name = True
-        if (
-            self._statement.reads_by_name
-        ):  # any word of the statement's strings may be a name, as in `attrgetter("a.b")`
+        if self._statement.reads_by_name:  # any word of its strings may be a name, as in `attrgetter("a.b")`
             for word in re.findall(r"\w+", " ".join(self._statement.strings)):
                 self._search(word)
         self._stack.clear()
