@@ -80,7 +80,7 @@ class Gradients:
         >>> (w * w).sum().backward().map(lambda g: g.sign())[w].tolist()
         [1.0, -1.0]
         """
-        if not callable(function):
+        if not callable(function) or isinstance(function, type):
             raise TypeError(f"map: expected a function of one gradient, got {type(function).__name__}")
         ghosts = sorted(self._buffers, key=lambda ghost: ghost.order)
         return self._with({ghost: _checked("map", ghost, function(self._wide(ghost))) for ghost in ghosts})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 from typing_extensions import TypeVar
 
 from typedtensor import _gradients, _rules
+from typedtensor._core import variables
 from typedtensor._core.tensor import TensorBase
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bool_
@@ -82,6 +83,11 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
         return Traced if self._state == TRACED else Weight if self._state == WEIGHT else NoTape
 
     @property
+    def is_frozen(self) -> bool:
+        """Whether this is a parameter that is frozen, by itself or with its module."""
+        return variables.is_frozen(self)
+
+    @property
     def ndim(self) -> int:
         """The number of axes."""
         return len(self._data.shape)
@@ -120,6 +126,8 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     on_tape_of = tracing.on_tape_of
     backward = _gradients.backward
     assign = mutable.assign
+    freeze = mutable.freeze
+    unfreeze = mutable.unfreeze
 
     # Conversion
     to = convert.to

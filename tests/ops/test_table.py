@@ -67,4 +67,5 @@ def test_every_op_has_a_row():
     elsewhere |= {"item", "tolist", "numpy", "expect_shape", "shape", "dtype", "device", "tape", "ndim", "size"}
     covered = {row.name.split("-")[0] for row in ROWS}
     public = {name for name in vars(tt.Tensor) if not name.startswith("_") and hasattr(tt.ones((1, 1)), name)}
+    elsewhere |= {"freeze", "unfreeze", "is_frozen"}
     assert public - covered == elsewhere

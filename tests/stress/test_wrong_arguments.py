@@ -32,7 +32,7 @@ def good_arguments(name):
     good |= {"state": model.state_dict(), "grads": loss.backward(retain=True), "labels": labels, "limit": 1.0}
     good |= {"device": tt.Cpu(), "dtype": tt.float64, "name": "cpu", "axis": 0, "sizes": (1, 2), "path": "saved"}
     good |= {"function": lambda *inputs: x, "nonlinearity": "relu", "count": tt.get_num_threads()}
-    good |= {"hook": print}
+    good |= {"hook": print, "module": model}
     special = {
         "nn.nll_loss": {"target": labels},
         "nn.init.constant_": {"value": 1},

@@ -29,7 +29,7 @@ TENSOR = _table(
         "index_select": "Write x.take(index, axis).",
         "unbind": "Iterate over the tensor, or use x.chunk(n, axis).",
         "grad": "Gradients are values: write loss.backward()[x].",
-        "requires_grad requires_grad_": "x.trace() asks for a gradient, and module.freeze() stops a parameter's.",
+        "requires_grad requires_grad_": "x.trace() asks for a gradient, and p.freeze() stops a parameter's.",
         "data copy_ add_ mul_ fill_ zero_": "Only parameters and buffers change in place, with p.assign(value).",
     }
 )

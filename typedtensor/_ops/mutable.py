@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any
 from typedtensor import _rules
 from typedtensor._core.deferred import Deferred, snapshot
 from typedtensor._core.tensor import buffer_of
-from typedtensor._core.variables import Keeps, copied, is_mutable, new_variable, replace, writable, write
+from typedtensor._core.variables import (
+    Keeps,
+    copied,
+    is_mutable,
+    is_parameter,
+    new_variable,
+    replace,
+    set_frozen,
+    writable,
+    write,
+)
 from typedtensor._errors import TapeError
 from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
@@ -62,3 +72,31 @@ def assign(x: Tensor[S, DT, Dev, Any], value: Tensor[S, DT, Dev, Any]) -> None:
     if value._variable is x._variable:  # a view of x itself would overlap the output
         source = copied(source, x._device)
     write(x._device, formulas.COPY, (source,), (writable(x),))
+
+
+def freeze(x: Tensor[Any, Any, Any, Any]) -> None:
+    """Stop training one parameter, in place: it gets no gradient, and optimizers leave it alone.
+
+    >>> layer = nn.Linear(2, 1)
+    >>> layer.bias.freeze()
+    >>> layer.bias.is_frozen, len(layer.trainable_parameters())
+    (True, 1)
+    """
+    set_frozen(_parameter("freeze", x), True)
+
+
+def unfreeze(x: Tensor[Any, Any, Any, Any]) -> None:
+    """Train one parameter again, in place, even in a module that is frozen.
+
+    >>> layer = nn.Linear(2, 1).freeze()
+    >>> layer.bias.unfreeze()
+    >>> layer.weight.is_frozen, layer.bias.is_frozen
+    (True, False)
+    """
+    set_frozen(_parameter("unfreeze", x), False)
+
+
+def _parameter(op: str, x: Tensor[Any, Any, Any, Any]) -> Tensor[Any, Any, Any, Any]:
+    if not is_parameter(x):
+        raise TapeError(f"{op}: this is no parameter. A part of one, or any other tensor, is held still by .detach().")
+    return x

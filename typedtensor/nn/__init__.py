@@ -34,6 +34,7 @@ from typedtensor.nn._embedding import Embedding
 from typedtensor.nn._implicit import Implicit, ImplicitAdd, ImplicitMul
 from typedtensor.nn._layout import Flatten, Identity, Unflatten
 from typedtensor.nn._linear import Linear
+from typedtensor.nn._lora import add_lora, lora_state, merge_lora
 from typedtensor.nn._losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -114,6 +115,7 @@ __all__ = [
     "Unflatten",
     "Upsample",
     "accuracy",
+    "add_lora",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "buffer",
@@ -123,6 +125,8 @@ __all__ = [
     "init",
     "kl_div",
     "l1_loss",
+    "lora_state",
+    "merge_lora",
     "mse_loss",
     "nll_loss",
     "parameter",

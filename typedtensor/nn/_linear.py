@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from typedtensor import _rules
+from typedtensor._core.context import watch
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
@@ -32,10 +33,15 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
 
     weight: Tensor[Shape[Out, In], FloatDT, NewDev, Weight]
     bias: Tensor[Shape[Out], FloatDT, NewDev, Weight]
+    in_features: Dim[In]
+    out_features: Dim[Out]
+    # From `add_lora`. It is kept in the layer, so that everything that refers to the layer gets it.
+    _adapter: Module[Any, Any] | None = None
 
     def __init__(self, in_features: Dim[In], out_features: Dim[Out], bias: bool = True) -> None:
         inputs = _rules.integer("Linear", "in_features", in_features, 0)
         outputs = _rules.integer("Linear", "out_features", out_features, 0)
+        self.in_features, self.out_features = inputs, outputs
         self.weight = uniform_parameter(_rules.fits("Linear", (outputs, inputs)), inputs)
         self.bias = optional(uniform_parameter((outputs,), inputs) if flag("Linear", "bias", bias) else None)
 
@@ -43,7 +49,23 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
         shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
         if not shape or shape[-1] != inputs:
             _rules.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
-        return fused.linear("Linear", x, self.weight, self.bias)
+        y = fused.linear("Linear", x, self.weight, self.bias)
+        watch(self, "_adapter")
+        if self._adapter is not None:
+            y = y + self._adapter(x)
+        return y
+
+    def _children(self) -> dict[str, object]:
+        own = super()._children()
+        if self._adapter is None:
+            return own
+        return {name: x for name, x in own.items() if name != "_adapter"} | self._adapter._children()
+
+    def _set_child(self, name: str, value: object) -> None:
+        if self._adapter is not None and name in self._adapter._children():
+            self._adapter._set_child(name, value)
+        else:
+            super()._set_child(name, value)
 
     def _settings(self) -> str:
         outputs, inputs = self.weight._data.shape

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import difflib
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ForwardRef, Generic, Literal, NoReturn, Self, TypeAlias, overload
@@ -21,7 +22,18 @@ from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
 from typedtensor.nn import _closures, _modes, _state, _summary, _wrapping
-from typedtensor.nn._tree import ModuleBase, all_names, attributes, check_stored, named_tensors, walk
+from typedtensor.nn._tree import (
+    ModuleBase,
+    all_names,
+    attributes,
+    check_stored,
+    each_once,
+    is_module,
+    named_tensors,
+    submodules,
+    walk,
+    with_part,
+)
 
 _DType = TypeVar("_DType", bound=DType, default=Any)
 _Device = TypeVar("_Device", bound=Device, default=Any)
@@ -98,6 +110,10 @@ class Module(ModuleBase, Generic[_DType, _Device]):
     def parameters(self) -> list[Tensor[Any, _DType, _Device, Weight]]:
         """Each parameter once, frozen or not."""
         return [x for _, x in self.named_parameters()]
+
+    def trainable_parameters(self) -> list[Tensor[Any, _DType, _Device, Weight]]:
+        """The parameters that are not frozen. An optimizer that is given only these keeps no state for the others."""
+        return [x for x in self.parameters() if not x.is_frozen]
 
     def named_buffers(self) -> list[tuple[str, Tensor[Any, Any, _Device, NoTape]]]:
         """Each buffer once, under the first dotted name that reaches it.
@@ -203,6 +219,44 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         """
         return list({id(x): x for _, x in walk(self) if isinstance(x, Module)}.values())
 
+    def named_modules(self) -> list[tuple[str, Module[Any, Any]]]:
+        """As `modules`, each under the first dotted name that reaches it. This module's own is empty.
+
+        >>> [name for name, _ in nn.Sequential(nn.Residual(nn.ReLU())).named_modules()]
+        ['', '0', '0.layer']
+        """
+        return each_once((name, x) for name, x in walk(self) if is_module(x))
+
+    def named_children(self) -> list[tuple[str, Module[Any, Any]]]:
+        """The modules that this one holds itself, each once. Those in a list have names such as `blocks.0`."""
+        return each_once(submodules(self, (id(self),)))
+
+    def children(self) -> list[Module[Any, Any]]:
+        """The modules that this one holds itself, each once.
+
+        >>> nn.Sequential(nn.ReLU(), nn.Residual(nn.Tanh())).children()[0]
+        ReLU()
+        """
+        return [x for _, x in self.named_children()]
+
+    def get_submodule(self, name: str) -> Any:  # Any: only the name says which kind of layer it is
+        """The module at a dotted name."""
+        return _submodule("get_submodule", self, name)
+
+    def set_submodule(self, name: str, module: Module[Any, Any]) -> None:
+        """Replace the module at a dotted name, in place. Make the optimizer afterwards.
+
+        >>> model = nn.Sequential(nn.Residual(nn.ReLU()))
+        >>> model.set_submodule("0.layer", nn.Tanh())
+        >>> model.get_submodule("0.layer")
+        Tanh()
+        """
+        if _submodule("set_submodule", self, name) is self:
+            raise ValueError("set_submodule: a module cannot replace itself. Give the name of one that it holds.")
+        if not is_module(module):
+            raise TypeError(f"set_submodule: expected a module for {name}, got {type(module).__name__}")
+        with_part(self, name, module)
+
     def _set_frozen(self, frozen: bool) -> Self:
         for parameter in self.parameters():
             set_frozen(parameter, frozen)
@@ -263,6 +317,17 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         return _summary.describe(self)
 
     _pytorch_names.advise(locals(), _pytorch_names.MODULE)
+
+
+def _submodule(op: str, root: Module, name: str) -> Module:
+    if not isinstance(name, str):
+        raise TypeError(f"{op}: expected a dotted name, got {type(name).__name__}")
+    modules = {each: x for each, x in walk(root) if is_module(x)}
+    if name not in modules:
+        similar = difflib.get_close_matches(name, modules)
+        hint = f"Did you mean {' or '.join(similar)}?" if similar else "See named_modules()."
+        raise AttributeError(f"{op}: {type(root).__name__} has no module {name!r}. {hint}")
+    return modules[name]
 
 
 def _stand_ins(module: Module, given: Mapping[str, AnyTensor]) -> dict[int, AnyTensor]:

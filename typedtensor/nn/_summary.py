@@ -2,23 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from typedtensor.nn._tree import children, is_module
+from typedtensor.nn._tree import submodules
 
 if TYPE_CHECKING:
     from typedtensor.nn._module import Module
-
-
-def _submodules(holder: object, above: tuple[int, ...]) -> Iterator[tuple[str, Module[Any, Any]]]:
-    for name, child in children(holder):
-        if id(child) in above:
-            continue
-        if is_module(child):
-            yield name, child
-        else:
-            yield from ((f"{name}.{rest}", module) for rest, module in _submodules(child, (*above, id(child))))
 
 
 def describe(module: Module[Any, Any], above: tuple[int, ...] = ()) -> str:
@@ -27,6 +16,6 @@ def describe(module: Module[Any, Any], above: tuple[int, ...] = ()) -> str:
     notes += ["frozen"] if module._is_frozen else []
     lines = [f"{type(module).__name__}({module._settings()})" + (f"  # {', '.join(notes)}" if notes else "")]
     above = (*above, id(module))
-    for name, child in _submodules(module, above):
+    for name, child in submodules(module, above):
         lines += [f"  {line}" for line in f"{name}: {describe(child, above)}".splitlines()]
     return "\n".join(lines)

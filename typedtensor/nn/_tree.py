@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from typing_extensions import TypeIs
 
 from typedtensor import _rules
+from typedtensor._core.context import change
 from typedtensor._core.variables import is_mutable, is_parameter
 from typedtensor._errors import TapeError
 from typedtensor._rules.tapes import WEIGHT
@@ -17,6 +18,8 @@ from typedtensor._tensor import AnyTensor, Tensor
 
 if TYPE_CHECKING:
     from typedtensor.nn._module import Module
+
+_Part = TypeVar("_Part")
 
 
 class ModuleBase:
@@ -26,6 +29,9 @@ class ModuleBase:
 
     def _children(self) -> dict[str, object]:
         return attributes(self)
+
+    def _set_child(self, name: str, value: object) -> None:
+        change(self, name, value)
 
 
 def is_module(x: object) -> TypeIs[Module[Any, Any]]:
@@ -63,6 +69,40 @@ def walk(holder: object, name: str = "", above: tuple[int, ...] = ()) -> Iterato
             yield from walk(child, f"{name}.{key}" if name else key, above)
 
 
+def submodules(holder: object, above: tuple[int, ...]) -> Iterator[tuple[str, Module[Any, Any]]]:
+    """The modules that lie in `holder` with no other module between. `above` has the ids of what holds them."""
+    for name, child in children(holder):
+        if id(child) in above:
+            continue
+        if is_module(child):
+            yield name, child
+        else:
+            yield from ((f"{name}.{rest}", module) for rest, module in submodules(child, (*above, id(child))))
+
+
+def with_part(holder: object, name: str, part: object) -> object:
+    """`holder` with `part` at a dotted name that it has. It is changed in place, unless it is a tuple."""
+    key, child = max(
+        ((key, child) for key, child in children(holder) if f"{name}.".startswith(f"{key}.")),
+        key=lambda item: len(item[0]),  # a dict's key may have a dot
+    )
+    new = part if key == name else with_part(child, name[len(key) + 1 :], part)
+    if new is child:
+        return holder
+    if isinstance(holder, tuple):
+        items = (*holder[: int(key)], new, *holder[int(key) + 1 :])
+        return getattr(holder, "_make", type(holder))(items)  # a named tuple is made from its items one by one
+    if isinstance(holder, list):
+        holder[int(key)] = new
+    elif isinstance(holder, MutableMapping):
+        holder[next(each for each in holder if str(each) == key)] = new
+    elif is_module(holder):
+        holder._set_child(key, new)
+    else:
+        change(holder, key, new)
+    return holder
+
+
 def all_names(holder: object) -> list[tuple[str, AnyTensor]]:
     """Every tensor under every name that it has."""
     found = [(name, x) for name, x in walk(holder) if isinstance(x, Tensor)]
@@ -76,8 +116,12 @@ def all_names(holder: object) -> list[tuple[str, AnyTensor]]:
 
 def named_tensors(holder: object) -> list[tuple[str, AnyTensor]]:
     """Every tensor once, under its first name."""
-    first: dict[int, tuple[str, AnyTensor]] = {}
-    for name, x in all_names(holder):
+    return each_once(all_names(holder))
+
+
+def each_once(named: Iterable[tuple[str, _Part]]) -> list[tuple[str, _Part]]:
+    first: dict[int, tuple[str, _Part]] = {}
+    for name, x in named:
         first.setdefault(id(x), (name, x))
     return list(first.values())
 

@@ -177,6 +177,8 @@ def _method(call: Call, owner: Instance, expr: nodes.Expression | None) -> Run:
         target = operations.device_given(given) if name == "to" else operands.dtype_given(given.type, given.expr)
         return lambda _: modules.moved(owner, "device" if name == "to" else "dtype", target)
     if definer and definer.fullname == modules.SEQUENTIAL and name in ("__getitem__", "__iter__"):
+        if modules.is_reassigned(site, owner, expr):
+            return lambda each: each.signature.ret_type
         return lambda each: modules.steps_of(each, owner)
     if owner.type.fullname in (writes.AT, writes.PLACES):
         return lambda each: writes.check(owner, each)

@@ -61,6 +61,7 @@ from typedtensor.mypy_plugin.reading.values import from_type, is_int, item_type,
 from typedtensor.mypy_plugin.summaries import assumptions, notes
 
 SEQUENTIAL = "typedtensor.nn._containers.Sequential"
+NAMED_SEQUENTIAL = "typedtensor.nn._containers.NamedSequential"
 RESIDUAL = "typedtensor.nn._containers.Residual"
 
 _ALWAYS_RUN = ("__init__", "__post_init__", "__call__", "forward")
@@ -138,6 +139,12 @@ def _construct_sequential(call: Call, declared: Instance) -> Type:
         steps += (
             _spread(call, argument.expr, argument.type) if argument.is_starred else [(argument.type, argument.expr)]
         )
+    if len(steps) == 1 and is_a(steps[0][0], "typing.Mapping"):
+        declared, written = instance(NAMED_SEQUENTIAL), call.values.definition(steps[0][1])
+        if isinstance(written, nodes.DictExpr) and all(key for key, _ in written.items):
+            steps = [(call.site.type_of(layer) or anything(), layer) for _, layer in written.items]
+        else:
+            steps = [(UnpackType(instance(TUPLE, anything())), None)]
     unknown = declared.copy_modified(args=[UnpackType(instance(TUPLE, anything()))])
     if sum(isinstance(step, UnpackType) for step, _ in steps) > 1:
         return unknown
@@ -251,6 +258,8 @@ def may_be_replaced(site: Site, module: Instance, expr: nodes.Expression | None)
     source = site.source
     if not is_a(module, MODULE):
         return False
+    if source.replaces_at_large or is_reassigned(site, module, expr):
+        return True
     if path_of(expr)[:1] != ["self"]:
         return bool(source.replaced) and (
             not source.replaced.isdisjoint(path_of(expr)[1:]) or _holds_a_layer(module, source.replaced)
@@ -259,6 +268,16 @@ def may_be_replaced(site: Site, module: Instance, expr: nodes.Expression | None)
     if symbol and isinstance(symbol.node, nodes.Var) and is_built_again(site, symbol.node):
         return True
     return not source.replaced_by_self.isdisjoint(path_of(expr)[2:]) or _holds_a_layer(module, source.replaced_by_self)
+
+
+def is_reassigned(site: Site, module: Instance, expr: nodes.Expression | None) -> bool:
+    """Whether it is a `Sequential` whose layers may have been replaced, as after `model[2] = other`."""
+    source = site.source
+    return is_a(module, SEQUENTIAL) and (
+        source.replaces_at_large
+        or not source.mutated.isdisjoint(path_of(expr)[-1:])
+        or (is_a(module, NAMED_SEQUENTIAL) and bool(source.replaced))
+    )
 
 
 def is_built_again(site: Site, attribute: nodes.Var) -> bool:
@@ -328,7 +347,7 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
 
 def keeps_tape(call: Call, container: Instance | None) -> bool:
     """Whether every step of a container is known to hand on its input's tape."""
-    if container is None or container.type.fullname not in (SEQUENTIAL, RESIDUAL):
+    if container is None or container.type.fullname not in (SEQUENTIAL, NAMED_SEQUENTIAL, RESIDUAL):
         return False
     y = replace(unknown_tensor(), tape=omitted("tape"))
     for step in container.args:
@@ -356,6 +375,8 @@ def steps_of(call: Call, module: Instance) -> Type:
     if not call.arguments:
         return instance("typing.Iterator", anyone)
     index = call.arguments[0]
+    if is_a(index.type, "builtins.str"):
+        return anything()
     try:
         if any(isinstance(each, UnpackType) for each in steps):
             raise Undecided

@@ -351,3 +351,9 @@ def _device(library: Library, *arguments: Value, **keywords: Value) -> Value:
         if arguments == ("cpu",)
         else library.function("typedtensor._devices.device", arguments, keywords)
     )
+
+
+@_is("typedtensor.nn._lora.add_lora", "typedtensor.nn._lora.merge_lora")
+def _adapted(library: Library, model: Value, *targets: Value, **options: Value) -> Value:
+    library.machine.may_be_frozen = True
+    return model

@@ -14,13 +14,14 @@ from typedtensor.mypy_plugin.encoding.names import MODULE, anything, instance, i
 from typedtensor.mypy_plugin.encoding.tensors import Slot, kind_of
 from typedtensor.mypy_plugin.interpreter import blame, containers
 from typedtensor.mypy_plugin.interpreter.encoding import type_of, value_of
-from typedtensor.mypy_plugin.interpreter.heap import reachable
+from typedtensor.mypy_plugin.interpreter.heap import content, reachable
 from typedtensor.mypy_plugin.interpreter.library import Library
 from typedtensor.mypy_plugin.interpreter.values import (
     ANY_ITEMS,
     ANYTHING,
     CONTENT,
     MISSING,
+    Dict,
     History,
     Items,
     List,
@@ -34,6 +35,8 @@ from typedtensor.mypy_plugin.interpreter.values import (
 from typedtensor.mypy_plugin.reading.operands import class_given
 from typedtensor.mypy_plugin.reading.site import SHAPE, Problem
 
+_NAMES = "_names"  # of a Sequential's layers
+
 
 def is_sequential(layer: Value) -> bool:
     return isinstance(layer, Object) and layer.base is not None and layer.base.has_base(modules.SEQUENTIAL)
@@ -44,7 +47,13 @@ def build(library: Library, layer: Object, arguments: Sequence[Value], keywords:
     heap = library.machine.heap
     if layer.base is None or layer.base.fullname == MODULE:
         return
-    if is_sequential(layer):
+    if is_sequential(layer) and len(arguments) == 1 and isinstance(arguments[0], Dict):
+        named = content(arguments[0])
+        heap.write(layer, CONTENT, ANY_ITEMS if named is ANYTHING else Items(tuple(named.values())))
+        heap.write(layer, _NAMES, ANYTHING if named is ANYTHING else tuple(named))
+    elif is_sequential(layer) and len(arguments) == 1 and arguments[0] is ANYTHING:  # one layer, or a dict of them
+        heap.write(layer, CONTENT, ANY_ITEMS)
+    elif is_sequential(layer):
         heap.write(
             layer, CONTENT, arguments[0] if arguments and isinstance(arguments[0], Items) else Items(tuple(arguments))
         )
@@ -57,6 +66,21 @@ def build(library: Library, layer: Object, arguments: Sequence[Value], keywords:
 def steps(layer: Object) -> Items:
     held = layer.fields.get(CONTENT)
     return held if isinstance(held, Items) else ANY_ITEMS
+
+
+def _place(layer: Object, index: Value) -> Value:
+    """The number of the layer that a name stands for."""
+    names = layer.fields.get(_NAMES)
+    if not isinstance(index, str):
+        return index
+    return names.index(index) if isinstance(names, tuple) and index in names else ANYTHING
+
+
+def _set_step(library: Library, layer: Object, arguments: list[Value]) -> None:
+    heap, (index, value) = library.machine.heap, arguments if len(arguments) == 2 else (ANYTHING, ANYTHING)
+    held = heap.new_list(steps(layer))
+    containers.set_item(heap, held, _place(layer, index), value)
+    heap.write(layer, CONTENT, content(held))
 
 
 def moved(library: Library, value: Value, slot: Slot, target: Type) -> Value:
@@ -75,6 +99,8 @@ def moved(library: Library, value: Value, slot: Slot, target: Type) -> Value:
 def attribute(library: Library, layer: Object, name: str) -> Value:
     """`MISSING` if the library's class has no such member."""
     machine = library.machine
+    if _place(layer, name) is not ANYTHING:
+        return _step(library, layer, [name], {})
     if layer.base is None or layer.base.get(name) is None:
         return MISSING
     if name in _METHODS:
@@ -103,6 +129,9 @@ def attribute(library: Library, layer: Object, name: str) -> Value:
 
 def set_attribute(library: Library, layer: Object, name: str, value: Value) -> None:
     """A layer whose weight gets another shape, or whose settings change, is no longer what its type says."""
+    if _place(layer, name) is not ANYTHING or layer.fields.get(_NAMES) is ANYTHING:
+        _set_step(library, layer, [name, value])
+        return
     old = attribute(library, layer, name) if CONTENT in layer.fields else MISSING
     is_alike = isinstance(old, Tensor) and (
         value is None or (isinstance(value, Tensor) and not clash(old.type.shape, value.type.shape))
@@ -122,7 +151,7 @@ def _run_steps(library: Library, layer: Object, arguments: list[Value], keywords
 
 def _step(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     heap = library.machine.heap
-    found = containers.item_of_list(heap, steps(layer), arguments[0] if arguments else ANYTHING)
+    found = containers.item_of_list(heap, steps(layer), _place(layer, arguments[0]) if arguments else ANYTHING)
     if not isinstance(found, List):
         return found
     part = Object(None, instance(modules.SEQUENTIAL).type, layer.calls)
@@ -163,5 +192,7 @@ _METHODS: dict[str, Callable[[Library, Object, list[Value]], Value]] = {
     ),
     "freeze": _freeze,
     "modules": _modules,
+    "__setitem__": _set_step,
+    "set_submodule": lambda library, layer, given: library.machine.heap.forget(layer),
     **dict.fromkeys(["unfreeze", "train", "eval", "__enter__"], lambda library, layer, given: layer),
 }

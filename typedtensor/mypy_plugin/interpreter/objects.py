@@ -226,6 +226,7 @@ class Objects(Statements):
         return ANYTHING
 
     def _of_tensor(self, x: Tensor, name: str) -> Value:
+        self.may_be_frozen |= name == "freeze"
         shape = x.type.shape
         match name:
             case "shape":

@@ -120,6 +120,7 @@ class Source:
         self.replaced_by_self: set[str] = set()  # those of them that are set as `self.part.attribute`
         self.equalities: list[tuple[range, Expression, Expression]] = []  # and the lines on which each holds
         self.freezes_at_large = False  # whether some `freeze` does not name the layers that it reaches
+        self.replaces_at_large = False  # whether `set_submodule` is used, which may reach any layer
         self.called: set[str] = set()
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
@@ -183,7 +184,11 @@ class Source:
         elif isinstance(expr, MemberExpr) and expr.name == "expect_shape":
             self.restated.update(get_subexpressions(expr.expr))
         elif isinstance(expr, nodes.CallExpr):
-            self.called.update(path_of(expr.callee)[-1:])
+            self.called.update(name := path_of(expr.callee)[-1:])
+            self.replaces_at_large |= name == ["set_submodule"]
+            if name == ["add_lora"] and expr.args:
+                self.frozen.update(path_of(expr.args[0]))
+                self.freezes_at_large |= path_of(expr.args[0]) == ["self"]
             if any("trace" in path_of(each) for each in expr.args):
                 self.given_a_tape.update(path_of(expr.callee)[-1:])
 
@@ -214,7 +219,7 @@ class Source:
             self.replaced_by_self.update([outer.name] if path_of(outer)[:1] == ["self"] else [])
         if isinstance(target, (NameExpr, MemberExpr)):
             self.bindings[target.name].append(Binding(target, value, part))
-            if value is not None and "freeze" in path_of(value):
+            if value is not None and {"freeze", "add_lora"} & set(path_of(value)):
                 self.frozen.add(target.name)
         elif isinstance(target, nodes.IndexExpr):
             self.mutated.update(path_of(target)[-1:])
