@@ -15,7 +15,7 @@ from types import ModuleType
 import typedtensor as tt
 
 DOCS = Path(__file__).parents[1] / "docs"
-PACKAGES = ["", ".nn", ".nn.init", ".optim", ".data", ".custom", ".testing", ".distributed", ".models"]
+PACKAGES = ["", ".nn", ".nn.init", ".optim", ".linalg", ".data", ".custom", ".testing", ".distributed", ".models"]
 # Public for annotations and for their methods. Only the library makes them, so their constructors are no promise.
 NOT_CONSTRUCTED = {"Tensor", "Device", "Expr", "Optimizer", "Batches", "World"}
 # Special methods that Python or a dataclass supplies, and that say nothing about the API.

@@ -3,7 +3,7 @@
 import importlib.util as _importlib_util
 import typing as _typing
 
-from typedtensor import custom, data, nn, optim, testing
+from typedtensor import custom, data, linalg, nn, optim, testing
 from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._checked import checked
 from typedtensor._checkpoints import load, read_tensors, save, stored_dtype
@@ -105,6 +105,7 @@ __all__ = [
     "int64",
     "jacobian",
     "jvp",
+    "linalg",
     "load",
     "manual_seed",
     "maximum",

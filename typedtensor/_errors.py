@@ -21,6 +21,10 @@ class FormatError(ValueError):
     """A file that is damaged, ambiguous or not what it should be."""
 
 
+class LinAlgError(ValueError):
+    """A matrix that is singular, not positive definite or not finite, where it must not be."""
+
+
 class CompileError(RuntimeError):
     """Something that a function under `tt.compile` cannot do, such as reading a tensor's values."""
 

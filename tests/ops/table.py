@@ -397,3 +397,52 @@ for label, options in {"centred": {}, "normalized": {"center": False, "normalize
         normal(3),
         calls_library=True,
     )
+
+
+def solvable(*shape):
+    """Matrices whose singular values lie well apart, and well above 0."""
+
+    def make(rng):
+        u, s, vh = np.linalg.svd(rng.standard_normal(shape), full_matrices=False)
+        return u * (1 + np.arange(s.shape[-1]) + rng.uniform(0, 0.3, s.shape))[..., None, :] @ vh
+
+    return make
+
+
+def gram(a):
+    return a @ a.transpose(-2, -1)
+
+
+def linalg(name, call, *makers, theirs=None):
+    """`call` takes the function, which is ours or PyTorch's, and then the inputs."""
+    function = name.split("-")[0]
+    row(
+        name,
+        lambda *inputs: call(getattr(tt.linalg, function), *inputs),
+        lambda torch, *inputs: (theirs or call)(getattr(torch.linalg, function), *inputs),
+        *makers,
+        calls_library=True,
+    )
+
+
+def up_to_signs(*factors):
+    """A factor's signs are arbitrary, and those of these products are not."""
+    first, last = factors[0], factors[-1]
+    return first[..., :, :, None] * last[..., None, :, :], *factors[1:-1]
+
+
+SQUARES = solvable(2, 3, 3)
+linalg("solve", lambda f, a, b: f(a, b), solvable(2, 1, 3, 3), normal(2, 3, 2))
+linalg("solve-vector", lambda f, a, b: f(a, b), SQUARES, normal(3))
+linalg("solve-shared", lambda f, a, b: f(a, b), solvable(3, 3), normal(2, 2, 3, 1))
+for upper in [True, False]:
+    linalg(f"solve_triangular-{upper}", lambda f, a, b, u=upper: f(a, b, upper=u), positive(2, 3, 3), normal(3, 2))
+for name in ["inv", "det", "slogdet"]:
+    linalg(name, lambda f, a: f(a), SQUARES)
+linalg("cholesky", lambda f, a: f(gram(a)), SQUARES)
+linalg("eigh", lambda f, a: (f(gram(a))[0], f(gram(a))[1] ** 2), SQUARES)
+for label, matrices in {"square": SQUARES, "tall": solvable(2, 4, 2), "wide": solvable(2, 3)}.items():
+    linalg(f"qr-{label}", lambda f, a: f(a), matrices)
+    linalg(f"svd-{label}", lambda f, a: up_to_signs(*f(a, full_matrices=False)), matrices)
+for label, a, b in [("tall", (2, 4, 2), (2, 4, 3)), ("wide", (2, 3), (2,))]:
+    linalg(f"lstsq-{label}", lambda f, a, b: f(a, b), solvable(*a), normal(*b), theirs=lambda f, a, b: f(a, b)[0])

@@ -29,7 +29,9 @@ def loses_the_shape(function):
 
 
 METHODS = {name: value for name, value in vars(tt.Tensor).items() if inspect.isfunction(value)}
-FUNCTIONS = [value for home in (tt, nn) for name in home.__all__ if inspect.isfunction(value := getattr(home, name))]
+FUNCTIONS = [
+    value for home in (tt, nn, tt.linalg) for name in home.__all__ if inspect.isfunction(value := getattr(home, name))
+]
 LAYERS = [value for name in nn.__all__ if inspect.isclass(value := getattr(nn, name)) and issubclass(value, nn.Module)]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional, patterns, signals, windows, writes
+from typedtensor._rules import Kind, functional, linalg, patterns, signals, windows, writes
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -120,6 +120,9 @@ _ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
 _ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d", takes="float")
 _each_rank(windows.upsample, "upsample", takes="float")
 _ruled("rfft irfft stft", signals, takes="float")
+_ruled("lstsq qr svd eigh det slogdet", linalg, takes="float")
+_shared(linalg.solve, "solve solve_triangular", takes="float")
+_shared(linalg.square, "inv cholesky", takes="float", keeps_shape=True)
 _ruled("hann_window", signals, gives="float32")
 
 _add("to astype")

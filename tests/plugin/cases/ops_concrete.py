@@ -49,6 +49,11 @@ reveal_type(image.upsample2d((0.5, 1.7), mode="bicubic"))  # T: Tensor[tuple[8, 
 reveal_type(x.rfft(axis=1))  # T: Tensor[tuple[2, 2, 4, 2], float32, Cpu, NoTape]
 reveal_type(x.rfft().irfft())  # T: Tensor[tuple[2, 3, 4], float32, Cpu, NoTape]
 reveal_type(tt.zeros((8, 1600)).stft(400, 160, window=tt.hann_window(400)))  # T: Tensor[tuple[8, 201, 11, 2], float32, Cpu, NoTape]
+reveal_type(tt.linalg.svd(x)[1])  # T: Tensor[tuple[2, 3], float32, Cpu, NoTape]
+reveal_type(tt.linalg.qr(m.T)[0])  # T: Tensor[tuple[5, 4], float32, Cpu, NoTape]
+reveal_type(tt.linalg.slogdet(x[..., 1:])[1])  # T: Tensor[tuple[2], float32, Cpu, NoTape]
+reveal_type(tt.linalg.solve(tt.eye(3), x))  # T: Tensor[tuple[2, 3, 4], float32, Cpu, NoTape]
+reveal_type(tt.linalg.lstsq(x, tt.ones((3,))))  # T: Tensor[tuple[2, 4], float32, Cpu, NoTape]
 for row in x:
     reveal_type(row)  # T: Tensor[tuple[3, 4], float32, Cpu, NoTape]
 

@@ -43,6 +43,8 @@ def images(x: Tensor[Shape[B, C, H, W]], groups: Dim[N]) -> None:
     x.reshape(b, h * w, c)  # E: [shape-ambiguous] scrambles the axes
     x.reshape(b, (h // 4) * (w // 4), c * 16)  # E: [shape-ambiguous] scrambles the axes
     x + x.max_pool2d(2).upsample2d(2)
+    x.max_pool2d(2) + x.upsample2d(0.5, mode="area")
+    tt.linalg.inv(x)  # E: [shape] inv: needs square matrices, not (B, C, H, W)
     x + x.max_pool2d(2)  # E: [shape] the dims H and H//2 differ
 
 

@@ -11,6 +11,7 @@ from functools import cache
 from typing import ParamSpec, TypeVar
 
 import cupy
+import cupyx
 import numpy as np
 from cupy.cuda import driver, nvrtc, runtime
 
@@ -190,7 +191,8 @@ def array_of(x: Buffer) -> cupy.ndarray:
 
 def _call_library(routine: Routine, inputs: Sequence[Buffer], out: Buffer) -> None:
     try:
-        cupy.copyto(array_of(out), routine(cupy, *[cupy.asarray(array_of(x)) for x in inputs]))
+        with cupyx.errstate(linalg="raise"):  # or a singular matrix would pass in silence
+            cupy.copyto(array_of(out), routine(cupy, *[cupy.asarray(array_of(x)) for x in inputs]))
     except ImportError as error:  # CuPy loads each library when it is first used
         raise DeviceError(f"CuPy finds no cuFFT or cuSOLVER library: {_GET_LIBRARIES} ({error})") from error
 

@@ -10,7 +10,7 @@
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
 | `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |
 | `resample` | `RESAMPLE` |
-| `fourier` | `FOURIER` |
+| `fourier`, `linalg` | `FOURIER`, `LAPACK` |
 | `effects` | `TRANSFER`, `WRITE` |
 
 `run` is what their rules compute with.

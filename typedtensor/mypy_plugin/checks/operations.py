@@ -194,6 +194,8 @@ class Operation:
             indices = replace(results[0], dtype=dtype_named("int64"), tape=untainted(results[0].tape))
             return tuple_of([types[0], indices.write()])
         declared = get_proper_type(self.call.signature.ret_type)
+        if isinstance(declared, TupleType):  # the rule gave a shape for each part, or could not tell any
+            return tuple_of(types if is_counted else types * len(declared.items))
         return (
             declared.copy_modified(args=types)
             if self.name == "__iter__" and isinstance(declared, Instance)

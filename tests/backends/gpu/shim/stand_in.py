@@ -8,6 +8,7 @@ constants and the numbers of parameters with the real CuPy's.
 import ctypes
 import threading
 import weakref
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -324,5 +325,7 @@ _libraries = {"driver": driver, "runtime": runtime, "nvrtc": nvrtc, "cublas": cu
 cuda = SimpleNamespace(alloc=alloc, get_current_stream=get_current_stream, Module=Module, **_libraries)
 cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack, get_default_memory_pool=MemoryPool)
 # NumPy stands in for cuFFT and cuSOLVER.
-vars(cupy).update(copyto=copyto, asarray=np.asarray, ascontiguousarray=np.ascontiguousarray, fft=np.fft)
-MODULES = {"cupy": cupy, "cupy.cuda": cuda}
+_arrays = "asarray ascontiguousarray concatenate diagonal eye fft isfinite linalg tril triu where"
+vars(cupy).update({name: getattr(np, name) for name in _arrays.split()}, copyto=copyto)
+cupyx = SimpleNamespace(errstate=lambda *, linalg: nullcontext())
+MODULES = {"cupy": cupy, "cupy.cuda": cuda, "cupyx": cupyx}
