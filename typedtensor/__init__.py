@@ -13,7 +13,8 @@ from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float6
 from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
 from typedtensor._ops import _pytorch_names
-from typedtensor._ops.choose import maximum, minimum, where
+from typedtensor._ops.choose import lerp, maximum, minimum, where
+from typedtensor._ops.compare import allclose, isclose
 from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
 from typedtensor._ops.dlpack import from_dlpack
 from typedtensor._ops.einsum import einsum
@@ -21,6 +22,7 @@ from typedtensor._ops.fourier import hann_window
 from typedtensor._ops.interop import from_numpy, tensor
 from typedtensor._ops.join import concat, stack
 from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
+from typedtensor._ops.special import atan2, fmod, hypot, logaddexp, xlogy
 from typedtensor._random import manual_seed
 from typedtensor._tensor import Tensor
 from typedtensor._transforms.grad import grad, hessian, jacobian
@@ -78,7 +80,9 @@ __all__ = [
     "Tp",
     "Traced",
     "Weight",
+    "allclose",
     "arange",
+    "atan2",
     "bfloat16",
     "bool_",
     "checked",
@@ -93,6 +97,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "fmod",
     "from_dlpack",
     "from_numpy",
     "full",
@@ -101,12 +106,16 @@ __all__ = [
     "grad",
     "hann_window",
     "hessian",
+    "hypot",
     "int32",
     "int64",
+    "isclose",
     "jacobian",
     "jvp",
+    "lerp",
     "linalg",
     "load",
+    "logaddexp",
     "manual_seed",
     "maximum",
     "minimum",
@@ -131,6 +140,7 @@ __all__ = [
     "uint8",
     "vmap",
     "where",
+    "xlogy",
     "zeros",
     "zeros_like",
 ]

@@ -16,6 +16,7 @@ from typedtensor._ops import (
     _pytorch_names,
     activations,
     arithmetic,
+    bits,
     choose,
     compare,
     conv,
@@ -34,6 +35,7 @@ from typedtensor._ops import (
     reduce,
     resize,
     slicing,
+    special,
     tracing,
     writes,
 )
@@ -164,10 +166,17 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     __le__ = compare.less_equal
     __gt__ = compare.greater
     __ge__ = compare.greater_equal
-    __and__ = compare.logical_and
-    __or__ = compare.logical_or
-    __xor__ = compare.logical_xor
-    __invert__ = compare.logical_not
+    __and__ = bits.and_
+    __rand__ = bits.reflected_and_
+    __or__ = bits.or_
+    __ror__ = bits.reflected_or_
+    __xor__ = bits.xor
+    __rxor__ = bits.reflected_xor
+    __lshift__ = bits.shift_left
+    __rlshift__ = bits.reflected_shift_left
+    __rshift__ = bits.shift_right
+    __rrshift__ = bits.reflected_shift_right
+    __invert__ = bits.invert
     __abs__ = functions.abs_
     __getitem__ = slicing.getitem
     __iter__ = slicing.iterate
@@ -194,6 +203,25 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     isinf = functions.isinf
     isfinite = functions.isfinite
     nan_to_num = functions.nan_to_num
+    log2 = special.log2
+    log10 = special.log10
+    exp2 = special.exp2
+    tan = special.tan
+    asin = special.asin
+    acos = special.acos
+    atan = special.atan
+    sinh = special.sinh
+    cosh = special.cosh
+    asinh = special.asinh
+    acosh = special.acosh
+    atanh = special.atanh
+    log_sigmoid = special.log_sigmoid
+    logit = special.logit
+    lgamma = special.lgamma
+    digamma = special.digamma
+    erfc = special.erfc
+    erfinv = special.erfinv
+    trunc = special.trunc
     relu = activations.relu
     leaky_relu = activations.leaky_relu
     prelu = activations.prelu

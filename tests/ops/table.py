@@ -96,6 +96,53 @@ row("clip", method("clip", -0.5, 0.75), None, X)
 row("clip-high", lambda x: x.clip(high=0.5), lambda torch, x: x.clip(max=0.5), X)
 row("nan_to_num", method("nan_to_num", 1.0, 2.0, -3.0), None, SPECIAL, differentiable=False)
 
+
+def within(low, high):
+    return lambda rng: rng.uniform(low, high, (3, 5))
+
+
+def function(name, *args, **keywords):
+    """Both sides of a row, for a function that has one name in both."""
+    return (
+        lambda *xs: getattr(tt, name)(*xs, *args, **keywords),
+        lambda torch, *xs: getattr(torch, name)(*xs, *args, **keywords),
+    )
+
+
+for name in ["exp2", "atan", "sinh", "cosh", "asinh", "erfc"]:
+    row(name, method(name), None, X)
+for name in ["log2", "log10", "lgamma"]:
+    row(name, method(name), None, positive(3, 5))
+for name in ["tan", "asin", "acos", "atanh", "erfinv"]:
+    row(name, method(name), None, within(-0.8, 0.8))
+# Near 0, PyTorch's derivative has only nine digits.
+row(
+    "digamma", method("digamma"), lambda torch, x: (x + 30).digamma() - sum(1 / (x + n) for n in range(30)), positive(7)
+)
+row("lgamma-far", method("lgamma"), None, fixed([-3.375, -0.625, -0.375, 7.25, 12.5]))
+row("acosh", method("acosh"), None, within(1.5, 4))
+row("logit", lambda x: (x.logit(), x.logit(0.3)), None, within(0.2, 0.8))
+row("log_sigmoid", method("log_sigmoid"), functional("logsigmoid"), X)
+row("trunc", method("trunc"), None, fixed([-2.75, -0.25, 0.25, 1.75]))
+row("round-decimals", lambda x: (x.round(decimals=1), x.round(decimals=-1)), None, fixed([-16.125, 0.375, 3.0625]))
+for name in ["atan2", "hypot", "logaddexp"]:
+    row(name, *function(name), X, fixed([1.5, -2, 0.75, -1, 3]))
+row("xlogy", *function("xlogy"), X, positive(5))
+row("fmod", *function("fmod"), distinct(7), fixed([[-0.25], [0.375]]))
+row("fmod-whole", *function("fmod"), integers(-9, 9, 7), fixed([[-2], [3]]))
+row("lerp", *function("lerp"), X, normal(5), fixed([[0.25], [0.75], [-1]]))
+row("lerp-number", *function("lerp", 0.7), X, normal(5))
+row("isclose", *function("isclose", 0.5, 0.25), X, normal(5))
+row("clip-tensors", method("clip"), None, distinct(3, 5), fixed([[-0.5], [0], [0.5]]), fixed([0.25, 1, 0.75, 2, -0.25]))
+row("masked_fill-tensor", method("masked_fill"), None, X, flags(5), normal())
+row(
+    "bits",
+    lambda a, b: (a & b, a | b, a ^ b, ~a, a << b, a >> b, 5 & a, 1 << b),
+    None,
+    integers(-99, 99, 3, 5),
+    integers(0, 9, 5),
+)
+
 row("neg", lambda x: -x + abs(x), None, X)
 row("add", lambda a, b: a + b, None, normal(3, 1, 5), normal(4, 1))
 row("sub", lambda a, b: a - b, None, normal(3, 5), normal(5))

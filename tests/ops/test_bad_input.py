@@ -22,7 +22,7 @@ MISTAKES = [
     (lambda: floats().scatter_add(0, ints(), floats()), TypeError, "scatter_add: the index tensor comes first"),
     (lambda: floats().scatter_add(ints()[:, 0], floats(), 0), tt.ShapeError, "To add whole slices"),
     (lambda: floats().scatter_add(ints()[:, :1], floats(), 0), tt.ShapeError, r"broadcast_to\(source.shape\)"),
-    (lambda: floats().clip(floats().min()), TypeError, r"clip: expected a number, got a tensor. Read it with .item"),
+    (lambda: floats().elu(floats().min()), TypeError, r"elu: expected a number, got a tensor. Read it with .item"),
     (lambda: floats() @ [floats()], TypeError, "a list of tensors. Join them with tt.stack"),
     (lambda: floats().trace() + tt.nn.Linear(2, 3)(tt.ones((1, 2))), tt.TapeError, r"at fault has the shape \(1, 3\)"),
     (lambda: floats() + tt.ones((2,)), tt.ShapeError, r"\+: \(2, 3\) and \(2,?\) do not broadcast"),

@@ -46,6 +46,11 @@
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest; \
   }
 
+/* C leaves a count past the width undefined. Here every bit is shifted out. */
+#define SHIFTS(T, U)                                                                             \
+  FN T shift_left_##T(T x, T count) { return (U)count < 8 * sizeof(T) ? (T)((U)x << count) : 0; } \
+  FN T shift_right_##T(T x, T count) { return (U)count < 8 * sizeof(T) ? (T)(x >> count) : (T)(x < 0 ? -1 : 0); }
+
 /* C leaves a float that does not fit undefined. Here it saturates, and NaN gives 0. */
 #define SATURATE(F, T, LOW, HIGH) \
   FN T F##_to_##T(F x) { return x != x ? (T)0 : x <= (F)(LOW) ? (T)(LOW) : x >= (F)(HIGH) ? (T)(HIGH) : (T)x; }
@@ -73,6 +78,9 @@ ORDER(u8)
 ORDER(b8)
 SIGNED(i32, u32)
 SIGNED(i64, u64)
+SHIFTS(i32, u32)
+SHIFTS(i64, u64)
+SHIFTS(u8, u8)
 
 FN u8 abs_u8(u8 x) { return x; }
 FN u8 floordiv_u8(u8 a, u8 b) { return b == 0 ? 0 : a / b; }

@@ -136,6 +136,11 @@ def equal(a: Term, b: Term) -> Expr:
     return Expr("eq", a, b)
 
 
+def bit_and(a: Expr, b: Expr) -> Expr:
+    """For integers. `&` is for conditions."""
+    return Expr("bit_and", a, b)
+
+
 def isnan(x: Expr) -> Expr:
     return ~equal(x, x)
 

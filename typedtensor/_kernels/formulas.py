@@ -9,6 +9,7 @@ from typedtensor._kernels.calculus import SLOPES, sign
 from typedtensor._kernels.expr import (
     POSITION,
     Expr,
+    bit_and,
     ceil,
     cos,
     equal,
@@ -101,9 +102,17 @@ ERF = _basic("erf", erf)
 FLOOR = Unary(value=floor, derivative=lambda x, y: 0)
 CEIL = Unary(value=ceil, derivative=lambda x, y: 0)
 ROUND = Unary(value=rint, derivative=lambda x, y: 0)
-CLIP = Unary(
-    value=lambda x, low, high: minimum(maximum(x, low), high),
-    derivative=lambda x, low, high, y: where((x >= low) & (x <= high), 1, 0),
+CLIP = Pointwise(
+    lambda x, low, high: minimum(maximum(x, low), high),
+    lambda x, low, high, y: where((x >= low) & (x <= high), 1, 0),
+    lambda x, low, high, y: where((x < low) & (low <= high), 1, 0),
+    lambda x, low, high, y: where((x > high) | (low > high), 1, 0),
+)
+LERP = Pointwise(
+    lambda a, b, weight: where(weight < 0.5, a + weight * (b - a), b - (1 - weight) * (b - a)),
+    lambda a, b, weight, y: 1 - weight,
+    lambda a, b, weight, y: weight,
+    lambda a, b, weight, y: b - a,
 )
 NAN_TO_NUM = Unary(
     value=lambda x, nan, high, low: where(isfinite(x), x, where(x > 0, high, where(x < 0, low, nan))),
@@ -163,6 +172,14 @@ SQUARED_DEVIATION = Pointwise(lambda x, mean: (x - mean) * (x - mean))
 STANDARD = Pointwise(_standard)
 NORMALIZED = Pointwise(lambda x, mean, variance, eps, weight, bias: _standard(x, mean, variance, eps) * weight + bias)
 NORM_GRAD = Pointwise(lambda g, z, mean_g, mean_gz, variance, eps: (g - mean_g - z * mean_gz) / sqrt(variance + eps))
+
+# The bits of integers. Sums wrap around, so the other operators follow from one.
+BIT_AND = Pointwise(bit_and)
+BIT_OR = Pointwise(lambda a, b: a + b - bit_and(a, b))
+BIT_XOR = Pointwise(lambda a, b: a + b - 2 * bit_and(a, b))
+BIT_NOT = Pointwise(lambda x: -x - 1)
+SHIFT_LEFT = Pointwise(lambda x, count: Expr("shift_left", x, count))
+SHIFT_RIGHT = Pointwise(lambda x, count: Expr("shift_right", x, count))
 
 # The gradient of a maximum or a minimum y goes in equal shares to the elements that tie for it.
 IS_CHOSEN = Pointwise(lambda x, y: equal(x, y) | isnan(x))

@@ -28,6 +28,7 @@ class Instruction(NamedTuple):
     | cast | to `dtype`. A float goes to an integer towards zero, saturating, and NaN gives 0 |
     | to_float16, to_bfloat16 | a float32 rounded to the nearest half, and kept as float32 |
     | floordiv, mod | as in Python; for integers, 0 where the divisor is 0 |
+    | shift_left, shift_right | as in Python, wrapping around. A negative count is as one past the width |
     | lt, le, eq, where, uniform and the rest | as in `expr`; arguments that must agree in dtype do |
     """
 

@@ -129,6 +129,14 @@ def scalar(op: str, value: object, dtype: type[DType]) -> float:
     return int(value)
 
 
+def beside(op: str, x: AnyTensor, other: object) -> AnyTensor | float:
+    """A tensor that is `alike` x, or a number that takes its dtype."""
+    if not is_tensor(other):
+        return scalar(op, other, x.dtype)
+    alike(op, x, other)
+    return other
+
+
 def dtype_or(op: str, dtype: type[DType] | None, default: type[DType] | None = None) -> type[DType]:
     """The dtype that was asked for. The default is by default the one in the table of ops."""
     if dtype is None:

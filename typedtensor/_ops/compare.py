@@ -1,4 +1,4 @@
-"""Comparisons, which give `bool_`, and the logic of `bool_` tensors."""
+"""Comparisons, which give `bool_`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from typedtensor._core.apply import apply
 from typedtensor._core.primitives.elementwise import MAP
 from typedtensor._core.tensor import is_tensor
 from typedtensor._dtypes import DType, bool_
-from typedtensor._kernels import formulas
+from typedtensor._kernels import expr, formulas
+from typedtensor._kernels.expr import Expr, isfinite, isnan
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
-from typedtensor._ops._pointwise import binary, unary
-from typedtensor._ops._typing import DT, Dev, S, Tp
+from typedtensor._ops._typing import DT, Dev
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -101,37 +101,49 @@ def greater_equal(
     return _compare("__ge__", formulas.LESS_EQUAL, x, other, swap=True)
 
 
-def logical_and(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
-    """x & other.
+def _close(a: Expr, b: Expr, rtol: Expr, atol: Expr, equal_nan: Expr) -> Expr:
+    is_near = isfinite(a - b) & (abs(a - b) <= atol + rtol * abs(b))
+    return is_near | expr.equal(a, b) | (isnan(a) & isnan(b) & (equal_nan > 0))
 
-    >>> (tt.tensor([True, True, False]) & tt.tensor([True, False, False])).tolist()
-    [True, False, False]
+
+_CLOSE = Pointwise(_close)
+
+
+def _is_close(name: str, a: AnyTensor, b: AnyTensor | float, rtol: float, atol: float, equal_nan: bool) -> AnyTensor:
+    _checks.operands(name, _checks.tensor(name, a), b if is_tensor(b) else None)
+    other = b if is_tensor(b) else _comparable(_checks.number(name, b), a.dtype)
+    _rules.broadcast(name, a.shape, b.shape if is_tensor(b) else ())
+    tolerances = [float(_checks.number(name, each)) for each in (rtol, atol)]
+    if not all(each >= 0 for each in tolerances):
+        raise ValueError(f"{name}: rtol and atol must be at least 0, not {rtol} and {atol}")
+    return apply(name, MAP, (_CLOSE, bool_), a, other, *tolerances, int(_checks.flag(name, "equal_nan", equal_nan)))
+
+
+def isclose(
+    a: Tensor[Any, DT, Dev, Any],
+    b: Tensor[Any, DT, Dev, Any] | float,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor[Any, bool_, Dev, Any]:
+    """Where |a - b| <= atol + rtol * |b|, for floats. An infinity is close only to itself.
+
+    >>> tt.isclose(tt.tensor([1.000001, 1.1]), 1).tolist()
+    [True, False]
     """
-    return binary("__and__", formulas.AND, x, other)
+    return _is_close("isclose", a, b, rtol, atol, equal_nan)
 
 
-def logical_or(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
-    """x | other.
+def allclose(
+    a: Tensor[Any, DT, Dev, Any],
+    b: Tensor[Any, DT, Dev, Any] | float,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
+    """Whether `isclose` holds everywhere. It reads the answer back from the device.
 
-    >>> (tt.tensor([True, True, False]) | tt.tensor([True, False, False])).tolist()
-    [True, True, False]
+    >>> tt.allclose(tt.tensor([0.1, 0.2]).sum(), 0.3)
+    True
     """
-    return binary("__or__", formulas.OR, x, other)
-
-
-def logical_xor(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | bool) -> Tensor[Any, bool_, Dev, Any]:
-    """x ^ other.
-
-    >>> (tt.tensor([True, True, False]) ^ tt.tensor([True, False, False])).tolist()
-    [False, True, False]
-    """
-    return binary("__xor__", formulas.XOR, x, other)
-
-
-def logical_not(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:
-    """~x.
-
-    >>> (~tt.tensor([True, False])).tolist()
-    [False, True]
-    """
-    return unary("__invert__", formulas.NOT, x)
+    return bool(_is_close("allclose", a, b, rtol, atol, equal_nan).all())

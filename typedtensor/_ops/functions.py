@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from typedtensor import _rules
 from typedtensor._backends.host import largest_finite
-from typedtensor._dtypes import bool_
-from typedtensor._kernels import formulas
+from typedtensor._dtypes import bool_, float64
+from typedtensor._kernels import formulas, special
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
@@ -159,13 +160,18 @@ def ceil(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     return unary("ceil", formulas.CEIL, x)
 
 
-def round_(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
-    """Round to the nearest whole number, and a half to the even one. The gradient is 0.
+def round_(x: Tensor[S, DT, Dev, Tp], decimals: int = 0) -> Tensor[S, DT, Dev, Tp]:
+    """Round to so many decimal places, and a half to the even digit. The gradient is 0.
 
-    >>> tt.tensor([0.5, 1.5, 2.6]).round().tolist()
-    [0.0, 2.0, 3.0]
+    >>> tt.tensor([0.5, 1.5, 2.6]).round().tolist(), tt.tensor([1.26, 345.0]).round(-1).tolist()
+    ([0.0, 2.0, 3.0], [0.0, 340.0])
     """
-    return unary("round", formulas.ROUND, x)
+    places, most = _rules.integer("round", "decimals", decimals), 308 if x.dtype is float64 else 38
+    if abs(places) > most:
+        raise ValueError(f"round: decimals must be from {-most} to {most} for {x.dtype}, not {places}")
+    if not places:
+        return unary("round", formulas.ROUND, x)
+    return unary("round", special.ROUND_TO, x, 10.0 ** max(places, 0), 10.0 ** max(-places, 0))
 
 
 def isnan(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, bool_, Dev, Tp]:

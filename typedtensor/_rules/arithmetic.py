@@ -51,8 +51,15 @@ def _onto(op: str, name: str, x: Dims, other: Dims) -> Dims:
     return x
 
 
-def masked_fill(x: Dims, mask: Dims) -> Dims:
-    return _onto("masked_fill", "mask", x, mask)
+def masked_fill(x: Dims, mask: Dims, value: Dims = ()) -> Dims:
+    return _onto("masked_fill", "value", _onto("masked_fill", "mask", x, mask), value)
+
+
+def clip(x: Dims, low: Dims | None = None, high: Dims | None = None) -> Dims:
+    for name, bound in (("lower bound", low), ("upper bound", high)):
+        if isinstance(bound, tuple):  # and no number
+            _onto("clip", name, x, bound)
+    return x
 
 
 def prelu(x: Dims, slope: Dims) -> Dims:

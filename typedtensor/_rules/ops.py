@@ -16,6 +16,8 @@ ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
     "number": ("float", "int"),
     "bool": ("bool",),
     "index": ("int",),
+    "bits": ("int", "bool"),
+    "int": ("int",),
     None: ("float", "int", "bool"),
 }
 
@@ -77,19 +79,24 @@ def _operators(symbols: dict[str, str], **traits: Any) -> None:
 
 _operators({"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "pow": "**"}, takes="number")
 _operators({"truediv": "/"}, takes="float")
-_operators({"and": "&", "or": "|", "xor": "^"}, takes="bool")
+_operators({"and": "&", "or": "|", "xor": "^"}, takes="bits")
+_operators({"lshift": "<<", "rshift": ">>"}, takes="int")
 _operators({"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}, gives="bool_", scalars=())
 OPS["__neg__"] = Op("-", takes="number")
 OPS["__abs__"] = Op("abs", takes="number")
-OPS["__invert__"] = Op("~", takes="bool")
+OPS["__invert__"] = Op("~", takes="bits")
 OPS["__matmul__"] = Op("matmul", _rules.matmul, takes="float")
 
 _add("sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round nan_to_num", takes="float")
 _add("sigmoid softplus leaky_relu elu silu gelu dropout", takes="float")
+_add("log2 log10 exp2 tan asin acos atan sinh cosh asinh acosh atanh", takes="float")
+_add("log_sigmoid logit lgamma digamma erfc erfinv trunc", takes="float")
+_add("atan2 hypot logaddexp xlogy lerp", takes="float", broadcasts=True)
+_add("isclose allclose", takes="float", broadcasts=True, gives="bool_")
 _add("isnan isinf isfinite", takes="float", gives="bool_")
 _add("abs sign square relu", takes="number")
-_add("clip", takes="number", scalars=("low", "high"))
-_add("maximum minimum", takes="number", broadcasts=True)
+_ruled("clip", takes="number", scalars=("low", "high"), keeps_shape=True)
+_add("maximum minimum fmod", takes="number", broadcasts=True)
 _add("where", broadcasts=True, masks=("mask",), gives="numbers")
 _ruled("masked_fill", masks=("mask",), scalars=("value",), keeps_shape=True)
 _ruled("prelu", takes="float", keeps_shape=True)

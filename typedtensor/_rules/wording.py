@@ -2,13 +2,15 @@
 
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["float", "number", "bool", "index"]
+Kind: TypeAlias = Literal["float", "number", "bool", "index", "bits", "int"]
 
 _NEEDS: dict[Kind, tuple[str, str]] = {
     "float": ("a float tensor", "Convert it with .astype(tt.float32)."),
     "number": ("numbers", "Convert it with .astype(tt.float32), or use &, | and ~ for logic."),
     "bool": ("a bool_ tensor", "Compare it, as in mask != 0, or use .astype(tt.bool_)."),
     "index": ("integer indices", "Convert them with .astype(tt.int64)."),
+    "bits": ("a bool_ tensor or integers", "Compare it, as in mask != 0, or use .astype(...)."),
+    "int": ("integers", "Convert it with .astype(tt.int64)."),
 }
 _ATTENTION = (
     "scaled_dot_product_attention",

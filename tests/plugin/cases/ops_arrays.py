@@ -28,3 +28,19 @@ def plain_write(cache: Tensor, new: Tensor) -> Tensor:
 
 
 plain_write(tt.zeros((2, 3, 4)), tt.zeros((3, 4)))
+
+# Elementwise
+
+m = tt.zeros((3, 4))
+reveal_type(tt.atan2(m.lgamma(), x))  # T: Tensor[tuple[2, 3, 4], float32, Cpu, NoTape]
+reveal_type(m.clip(0, m[0].trace()))  # T: Tensor[tuple[3, 4], float32, Cpu, Traced]
+reveal_type(tt.isclose(m, 1))  # T: Tensor[tuple[3, 4], bool_, Cpu, NoTape]
+reveal_type(tt.allclose(m, x))  # T: bool
+reveal_type(1 << tt.arange(3) & 5)  # T: Tensor[tuple[3], int64, Cpu, NoTape]
+tt.lerp(m, m, m.T)  # E: [shape] lerp
+tt.allclose(m, m.T)  # E: [shape] allclose
+m.clip(high=m.T)  # E: [shape] clip: the upper bound (4, 3) does not broadcast
+m.masked_fill(m > 0, m.T)  # E: [shape] masked_fill: the value (4, 3) does not broadcast
+m.clip(tt.tensor(0))  # E: [dtype] clip
+tt.arange(3).log2()  # E: [dtype] log2: needs a float tensor
+m >> 1  # E: [dtype] >>: needs integers

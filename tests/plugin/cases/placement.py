@@ -17,7 +17,7 @@ ids * 0.5  # E: [dtype] *: a Python float cannot meet a tensor of int64
 0.5 * ids  # E: [dtype] *: a Python float cannot meet a tensor of int64
 (x > 0).mean()  # E: [dtype] mean: needs a float tensor, not bool_
 x * (x > 0)  # E: [dtype] *: the dtypes float32 and bool_ differ
-~x  # E: [dtype] ~: needs a bool_ tensor, not float32
+~x  # E: [dtype] ~: needs a bool_ tensor or integers, not float32
 x.gather(x, 1)  # E: [dtype] gather: needs integer indices, not float32
 x[x]  # E: [dtype] index: needs integer indices, not float32
 x.masked_fill(x, 0.0)  # E: [dtype] masked_fill: needs a bool_ tensor, not float32

@@ -178,7 +178,7 @@ class Operation:
         result = TensorType(UNKNOWN_SHAPE, dtype, self._device(), self._tape(dtype))
         if self.name == "item" and kind_of(dtype) in ("int", "bool"):
             return instance(f"builtins.{kind_of(dtype)}")
-        if self.name in ("assign", "item", "backward", "backward_step"):
+        if self.name in ("assign", "item", "backward", "backward_step", "allclose"):
             return self.call.signature.ret_type
         shapes = shape if isinstance(shape, list) else [shape]
         # What is cut out of a tensor, or joined from a list, may well have a size that only the run time knows.
