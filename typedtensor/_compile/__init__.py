@@ -7,6 +7,7 @@
 | `replayable`, `capture` | run the Python function on stand-ins, and list its primitives as a `graph` |
 | `guards`, `tracer`, `reads` | note what Python state the graph depends on, and check it before a replay |
 | `results`, `tapes` | note how to make the returned value again, with its tapes |
+| `subexpressions` | drops the nodes that repeat earlier ones |
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
 | `fusion`, `maps`, `slopes` | drop dead work and join the rest |
 | `launches`, `planner`, `program` | turn the tasks into launches, give each buffer its place, and run them |

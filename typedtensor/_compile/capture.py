@@ -109,7 +109,8 @@ class Capture:
         outputs = [x and Symbol(*x, target) for x in (specs if isinstance(specs, list) else [specs])]
         may_raise = (may_raise and primitive.checks_indices) or primitive is TRANSFER
         line = _users_line() if self._notes_lines else ""
-        self._graph.append(Node(device, primitive, settings, inputs, outputs, may_raise, line))
+        repetition = 0 if context.recomputation is None else context.recomputation.repetition
+        self._graph.append(Node(device, primitive, settings, inputs, outputs, may_raise, line, repetition))
         if may_raise:
             self._settled = len(self._graph)
         results = tuple([x and self.stand_in(x) for x in outputs])

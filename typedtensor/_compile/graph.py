@@ -35,6 +35,7 @@ class Node(NamedTuple):
     outputs: Sequence[Symbol | None]
     may_raise: bool
     line: str = ""  # of the user's code, in debug mode
+    repetition: int = 0  # if `tt.recompute` is running a function again, a number for that run
 
 
 class Host(NamedTuple):

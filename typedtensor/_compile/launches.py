@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from typedtensor._compile import maps
-from typedtensor._compile.tasks import Call, Key, Map, OnHost, Task, Transfer, WithEpilogue, is_real, keys_of
+from typedtensor._compile.tasks import Call, Fence, Key, Map, OnHost, Task, Transfer, WithEpilogue, is_real, keys_of
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.sink import Launch, Recorder, Slot, Write
@@ -50,6 +50,8 @@ class Schedule:
         return found
 
     def _steps_of(self, task: Task) -> list[Step]:
+        if isinstance(task, Fence):
+            return []
         if isinstance(task, OnHost | Transfer):
             return [task]
         if isinstance(task, Call):

@@ -44,11 +44,17 @@ class Lowering:
         self.tasks: list[Task] = []
         self._buffers = dict(inputs)
         self._sinks: dict[Device, _Tasks] = {}
+        fences: dict[int, tasks.Fence] = {}
         for node in graph:
             if isinstance(node, Host):
                 self.tasks.append(tasks.OnHost(set(), {ORDER}, *node))
                 continue
+            if node.repetition and node.repetition not in fences:
+                self.tasks.append(fences.setdefault(node.repetition, tasks.Fence()))
+            start = len(self.tasks)
             found = self._lower(node, list(map(self.lowered, node.inputs)))
+            for task in self.tasks[start:] if node.repetition else ():
+                task.reads |= fences[node.repetition].writes
             for symbol, buffer in zip(node.outputs, found if isinstance(found, tuple) else [found], strict=False):
                 if symbol is not None:
                     assert isinstance(buffer, Buffer) and (buffer.shape, buffer.dtype) == (symbol.shape, symbol.dtype)

@@ -12,6 +12,7 @@ from typedtensor._compile.graph import Graph, Input, Symbol, pruned
 from typedtensor._compile.launches import Run, Schedule, Step
 from typedtensor._compile.lowering import Lowering
 from typedtensor._compile.maps import view_of
+from typedtensor._compile.subexpressions import without_repeats
 from typedtensor._compile.tasks import OnHost, Transfer, is_real, keys_of
 from typedtensor._dtypes import DType, uint8
 from typedtensor._interrupts import uninterrupted
@@ -43,7 +44,8 @@ class Program:
             x: Slot(x.device._backend, data) for x, data in zip(arguments, like, strict=True) if isinstance(x, Symbol)
         }
         inputs = [slots[x] if isinstance(x, Symbol) else x for x in arguments]
-        lowering = Lowering(pruned(graph, wanted), {symbol: slot.whole for symbol, slot in slots.items()})
+        graph = without_repeats(pruned(graph, wanted), wanted)
+        lowering = Lowering(graph, {symbol: slot.whole for symbol, slot in slots.items()})
         results = list(map(lowering.lowered, wanted))
         schedule = Schedule(simplified(lowering.tasks, keys_of(results)), map(id, inputs), keys_of(results), specialise)
         steps = schedule.steps

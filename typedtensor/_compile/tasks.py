@@ -33,6 +33,13 @@ class Task:
     writes: set[Key]
 
 
+class Fence(Task):
+    """No work. What `tt.recompute` repeats waits for one, or it could be fused into the forward pass and stay alive."""
+
+    def __init__(self) -> None:
+        super().__init__(set(), {id(self)})
+
+
 @dataclass(eq=False)
 class Map(Task):
     """Writes that can run as one loop. Each of their buffers has been broadcast to `shape`."""

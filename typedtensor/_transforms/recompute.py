@@ -67,6 +67,7 @@ class Recomputation:
         self._choices: list[Any] = []  # Any: a key or a mode
         self._uses: dict[Variable, _Use] = {}
         self._repeated: Iterator[Any] | None = None  # the choices, during the second run
+        self.repetition: int = 0 if self._outer is None else self._outer.repetition  # differs in each second run
         self._outline: list[object] = []
         self._saved: dict[int, Kept] | None = None
 
@@ -108,7 +109,7 @@ class Recomputation:
 
     def _take(self, place: int) -> Kept:
         if self._saved is None:
-            self._repeated = iter(self._choices)
+            self._repeated, self.repetition = iter(self._choices), next(clock) + 1
             with ExitStack() as undo:
                 for variable, use in self._uses.items():
                     _turn_back(variable, use, undo)
