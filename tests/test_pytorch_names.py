@@ -1,5 +1,6 @@
 """A name from PyTorch's habits says what to write instead, and is missing in every other respect."""
 
+import pickle
 from dataclasses import dataclass
 
 import pytest
@@ -65,3 +66,18 @@ def test_forward_without_call_is_explained():
     with pytest.raises(TypeError, match="Net defines forward, but a call runs __call__"):
         Net()(1)
     assert Net().forward(1) == Forwarding()(1) == 1
+
+
+def test_a_keyword_of_pytorchs_names_ours():
+    x = tt.ones((2, 2))
+    for call, advice in [
+        (lambda: x.sum(dim=0, keepdim=True), "axis= for dim=, and keepdims= for keepdim="),
+        (lambda: x.softmax(dim=-1), "axis= for dim="),
+        (lambda: x.clip(min=0), "low= for min="),
+        (lambda: tt.concat([x, x], dim=1), "axis= for dim="),
+        (lambda: nn.scaled_dot_product_attention(x, x, x, is_causal=True), "causal= for is_causal="),
+    ]:
+        with pytest.raises(TypeError, match=advice):
+            call()
+    for function in (tt.concat, tt.Tensor.sum):
+        assert pickle.loads(pickle.dumps(function)) is function

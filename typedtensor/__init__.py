@@ -149,3 +149,5 @@ if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
     if _importlib_util.find_spec("einops"):
         from typedtensor import _einops as _einops
     __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.PACKAGE, Tensor)
+
+_pytorch_names.advise_on_keywords(globals(), __name__)

@@ -69,12 +69,29 @@ if hasattr(os, "register_at_fork"):
 class Cpu(Device):
     """The host's processor, running kernels that the system's C compiler builds on first use."""
 
+    _allow_winograd = True
+
     def _open(self) -> Backend:
         from typedtensor._backends.cpu import open_backend
 
         if self._ordinal:
             raise DeviceError(f"there is one CPU device, Cpu(), and no Cpu({self._ordinal})")
         return open_backend()
+
+    @property
+    def allow_winograd(self) -> bool:
+        """Whether a 3 x 3 convolution may take fewer multiplications than a direct sum, and round otherwise."""
+        return self._allow_winograd
+
+    @allow_winograd.setter
+    def allow_winograd(self, allowed: bool) -> None:
+        from typedtensor._backends.cpu.backend import CpuBackend
+
+        if not isinstance(allowed, bool):
+            raise TypeError(f"allow_winograd is True or False, not {allowed!r}")
+        self._allow_winograd = allowed
+        if isinstance(self._backend, CpuBackend):
+            self._backend.allow_winograd(allowed)
 
     def __repr__(self) -> str:
         return "Cpu()"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +17,24 @@ from typedtensor._core.variables import detached, is_mutable
 from typedtensor._dtypes import DType, computed_as, float32, float64
 from typedtensor._errors import DeviceError, DTypeError, ShapeError, TapeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.expr import minimum
+from typedtensor._kernels.expr import where
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, S
+from typedtensor._ops.join import stack
+from typedtensor._ops.reduce import unit_of
 from typedtensor._rules.tapes import GRADIENT, PLAIN, WEIGHT
 from typedtensor._types import NoTape, Traced, Weight
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
 
-# 1e-6 keeps a norm of 0 from dividing, as in PyTorch.
-_CLIP_NORM = Pointwise(lambda grad, norm, limit: grad * minimum(limit / (norm + 1e-6), 1))
+_SCALED_SQUARE = Pointwise(lambda x, unit: (x / unit) * (x / unit))
+# The factor on a gradient in the norm's unit, or inf to leave it alone. 1e-6 keeps 0 from dividing, as in PyTorch.
+_CLIPPING = Pointwise(
+    lambda unit, norm, limit: where(unit * norm + 1e-6 <= limit, math.inf, limit / (norm + 1e-6 / unit))
+)
+_CLIP_NORM = Pointwise(lambda grad, unit, factor: grad / unit * factor)
 
 
 class Gradients:
@@ -165,7 +172,8 @@ class Gradients:
         >>> (w * w).sum().backward().norm([w]).item()
         5.0
         """
-        return _norm(list(self._among("norm", parameters).values()))
+        unit, norm = _norm(list(self._among("norm", parameters).values()))
+        return unit * norm
 
     def clip_norm(self, limit: float, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Gradients:
         """These parameters' gradients, all scaled down by one factor if their `norm` is above the limit.
@@ -175,9 +183,12 @@ class Gradients:
         [0.6, 0.8]
         """
         limit, found = _limit("clip_norm", limit), self._among("clip_norm", parameters)
-        norm = _norm(list(found.values()))
+        unit, norm = _norm(list(found.values()))
+        factor = apply("clip_norm", MAP, (_CLIPPING, norm.dtype), unit, norm, limit)
+        divisor = unit.masked_fill(factor == math.inf, 1)
+        both = [divisor, factor.masked_fill(factor == math.inf, 1)]
         return gradients_from(
-            {g: _widened(g, _CLIP_NORM, self._buffers[g], norm.to(g.device)._data, limit) for g in found}
+            {g: _widened(g, _CLIP_NORM, self._buffers[g], *[x.to(g.device)._data for x in both]) for g in found}
         )
 
     def clip_value(self, limit: float, parameters: Iterable[Tensor[Any, Any, Any, Any]]) -> Gradients:
@@ -213,10 +224,15 @@ def _limit(op: str, limit: float) -> float:
     return float(limit)
 
 
-def _norm(grads: list[AnyTensor]) -> AnyTensor:
+def _norm(grads: list[AnyTensor]) -> tuple[AnyTensor, AnyTensor]:
+    """As a unit, and the norm in that unit, since the squares may not fit the dtype, nor even the norm."""
     dtype: type[DType] = float64 if any(grad.dtype is float64 for grad in grads) else float32
-    first, *rest = (grad.astype(dtype).square().sum().to(grads[0].device) for grad in grads)
-    return sum(rest, first).sqrt()
+    device, wide = grads[0].device, [grad.astype(dtype) for grad in grads]
+    units = [unit_of("norm", x, tuple(range(x.ndim))).reshape(()) for x in wide]
+    sums = [apply("norm", MAP, (_SCALED_SQUARE, dtype), x, unit).sum() for x, unit in zip(wide, units, strict=True)]
+    own, total = (stack([x.to(device) for x in each]) for each in (units, sums))
+    unit = own.masked_fill(total == 0, 0).max().clip(2.0**-126)
+    return unit, (total * (own / unit).clip(high=1).square()).sum().sqrt()
 
 
 def gradients_from(buffers: dict[Ghost, Data]) -> Gradients:

@@ -346,6 +346,7 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
             given = given if isinstance(given, tuple) else (given,)
             return super().__class_getitem__(given + (Omitted,) * (4 - len(given)))
 
+    _pytorch_names.advise_on_keywords(locals(), __name__, "Tensor")
     _pytorch_names.advise(locals(), _pytorch_names.TENSOR)
 
 

@@ -32,8 +32,8 @@ def softmax(backend, x, grad, axis, log):
     return both_ways(backend, SOFTMAX, (axis, log), (x,), grad)
 
 
-def cross_entropy(backend, logits, labels, grad):
-    return both_ways(backend, CROSS_ENTROPY, None, (logits, labels), grad)
+def cross_entropy(backend, logits, labels, grad, ignored=None):
+    return both_ways(backend, CROSS_ENTROPY, ignored, (logits, labels), grad)
 
 
 def norm(backend, x, weight, bias, grad, axes, center, needs=None, eps=1e-2):

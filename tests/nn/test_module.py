@@ -71,7 +71,8 @@ def test_to_copies_every_tensor_and_keeps_ties(device):
 
 def test_astype_leaves_integers_and_booleans_alone():
     model = Model().astype(tt.bfloat16)
-    assert {x.dtype for x in (*model.parameters(), model.table, model.blocks[0].running_var)} == {tt.bfloat16}
+    assert {x.dtype for x in (*model.parameters(), model.table)} == {tt.bfloat16}
+    assert model.blocks[0].running_var.dtype is tt.float32
     assert (model.mask.dtype, model.blocks[0].num_batches_tracked.dtype) == (tt.bool_, tt.int64)
     assert model.heads["a"].weight is model.first.weight
 

@@ -111,7 +111,8 @@ def test_positions_among_nans_are_in_range(device):
     x = tt.full((3, 70), math.nan, device=device)
     assert x.argmax(1).tolist() == x.argmin(1).tolist() == [0, 0, 0]
     assert x.argsort().tolist() == [list(range(70))] * 3
-    assert all(0 <= place < 70 for place in x.categorical().tolist())
+    with pytest.raises(ValueError, match="nothing to draw from"):
+        x.categorical().tolist()
 
 
 @pytest.mark.parametrize("compiled", [False, True])

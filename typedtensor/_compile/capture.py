@@ -18,7 +18,7 @@ from typedtensor._core.primitive import Primitive, Value
 from typedtensor._core.primitives.effects import TRANSFER
 from typedtensor._core.tensor import Data, is_tensor
 from typedtensor._core.variables import Variable, all_parameters
-from typedtensor._devices import Device
+from typedtensor._devices import Cpu, Device
 from typedtensor._errors import CompileError
 from typedtensor._interrupts import handlers_within
 from typedtensor._kernels.buffer import Buffer, packed_strides
@@ -79,6 +79,7 @@ class Capture:
         self.specialise = specialise  # whether its programs get kernels for their own sizes
         self._notes_lines = notes_lines
         self.keys: list[LateInt] = []  # a tape may hold these
+        self.lenders: dict[Variable, None] = {}  # the buffers that its tapes have saved
         self._graph: Graph = []
         self._settled = 0  # host steps go here: as early as they can, so that the kernels run in few stretches
         self._placeholders: weakref.WeakSet[_Placeholder] = weakref.WeakSet()
@@ -127,9 +128,13 @@ class Capture:
         return numbers
 
     def before_write(self, variable: Variable) -> None:
-        self._written.append((variable, [(weakref.ref(view), view._data) for view in variable.views()]))
-        variable.prepare_for_write()  # the code that follows must see the new version, and its views their old values
+        self._as_if_written(variable)
         self._add_host(Host(variable.prepare_for_write))
+
+    def _as_if_written(self, variable: Variable) -> None:
+        """The code that follows sees a new version, and the variable's views and tapes get copies of the old values."""
+        self._written.append((variable, [(weakref.ref(view), view._data) for view in variable.views()]))
+        variable.prepare_for_write()
 
     def take_graph(self) -> Graph:
         """The nodes so far. Later ones start a new graph."""
@@ -138,8 +143,11 @@ class Capture:
 
     def end_function(self) -> Graph:
         """As `take_graph`, once the function has returned. It adds what the function did to settings."""
+        for variable in self.lenders:  # a later write could not reach a tape that leaves the function
+            self._as_if_written(variable)
         for owner, name, now in self.guards.changes():
             self._add_host(Host(partial(change, owner, name, now)))
+        self.guards.watch(Cpu(), "_allow_winograd")  # which kernels are chosen by
         used = {x for node in self._graph if isinstance(node, Node) for x in node.inputs if isinstance(x, Buffer)}
         for reference in all_parameters.valuerefs():
             if (parameter := reference()) is not None and parameter._data in used:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from typedtensor import _rules
 from typedtensor._core.context import context
+from typedtensor._core.origins import origin_of
 from typedtensor._core.primitive import Primitive, Value
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import Level, TensorBase, is_tensor
@@ -81,7 +82,7 @@ def apply(op: str, primitive: Primitive, settings: object, *args: Value, device:
 
     state = _MERGED[states + _TRAINABLE if wanted else states]
     if state is None:
-        raise _lost_gradient(op, args)
+        raise lost_gradient(op, args)
     on: Device = device if first is None else first._device  # type: ignore[assignment]  # one of the two is given
     if is_plain:
         y = on._backend.run(primitive.kernel, settings, values)
@@ -103,7 +104,12 @@ def apply(op: str, primitive: Primitive, settings: object, *args: Value, device:
         for place in places:
             saved.append(values[place])
         ghost = Ghost((y.shape, dtype), on, sources, primitive, settings, places, saved, reads)
+        for place, variable, _ in reads:
+            if variable.is_buffer and place in places:
+                variable.lend_to_step(ghost)
     out = _concrete[0](y, on, state, ghost)
+    if state == INFERRED:
+        out._origin = origin_of(op, args)
     if reads and primitive.is_view:
         reads[0][1].lend(out)
     if has_several:
@@ -127,9 +133,10 @@ def _innermost(args: Sequence[Value]) -> Level | None:
     return found
 
 
-def _lost_gradient(op: str, args: Sequence[Value]) -> TapeError:
-    """The op that fails may lie far from the layer at fault, and a shape is the best clue to it."""
+def lost_gradient(op: str, args: Sequence[Value]) -> TapeError:
+    """The op that fails may lie far from the layer at fault."""
     untraced = [x for x in args if is_tensor(x) and x._state in (INFERRED, GRADIENT)]
     culprit = max(untraced, key=lambda x: x._state)
     problem = _rules.lost_gradient(op) if culprit._state == INFERRED else _rules.gradient_meets_tape(op)
-    return TapeError(f"{problem} The operand at fault has the shape {_rules.show(culprit.shape)}.")
+    problem += f" The operand at fault has the shape {_rules.show(culprit.shape)}."
+    return TapeError(f"{problem} {culprit._origin}" if culprit._origin else problem)

@@ -12,7 +12,7 @@ from typedtensor._core.context import context
 from typedtensor._core.primitive import NUMBERS, Part, Primitive, Spec, Value, Wanted
 from typedtensor._core.primitives.layout import PLACE, whole
 from typedtensor._core.primitives.run import Run
-from typedtensor._core.tape import Ghost, history
+from typedtensor._core.tape import Ghost, history, let_go
 from typedtensor._core.tensor import new_tensor
 from typedtensor._devices import Device
 from typedtensor._errors import TapeError
@@ -36,7 +36,7 @@ def gradients(
 
     They are buffers, or tensors if a `state` is given for those. Only `TRACED` ones can be differentiated again.
     """
-    steps, kept = _plan(seeds, wanted, ends)
+    steps, kept, borders = _plan(seeds, wanted, ends)
     run_on = Run.on_buffers if state is None else partial(Run.on_tensors, "grad", state=state)
     is_direct = state is None and context.capture is None
     totals = dict(seeds)
@@ -79,18 +79,23 @@ def gradients(
                 totals[source] = run_on(source.device).map(ADD, totals[source], grad, dtype=grad.dtype)
             else:
                 totals[source] = grad
+    for ghost, place in () if retain else borders:
+        if steps.get(ghost) and ghost.saved is None:
+            let_go(ghost, place)
     return found
 
 
 def _plan(
     roots: Mapping[Ghost, Value], wanted: Container[Ghost] | None, ends: Container[Ghost]
-) -> tuple[dict[Ghost, Wanted], set[Ghost]]:
+) -> tuple[dict[Ghost, Wanted], set[Ghost], list[tuple[Ghost, int]]]:
     """The ghosts between the roots and those to keep, in order of recording, each with the inputs that it must serve.
 
+    Then those to keep, and each input with a history that the pass leaves out, as a ghost and a place.
     Every check happens here, so a pass that is refused has freed nothing.
     """
     steps: dict[Ghost, Wanted] = {}
     kept: set[Ghost] = set()
+    borders: list[tuple[Ghost, int]] = []
     for ghost in history(roots, ends):
         if ghost.watchers is not None if wanted is None else ghost in wanted:
             kept.add(ghost)
@@ -104,15 +109,17 @@ def _plan(
                 needs.append(source.spec)
                 is_needed = True
             else:
+                if source is not None and source.primitive is not None:
+                    borders.append((ghost, len(needs)))
                 needs.append(None)
         if is_needed:
             if ghost.saved is None:
                 raise TapeError(_rules.freed_tape())
             for _, variable, version in ghost.reads:
-                if variable.version != version:
+                if variable.version != version and not variable.is_buffer:
                     raise TapeError(_rules.stale_tape())
             steps[ghost] = needs
-    return steps, kept
+    return steps, kept, borders
 
 
 def _vjp(run: Run, step: _Step, grad: Value, saved: Sequence[Value], fused: Backend | None = None) -> Sequence[Value]:

@@ -7,10 +7,10 @@ from, so tapes merge by meeting, and dropping the last tensor frees its history 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import count
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from typedtensor._core.primitive import Primitive, Value
 from typedtensor._devices import Device
@@ -56,7 +56,15 @@ class Ghost:
         self.reads = reads  # the place of each parameter or buffer among the inputs, with its version then
         # The tensors by which the caller may ask for its gradient, or None if it is not kept.
         self.watchers: tuple[weakref.ref[AnyTensor], ...] | None = () if primitive is None else None
-        self.order = next(clock)
+        self.order: float = next(clock)
+
+    def copy_saved(self, variable: Variable, copied: Callable[[Value, Device], Value]) -> None:
+        """Hold a copy of what it has saved of a buffer, and so depend on that no more."""
+        places = [place for place, read, _ in self.reads if read is variable]
+        if isinstance(self.saved, list):
+            pairs = zip(self.places, self.saved, strict=True)
+            self.saved = [copied(x, self.device) if place in places else x for place, x in pairs]
+        self.reads = [each for each in self.reads if each[1] is not variable]
 
     @property
     def shape(self) -> Dims:
@@ -70,7 +78,7 @@ class Ghost:
 class Before:
     """The ghosts up to a moment, as the `ends` of a search for later ones."""
 
-    def __init__(self, order: int) -> None:
+    def __init__(self, order: float) -> None:
         self._order = order
 
     def __contains__(self, ghost: object) -> bool:
@@ -89,3 +97,32 @@ def history(roots: Iterable[Ghost], ends: Container[Ghost] = ()) -> list[Ghost]:
                     found.append(source)
     found.sort(key=attrgetter("order"))
     return found
+
+
+class _Survivors(Sequence[Ghost]):
+    """Those of some ghosts that something else has kept alive."""
+
+    def __init__(self, ghosts: Iterable[Ghost]) -> None:
+        self._references = list(map(weakref.ref, ghosts))
+
+    def __iter__(self) -> Iterator[Ghost]:
+        return filter(None, [reference() for reference in self._references])
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __getitem__(self, index: Any) -> Any:  # Any: an int or a slice, as for a list
+        return list(iter(self))[index]
+
+
+def let_go(freed: Ghost, place: int) -> None:
+    """Keep a freed step from holding the activations behind an input, such as those of a frozen body.
+
+    No gradient can pass the step any more. A later pass must only learn whether it would have had to.
+    """
+    source = freed.inputs[place]
+    if source is None or not isinstance(freed.inputs, list):
+        return
+    behind = Ghost(source.spec, source.device, _Survivors(history([source])), source.primitive)
+    behind.order = source.order + 0.5
+    freed.inputs[place] = behind

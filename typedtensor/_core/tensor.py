@@ -16,6 +16,7 @@ from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._rules.tapes import PLAIN, WEIGHT
 
 if TYPE_CHECKING:
+    from typedtensor._core.origins import Origin
     from typedtensor._core.tape import Ghost
     from typedtensor._core.variables import Variable
     from typedtensor._devices import Device
@@ -64,7 +65,7 @@ Data: TypeAlias = Buffer | Wrapper
 
 
 class TensorBase:
-    __slots__ = ("__weakref__", "_data", "_device", "_ghost", "_state", "_variable")
+    __slots__ = ("__weakref__", "_data", "_device", "_ghost", "_origin", "_state", "_variable")
 
     concrete: ClassVar[list[type[AnyTensor]]] = []  # `Tensor`, once it is defined
 
@@ -80,6 +81,7 @@ class TensorBase:
         self._ghost = ghost
         # Set on a parameter or a buffer, and on a view of one.
         self._variable: Variable | None = None
+        self._origin: Origin | None = None  # set if it is `INFERRED`
 
 
 def is_tensor(x: object) -> TypeIs[AnyTensor]:
@@ -98,6 +100,7 @@ def constant(data: Data, device: Device) -> AnyTensor:
 def alias(x: AnyTensor, state: int, ghost: Ghost | None) -> AnyTensor:
     """x's values in another place on the tape."""
     out = type(x)(x._data, x._device, state, ghost)
+    out._origin = x._origin if state == x._state else None
     if x._variable is not None:
         x._variable.lend(out)
     return out

@@ -34,16 +34,22 @@ class Variable:
     """What a parameter or a buffer has beyond a tensor.
 
     Its memory is overwritten in place, yet a view such as `w.T` is an ordinary tensor and must not change. So it
-    knows its views, and gives each its own copy just before a write.
+    knows its views, and gives each its own copy just before a write. A buffer does the same for the steps of a tape
+    that have saved it. A parameter does not, since its old values would give a gradient that is out of date.
     """
 
-    __slots__ = ("_views", "ghost", "keeps", "owner", "version")
+    __slots__ = ("_steps", "_views", "backup", "ghost", "is_buffer", "keeps", "owner", "version")
 
     def __init__(self, owner: AnyTensor | None, ghost: Ghost | None) -> None:
         self.owner: Callable[[], AnyTensor | None] = (lambda: None) if owner is None else weakref.ref(owner)
         self.ghost = ghost  # None for a buffer. A frozen parameter keeps its ghost here
         self.version: float = 0
+        self.is_buffer = owner is not None and ghost is None
         self.keeps: Keeps = None
+        self.backup: AnyTensor | None = None  # of a running statistic: what a skipped step puts back
+        self._steps: weakref.WeakKeyDictionary[Ghost, object] | None = (
+            weakref.WeakKeyDictionary() if self.is_buffer else None
+        )
         self._views: weakref.WeakValueDictionary[int, AnyTensor] | None = None
 
     def read(self) -> float:
@@ -63,7 +69,21 @@ class Variable:
     def views(self) -> list[AnyTensor]:
         return [] if self._views is None else list(self._views.values())
 
+    def lend_to_step(self, ghost: Ghost) -> None:
+        assert self._steps is not None
+        self._steps[ghost] = context.capture
+        if context.capture is not None:
+            context.capture.lenders[self] = None
+
+    def _give_steps_a_copy(self) -> None:
+        """A capture serves only the steps that it has recorded. The others get their copy when it is replayed."""
+        for ghost, capture in list(self._steps.items()) if self._steps else ():
+            if capture is context.capture:
+                self._steps.pop(ghost, None)  # type: ignore[union-attr]  # there are steps
+                ghost.copy_saved(self, copied)
+
     def prepare_for_write(self) -> None:
+        self._give_steps_a_copy()
         if self._views is not None:
             owner = self.owner()
             ghost = self.ghost or (None if owner is None else owner._ghost)

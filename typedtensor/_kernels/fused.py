@@ -31,13 +31,14 @@ class Softmax(Family):
 class CrossEntropy(Family):
     """-log_softmax(logits)[i, labels[i]], for float32 or float64 logits (N, C) and integer labels (N,).
 
-    A label outside [0, C) is an `index_error`, as in `Gather`.
+    A row whose label is `ignored` has a loss and a gradient of 0. Any other label outside [0, C) is
+    an `index_error`, as in `Gather`.
     """
 
-    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
+    def forward(self, logits: Buffer, labels: Buffer, ignored: int | None) -> Buffer | None:
         return None
 
-    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer) -> Buffer | None:
+    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer, ignored: int | None) -> Buffer | None:
         return None
 
 

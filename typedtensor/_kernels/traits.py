@@ -140,8 +140,16 @@ class Gather(Family, Protocol):
         return self.scatter_add(zeros, index, grad, axis, wrap)
 
 
-def index_error(index: int, size: int) -> IndexError:
-    return IndexError(f"index {index} is out of range for an axis of size {size}")
+# An op that finds no distribution to draw from gathers at this index. So it is reported as any bad index is: with no
+# wait on a GPU, and from inside a compiled function.
+NO_DISTRIBUTION = -(2**31) + 7
+
+
+def index_error(index: int, size: int) -> Exception:
+    if index == NO_DISTRIBUTION:
+        return ValueError("categorical: a row of logits holds NaN, or only -inf, so there is nothing to draw from")
+    hint = ". If it marks labels to skip, give the loss ignore_index=-100" if index == -100 else ""
+    return IndexError(f"index {index} is out of range for an axis of size {size}{hint}")
 
 
 class Scan(Family, Protocol):

@@ -1,7 +1,9 @@
 """What to write for a name that PyTorch has and we lack. The name stays missing: only its AttributeError says more."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import NoReturn
+from types import FunctionType
+from typing import NoReturn, TypeVar, cast
 
 
 def _table(advice: Mapping[str, str]) -> dict[str, str]:
@@ -72,6 +74,48 @@ NN = _table(
         "TransformerEncoder TransformerDecoder": "Loop over a list of nn.{name}Layer.",
     }
 )
+
+
+# Each of PyTorch's keywords, with ours.
+KEYWORDS = {
+    "dim": "axis",
+    "dims": "axis",
+    "keepdim": "keepdims",
+    "min": "low",
+    "max": "high",
+    "unbiased": "ddof",
+    "correction": "ddof",
+    "attn_mask": "mask",
+    "is_causal": "causal",
+}
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def advising(function: F) -> F:
+    """The same function, whose TypeError for a keyword of PyTorch's names ours."""
+    code = function.__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    ours = {theirs: name for theirs, name in KEYWORDS.items() if name in own and theirs not in own}
+    if not ours:
+        return function
+
+    @functools.wraps(function)
+    def advised(*args: object, **keywords: object) -> object:
+        if keywords and (wrong := [name for name in keywords if name in ours]):
+            advice = ", and ".join(f"{ours[name]}= for {name}=" for name in wrong)
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {wrong[0]!r}. Write {advice}.")
+        return function(*args, **keywords)
+
+    return cast(F, advised)  # it is called as the function is
+
+
+def advise_on_keywords(members: dict[str, object], home: str, owner: str = "") -> None:
+    """For a class's `locals()` or a package's `globals()`. The names say where pickle will find each function."""
+    for name, member in list(members.items()):
+        if isinstance(member, FunctionType) and not name.startswith("_") and (new := advising(member)) is not member:
+            new.__module__, new.__qualname__ = home, f"{owner}.{name}".lstrip(".")
+            members[name] = new
 
 
 class _Missing:

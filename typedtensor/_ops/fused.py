@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor import _rules
@@ -28,10 +29,10 @@ def linear(name: str, x: AnyTensor, weight: AnyTensor, bias: AnyTensor | None) -
     return apply(name, LINEAR, None, x, weight, bias)
 
 
-def cross_entropy(name: str, logits: AnyTensor, labels: AnyTensor) -> AnyTensor:
+def cross_entropy(name: str, logits: AnyTensor, labels: AnyTensor, ignored: int | None = None) -> AnyTensor:
     """The loss of each row, for logits (..., C) and labels (...). Halves give float32, for the caller to reduce."""
     _checks.index(name, logits, labels)
-    return apply(name, CROSS_ENTROPY, None, logits.astype(computed_as(_checks.operands(name, logits))), labels)
+    return apply(name, CROSS_ENTROPY, ignored, logits.astype(computed_as(_checks.operands(name, logits))), labels)
 
 
 def norm(
@@ -52,6 +53,8 @@ def attention(
     if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
         batch = _rules.broadcast(name, q.shape[:-2], k.shape[:-2], v.shape[:-2])
         q, k, v = (x.broadcast_to(batch + x.shape[-2:]) for x in (q, k, v))
+    if (scores := prod(q.shape[:-1]) * k.shape[-2]) >= 2**46:  # tiles would find room for them, and take months
+        raise MemoryError(f"{name}: there are {scores} scores, and the limit is 2**46")
     return apply(name, ATTENTION, how, q, k, v, mask, bias, _dropout_key(q, how))
 
 

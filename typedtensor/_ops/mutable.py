@@ -72,6 +72,8 @@ def assign(x: Tensor[S, DT, Dev, Any], value: Tensor[S, DT, Dev, Any]) -> None:
     if value._variable is x._variable:  # a view of x itself would overlap the output
         source = copied(source, x._device)
     write(x._device, formulas.COPY, (source,), (writable(x),))
+    if x._variable is not None and x._variable.backup is not None:
+        x._variable.backup.assign(x)
 
 
 def freeze(x: Tensor[Any, Any, Any, Any]) -> None:

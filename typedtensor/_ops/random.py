@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitive import Value
-from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.primitives.elementwise import GENERATE, MAP
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bfloat16, computed_as, float16, float32, float64, int64
 from typedtensor._errors import DTypeError
-from typedtensor._kernels.expr import Expr, cast, cos, floor, log, maximum, sqrt, uniform
+from typedtensor._kernels.expr import Expr, cast, cos, floor, log, maximum, sqrt, uniform, where
+from typedtensor._kernels.formulas import POSITIONS
 from typedtensor._kernels.records import Pointwise
+from typedtensor._kernels.traits import NO_DISTRIBUTION
 from typedtensor._ops import _checks
 from typedtensor._ops._keys import keys
 from typedtensor._ops._typing import DT, Dev, FloatDT, IntDT, LikeDev, LikeDT, NewDev, S, Tp
 from typedtensor._ops.creation import Sizes, generate, layout_like
+from typedtensor._ops.gather import take_rows
 from typedtensor._types import NoTape
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ _NORMAL = Pointwise(lambda a, b: _normal(uniform(a), uniform(b)))
 _FINE_NORMAL = Pointwise(lambda a, b, c, d: _normal(_fine_uniform(a, b), _fine_uniform(c, d)))
 _BITS = Pointwise(_bits)
 _INTEGER = Pointwise(lambda a, b, c, low, count: low + _bits(a, b, c) % count)
+_IF_POSSIBLE = Pointwise(lambda index, top: where(top > -math.inf, index, NO_DISTRIBUTION))
 _PLUS_GUMBEL = Pointwise(lambda logit, key: logit - log(-log(maximum(uniform(key), 2.0**-25))))
 
 
@@ -140,6 +144,8 @@ def randperm(n: int, *, device: NewDev | None = None) -> Tensor[Any, int64, NewD
 def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
     """Draw an index along the last axis, with the probabilities softmax(x). x holds logits, and -inf rules one out.
 
+    A row with NaN, or with only -inf, is a ValueError.
+
     >>> never = float("-inf")
     >>> tt.tensor([[never, 0.0, never], [0.0, never, never]]).categorical().tolist()
     [1, 0]
@@ -148,4 +154,6 @@ def categorical(x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, int64, Dev, Tp]:
     _rules.categorical(x.shape)
     # The largest of the logits plus Gumbel noise is such a draw, and needs no running sum.
     noisy = apply("categorical", MAP, (_PLUS_GUMBEL, computed_as(x.dtype)), x, *keys(1, x._device))
-    return noisy.argmax(-1)
+    drawn = apply("categorical", MAP, (_IF_POSSIBLE, int64), noisy.argmax(-1), noisy.max(-1))
+    classes = apply("categorical", GENERATE, (POSITIONS, int64, x.shape[-1:]), device=x._device)
+    return take_rows("categorical", classes, drawn, 0, wrap=False)

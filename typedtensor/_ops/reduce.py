@@ -15,8 +15,8 @@ from typedtensor._core.tensor import constant, untaped
 from typedtensor._dtypes import bool_, computed_as, int64
 from typedtensor._kernels import formulas
 from typedtensor._kernels.buffer import Dims
-from typedtensor._kernels.expr import equal, exp, isfinite, log, sqrt, where
-from typedtensor._kernels.records import Reduction, Unary
+from typedtensor._kernels.expr import Expr, equal, exp, isfinite, log, maximum, sqrt, where
+from typedtensor._kernels.records import Pointwise, Reduction, Unary
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
@@ -29,7 +29,16 @@ Axes = int | Sequence[int] | None
 # At 0 the true slope is infinite, and would turn the zero gradient of a constant row into NaN.
 _ROOT = Unary(value=sqrt, derivative=lambda x, y: where(equal(y, 0), 0, 0.5 / y))
 _NTH_ROOT = Unary(value=lambda x, n: x ** (1 / n), derivative=lambda x, n, y: where(equal(x, 0), 0, y / (n * x)))
+
+
 # An infinite maximum is not subtracted, since inf - inf is NaN.
+def _unit(low: Expr, high: Expr) -> Expr:
+    """1 for ordinary sizes, where dividing would only add a rounding."""
+    top = maximum(-low, high)
+    return where(isfinite(top) & (top > 0) & ((top > 2.0**8) | (top < 2.0**-8)), top, 1)
+
+
+_UNIT = Pointwise(_unit)
 _SHIFTED_EXP = Unary(value=lambda x, top: exp(x - where(isfinite(top), top, 0)), derivative=lambda x, top, y: y)
 _SHIFTED_LOG = Unary(
     value=lambda total, top: log(total) + where(isfinite(top), top, 0), derivative=lambda total, top, y: 1 / total
@@ -183,11 +192,22 @@ def argmin(x: Tensor[Any, DT, Dev, Tp], axis: int | None = None, keepdims: bool 
 def _norm(name: str, x: AnyTensor, axis: Axes, keepdims: bool, p: float) -> AnyTensor:
     if not _checks.number(name, p) > 0:
         raise ValueError(f"{name}: p must be above 0, not {p}")
-    if p == 2:
-        return unary(name, _ROOT, x.square().sum(axis, keepdims))
+    if not x.size:
+        return x.sum(axis, keepdims)
     if p == math.inf:
-        return _reduce(name, formulas.MAX, x.abs(), axis, keepdims) if x.size else x.sum(axis, keepdims)
-    return unary(name, _NTH_ROOT, (x.abs() ** p).sum(axis, keepdims), float(p))
+        return _reduce(name, formulas.MAX, x.abs(), axis, keepdims)
+    unit = unit_of(name, x, _axes(name, x, axis, keepdims))
+    total = ((x / unit).square() if p == 2 else (x / unit).abs() ** p).sum(axis, keepdims)
+    return (unary(name, _ROOT, total) if p == 2 else unary(name, _NTH_ROOT, total, float(p))) * unit.reshape(
+        total.shape
+    )
+
+
+def unit_of(name: str, x: AnyTensor, axes: Dims) -> AnyTensor:
+    """A constant to divide by, with the axes kept, so that powers of x neither overflow nor vanish."""
+    values = constant(untaped(x._data, False), x._device)
+    ends = [apply(name, REDUCE, (op, axes, True, x.dtype), values) for op in (formulas.MIN, formulas.MAX)]
+    return apply(name, MAP, (_UNIT, computed_as(x.dtype)), *ends)
 
 
 def norm(

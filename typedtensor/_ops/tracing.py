@@ -5,12 +5,13 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from typedtensor._core.apply import lost_gradient
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import alias, note_cut, untaped, wants_gradient
 from typedtensor._core.variables import detached, is_frozen
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, S, Tp
-from typedtensor._rules.tapes import INFERRED, PLAIN, TRACED, WEIGHT, check_may_join
+from typedtensor._rules.tapes import GRADIENT, INFERRED, PLAIN, TRACED, WEIGHT
 from typedtensor._types import NoTape, Traced
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ def on_tape_of(x: Tensor[S, DT, Dev, Any], other: Tensor[Any, Any, Any, Tp]) -> 
     """
     joins = _checks.tensor("on_tape_of", other)._state
     if joins >= WEIGHT:
-        check_may_join("on_tape_of", x._state)
+        if x._state in (INFERRED, GRADIENT):
+            raise lost_gradient("on_tape_of", [x])
         return alias(x, max(x._state, joins), x._ghost if x._state >= WEIGHT else None)
     if x._state != WEIGHT:
         return x

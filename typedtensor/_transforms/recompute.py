@@ -83,6 +83,8 @@ class Recomputation:
         if self._repeated is None and variable not in self._uses and (owner := variable.owner()) is not None:
             values = alias(owner, PLAIN, None) if variable.ghost is None else None
             self._uses[variable] = _Use(owner, owner._ghost, variable.version, values)
+            if variable.is_buffer and context.capture is not None:
+                context.capture.lenders[variable] = None
         if self._outer is not None:
             self._outer.note(variable)
 

@@ -137,3 +137,5 @@ __all__ = [
 
 if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name
     __getattr__ = _pytorch_names.module_getattr(__name__, _pytorch_names.NN, _tensor.Tensor)
+
+_pytorch_names.advise_on_keywords(globals(), __name__)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from typedtensor import _rules
@@ -60,15 +59,13 @@ def cross_entropy(
         return reduced(unary(name, _SURPRISE, log_q, shares).sum(-1), reduction, dtype)
     if weight is None and ignore_index is None and not smoothing:
         return reduced(fused.cross_entropy(name, logits, target), reduction, dtype)
-    if smoothing:
-        log_q = widened(logits).log_softmax(-1)
-        return _picked(name, log_q, target, weight, ignore_index, reduction, smoothing).astype(dtype)
-
-    def losses_at(labels: AnyTensor) -> AnyTensor:
-        return fused.cross_entropy(name, logits, labels)
-
     _checks.index(name, logits, target)
-    return _weighted(name, losses_at, target, weight, ignore_index, reduction).astype(dtype)
+    ignored = _ignored(name, target, ignore_index)
+    if smoothing:
+        log_q = _zeros_in(widened(logits), ignored).log_softmax(-1)
+        return _picked(name, log_q, target, weight, ignored, reduction, smoothing).astype(dtype)
+    losses = fused.cross_entropy(name, logits, target, None if ignore_index is None else int(ignore_index))
+    return _weighted(name, losses, target, weight, ignored, reduction).astype(dtype)
 
 
 def nll_loss(
@@ -87,8 +84,18 @@ def nll_loss(
     name = "nll_loss"
     _checks.operands(name, log_probabilities, weight)
     _rules.nll_loss(log_probabilities.shape, _checks.tensor(name, target).shape, shape_of(weight), reduction)
-    loss = _picked(name, log_probabilities, target, weight, ignore_index, reduction, 0.0)
+    _checks.index(name, log_probabilities, target)
+    loss = _picked(name, log_probabilities, target, weight, _ignored(name, target, ignore_index), reduction, 0.0)
     return loss.astype(log_probabilities.dtype)
+
+
+def _ignored(name: str, labels: AnyTensor, ignore_index: int | None) -> AnyTensor | None:
+    return None if ignore_index is None else labels.astype(int64) == _rules.integer(name, "ignore_index", ignore_index)
+
+
+def _zeros_in(x: AnyTensor, ignored: AnyTensor | None) -> AnyTensor:
+    """An ignored row may hold anything, and must not reach a gradient as 0 times infinity."""
+    return x if ignored is None else x.masked_fill(ignored if x.ndim == ignored.ndim else ignored.unsqueeze(-1), 0)
 
 
 def _picked(
@@ -96,41 +103,34 @@ def _picked(
     log_q: AnyTensor,
     labels: AnyTensor,
     weight: AnyTensor | None,
-    ignore_index: int | None,
+    ignored: AnyTensor | None,
     reduction: str,
     smoothing: float,
 ) -> AnyTensor:
-    def losses_at(labels: AnyTensor) -> AnyTensor:
-        losses = -widened(select_one(name, log_q, labels, -1, wrap=False))
-        return losses * (1 - smoothing) if smoothing else losses
-
-    _checks.index(name, log_q, labels)
-    spread = (log_q if weight is None else log_q * widened(weight)).mean(-1) * -smoothing if smoothing else None
-    return _weighted(name, losses_at, labels, weight, ignore_index, reduction, spread)
+    losses = _zeros_in(-widened(select_one(name, log_q, _zeros_in(labels, ignored), -1, wrap=False)), ignored)
+    if not smoothing:
+        return _weighted(name, losses, labels, weight, ignored, reduction)
+    spread = (log_q if weight is None else log_q * widened(weight)).mean(-1) * -smoothing
+    return _weighted(name, losses * (1 - smoothing), labels, weight, ignored, reduction, _zeros_in(spread, ignored))
 
 
 def _weighted(
     name: str,
-    losses_at: Callable[[AnyTensor], AnyTensor],
+    losses: AnyTensor,
     labels: AnyTensor,
     weight: AnyTensor | None,
-    ignore_index: int | None,
+    ignored: AnyTensor | None,
     reduction: str,
     spread: AnyTensor | None = None,
 ) -> AnyTensor:
-    """The reduced loss of class indices. `spread` is the term that label smoothing adds to each."""
-    ignored = shares = None
-    if ignore_index is not None:
-        ignored = labels.astype(int64) == _rules.integer(name, "ignore_index", ignore_index)
-        labels = labels.masked_fill(ignored, 0)
-    losses = losses_at(labels)
+    """Reduce the losses of class indices, plus the `spread` that label smoothing adds. Both are 0 where ignored."""
+    shares = None
     if weight is not None:
-        shares = take_rows(name, widened(weight), labels, 0, wrap=False)
+        shares = take_rows(name, widened(weight), _zeros_in(labels, ignored), 0, wrap=False)
         losses = losses * shares
     if spread is not None:
         losses = losses + spread
     if ignored is not None:
-        losses = losses.masked_fill(ignored, 0)
         shares = (~ignored).astype(losses.dtype) if shares is None else shares.masked_fill(ignored, 0)
     if reduction == "mean" and shares is not None:
         return losses.sum() / shares.sum()

@@ -7,7 +7,7 @@ from math import nan
 from typedtensor._core.primitives.run import Run
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import Data, new_tensor
-from typedtensor._core.variables import write
+from typedtensor._core.variables import writable, write
 from typedtensor._devices import Device
 from typedtensor._dtypes import bool_, float16, float32, int64
 from typedtensor._gradients import Gradients, check_loss, differentiate
@@ -58,13 +58,14 @@ _ADAPT = Formula(_adapt)
 # An overflow becomes NaN, since clipping by value would hide an infinity.
 _UNSCALE = Pointwise(lambda grad, scale: where(isfinite(grad), grad / scale, nan))
 _OR_NOT_FINITE = Pointwise(lambda total, found: found | ~isfinite(total))
+_KEEP_OR_RESTORE = Formula(lambda now, before, overflow: (where(overflow, before, now),) * 2)
 _COUNT = Formula(lambda count, happened: where(happened, count + 1, count))
 
 
 class Scaler:
     """The state of a fixed or dynamic loss scale."""
 
-    def __init__(self, setting: float | DynamicScale, device: Device) -> None:
+    def __init__(self, setting: float | DynamicScale, device: Device, statistics: list[AnyTensor]) -> None:
         if isinstance(setting, str | bool):
             raise TypeError(f"loss_scale must be a number or optim.DynamicScale(), not {setting!r}")
         self.dynamic = setting if isinstance(setting, DynamicScale) else None
@@ -72,6 +73,20 @@ class Scaler:
         self.scale: AnyTensor = buffer(full((), initial, dtype=float32, device=device))
         self.streak: AnyTensor = buffer(full((), 0, dtype=int64, device=device))
         self.skipped: AnyTensor = buffer(full((), 0, dtype=int64, device=device))
+
+        self._statistics = statistics
+        self._back_up()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._back_up()
+
+    def _back_up(self) -> None:
+        for x in self._statistics:
+            assert x._variable is not None
+            if x._variable.backup is None:
+                x._variable.backup = buffer(x)
+            x._variable.backup.assign(x)
 
     def state(self) -> dict[str, AnyTensor]:
         return {"loss_scale": self.scale, "steps_at_scale": self.streak, "skipped_steps": self.skipped}
@@ -97,7 +112,11 @@ class Scaler:
         return found
 
     def record(self, overflow: Data, write: Write) -> None:
-        """Note how a step went."""
+        """Note how a step went. One that is skipped takes back what its batches did to the running statistics."""
+        for x in self._statistics:
+            assert x._variable is not None and x._variable.backup is not None
+            both = (writable(x), x._variable.backup._data)
+            write(x._device, _KEEP_OR_RESTORE, (*both, overflow), both)
         write(self.scale._device, _COUNT, (self.skipped._data, overflow), (self.skipped._data,))
         if self.dynamic:
             state = (self.scale._data, self.streak._data)

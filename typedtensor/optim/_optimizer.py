@@ -21,6 +21,7 @@ from typedtensor._kernels.formulas import COPY
 from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Traced, Weight
+from typedtensor.nn._batch_norm import statistics_beside
 from typedtensor.optim import _repairs, _schedules, _settings
 from typedtensor.optim._groups import Parameters, grouped
 from typedtensor.optim._loss_scale import DynamicScale, Scaler
@@ -61,6 +62,12 @@ class Optimizer:
     | `repair_weights` | before the step, set a NaN or infinite weight at flat index i to 1 / (i + 1) |
     """
 
+    # So that setting what does not exist, such as `learning_rate`, is an error.
+    __slots__ = (
+        *("__weakref__", "_factor_count", "_lr", "_may_skip", "_misplaced", "_moves", "_repairs", "_rule"),
+        *("_scaler", "_schedule", "_slots", "_steps", "_weight_decay"),
+    )
+
     def __init__(
         self,
         parameters: Parameters,
@@ -86,9 +93,12 @@ class Optimizer:
         self._factor_count = len(rule.factors(1.0))
         self._schedule = _schedules.checked("schedule", schedule)
         self._steps = 0
-        self._moves = 0  # how often the state has changed its memory
+        self._moves = 0  # how often the state has changed its memory, or the updates their formulas
         self._misplaced = False
-        self._scaler = None if loss_scale is None else Scaler(loss_scale, device)
+        self._weight_decay = _settings.non_negative("weight_decay", weight_decay)
+        self._scaler = None
+        if loss_scale is not None:
+            self._scaler = Scaler(loss_scale, device, statistics_beside(x for x, _ in members))
         repair_gradients = _settings.switch("repair_gradients", repair_gradients)
         if repair_gradients and isinstance(loss_scale, DynamicScale):
             raise ValueError(f"{name}: repair_gradients would hide the overflows that a DynamicScale adapts to")
@@ -96,7 +106,7 @@ class Optimizer:
         shared = Update(
             rule,
             members[0][0].dtype,
-            _settings.non_negative("weight_decay", weight_decay),
+            self._weight_decay > 0,
             _settings.switch("decoupled_weight_decay", decoupled_weight_decay),
             None if weight_limit is None else _settings.positive("weight_limit", weight_limit),
             repair_gradients,
@@ -107,10 +117,26 @@ class Optimizer:
         self._repairs = {kind: _repairs.new_counter(device) for kind, wanted in repairs.items() if wanted}
         if (self._scaler or self._repairs) and any(x.device is not device for x, _ in members):
             raise DeviceError(f"{name}: a loss scale or a repair needs all the parameters on one device")
-        self._slots = []
-        for x, group in members:
-            decay = shared.weight_decay if group._weight_decay is None else group._weight_decay
-            self._slots.append(Slot(x, group._lr_scale, shared._replace(dtype=x.dtype, weight_decay=decay)))
+        self._slots = [
+            Slot(x, group._lr_scale, group._weight_decay, shared._replace(dtype=x.dtype)) for x, group in members
+        ]
+
+    @property
+    def weight_decay(self) -> float:
+        """That of the parameters whose group has none of its own. It may be set between steps."""
+        watch(self, "_weight_decay")
+        return self._weight_decay
+
+    @weight_decay.setter
+    def weight_decay(self, weight_decay: float) -> None:
+        refuse("optimizer.weight_decay cannot be set", "Set it outside.")
+        weight_decay = _settings.non_negative("weight_decay", weight_decay)
+        with uninterrupted():
+            if (weight_decay > 0) != (self._weight_decay > 0):
+                for slot in self._slots:
+                    slot.use(slot.update._replace(decays=weight_decay > 0))
+                change(self, "_moves", self._moves + 1)
+            self._weight_decay = weight_decay
 
     @property
     def lr(self) -> float:
@@ -224,7 +250,7 @@ class Optimizer:
         # Whatever needs memory or a new kernel comes first, so that a failure leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
-        count = len(slots) * (1 if self._may_skip else 1 + self._factor_count)
+        count = len(slots) * (2 if self._may_skip else 2 + self._factor_count)
         if needs_kernels and context.capture is None:  # a capture builds all of its kernels before it runs one
             self._write(slots, grads, (0.0,) * count, skip, repairs, _prepare)
             for slot, grad in zip(slots, grads, strict=True):
@@ -261,20 +287,20 @@ class Optimizer:
         return [(counter, _repairs.counted(counter, checked[kind])) for kind, counter in self._repairs.items()]
 
     def _advance(self, slots: Sequence[Slot]) -> Numbers:
-        """Count a step, and give each slot's learning rate followed by its rule's factors, if the host knows them."""
+        """Count a step, and give each slot's learning rate, weight decay and, if the host knows them, factors."""
         lr = self.scheduled_lr
         self._steps += 1
-        if self._may_skip:
-            return tuple([lr * slot.lr_scale for slot in slots])
         numbers: list[float] = []
         steps = 0
         factors: Numbers = ()
         for slot in slots:
+            numbers += (lr * slot.lr_scale, self._weight_decay if slot.own_decay is None else slot.own_decay)
+            if self._may_skip:
+                continue
             slot.steps += 1
             if slot.steps != steps:  # nearly always, every parameter is at the same step
                 steps = slot.steps
                 factors = self._rule.factors(steps)
-            numbers.append(lr * slot.lr_scale)
             numbers += factors
         return tuple(numbers)
 

@@ -21,6 +21,8 @@ class SGD(Optimizer):
     [0.375]
     """
 
+    __slots__ = ()
+
     def __init__(
         self,
         parameters: Parameters,
@@ -50,6 +52,8 @@ class Adam(Optimizer):
     [0.75, -0.75]
     """
 
+    __slots__ = ()
+
     def __init__(
         self,
         parameters: Parameters,
@@ -76,6 +80,8 @@ class AdamW(Adam):
     [0.75]
     """
 
+    __slots__ = ()
+
     def __init__(
         self,
         parameters: Parameters,
@@ -100,6 +106,8 @@ class RMSprop(Optimizer):
     >>> round(w.item(), 4)
     0.75
     """
+
+    __slots__ = ()
 
     def __init__(
         self,

@@ -14,23 +14,27 @@ from typedtensor.optim._update import Update, Write, count_formula, update_formu
 class Slot:
     """A parameter and its state. The state is made here and from then on only overwritten, as `tt.compile` needs."""
 
-    def __init__(self, parameter: AnyTensor, lr_scale: float, update: Update) -> None:
+    def __init__(self, parameter: AnyTensor, lr_scale: float, own_decay: float | None, update: Update) -> None:
         self.parameter = parameter
         self.lr_scale = lr_scale
-        self.update = update
-        self.formula = update_formula(update)
+        self.own_decay = own_decay
+        self.use(update)
         dtype, device = computed_as(parameter.dtype), parameter.device
         zero: AnyTensor = zeros((), dtype=dtype, device=device).broadcast_to(parameter.shape)
         self.state: list[AnyTensor] = [
             buffer(parameter.detach().astype(dtype) if name == "master" else zero) for name in update.state
         ]
-        self.built_for: object = None  # the layout of the last gradient, whose kernel exists
         # Only the device knows whether a step was skipped, so then it does the counting.
         self.steps = 0
         self.device_steps: AnyTensor | None = buffer(zeros((), dtype=int64, device=device)) if update.may_skip else None
 
+    def use(self, update: Update) -> None:
+        self.update = update if self.own_decay is None else update._replace(decays=self.own_decay > 0)
+        self.formula = update_formula(self.update)
+        self.built_for: object = None  # the layout of the last gradient, whose kernel exists
+
     def write(self, grad: Data, numbers: Sequence[Value], skip: Data | None, write: Write) -> None:
-        """Update the parameter and its state. `numbers` are the learning rate and the factors that the host knows."""
+        """Update the parameter and its state. `numbers` are the two rates, and the factors that the host knows."""
         outputs = [self.parameter._data]
         for x in self.state:
             outputs.append(x._data)

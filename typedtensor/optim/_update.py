@@ -24,7 +24,7 @@ class Update(NamedTuple):
 
     rule: Rule
     dtype: type[DType]
-    weight_decay: float
+    decays: bool
     decoupled: bool
     weight_limit: float | None
     repair_gradients: bool
@@ -39,23 +39,23 @@ class Update(NamedTuple):
 
 @lru_cache(maxsize=256)
 def update_formula(update: Update) -> Formula:
-    """From (grad, parameter, *state, lr, *factors), and then `skip` if it may skip, to (parameter, *state)."""
+    """From (grad, parameter, *state, lr, decay, *factors), and `skip` if it may skip, to (parameter, *state)."""
     names = update.state
     factor_count = len(update.rule.factors(1.0))
 
     def compute(grad: Expr, stored: Expr, *rest: Expr) -> tuple[Expr, ...]:
         state = dict(zip(names, rest, strict=False))
-        lr, *factors = rest[len(names) : len(names) + 1 + factor_count]
+        lr, decay, *factors = rest[len(names) : len(names) + 2 + factor_count]
         weight = _current_weight(update, stored, state.get("master"))
         before = _results(weight, state)
-        after = _results(_step(update, weight, grad, lr, state, factors), state)
+        after = _results(_step(update, weight, grad, lr, decay, state, factors), state)
         if len(after) != len(before):
             raise ValueError(f"{type(update.rule).__name__}: direction stores a name that its `state` does not list")
         if update.may_skip:
             return tuple(where(rest[-1], old, new) for old, new in zip(before, after, strict=True))
         return after
 
-    return Formula(compute, 3 + len(names) + factor_count + update.may_skip)
+    return Formula(compute, 4 + len(names) + factor_count + update.may_skip)
 
 
 def _results(weight: Expr, state: dict[str, Expr]) -> tuple[Expr, ...]:
@@ -72,13 +72,15 @@ def _current_weight(update: Update, stored: Expr, master: Expr | None) -> Expr:
     return weight
 
 
-def _step(update: Update, weight: Expr, grad: Expr, lr: Expr, state: dict[str, Expr], factors: list[Expr]) -> Expr:
+def _step(
+    update: Update, weight: Expr, grad: Expr, lr: Expr, decay: Expr, state: dict[str, Expr], factors: list[Expr]
+) -> Expr:
     if update.repair_gradients:
         grad = where(isfinite(grad), grad, 0)
-    if update.weight_decay and update.decoupled:
-        weight = weight * (1 - lr * update.weight_decay)
-    elif update.weight_decay:
-        grad = grad + update.weight_decay * weight
+    if update.decays and update.decoupled:
+        weight = weight * (1 - lr * decay)
+    elif update.decays:
+        grad = grad + decay * weight
     weight = weight - lr * update.rule.direction(grad, state, factors)
     if computed_as(update.dtype) is float32:
         # Once a gradient has gone to 0 its averages would stick at a subnormal number, which processors are slow at.

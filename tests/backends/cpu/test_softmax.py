@@ -36,4 +36,6 @@ def test_cross_entropy(dtype):
 @pytest.mark.parametrize("label", [-1, 3])
 def test_a_bad_label_is_an_error(label):
     with pytest.raises(IndexError, match=f"index {label} is out of range for an axis of size 3"):
-        NATIVE.cross_entropy.forward(NATIVE.full((2, 3), 0, float32), Sample(np.array([0, label]), int64).on(NATIVE))
+        NATIVE.cross_entropy.forward(
+            NATIVE.full((2, 3), 0, float32), Sample(np.array([0, label]), int64).on(NATIVE), None
+        )

@@ -19,7 +19,7 @@ from typedtensor._kernels.formulas import ADD, LESS, MULTIPLY, SUM
 BAD_INDICES = {
     "gather": lambda make, index: make.backend.gather.forward(make.normal(3), index, 0, True),
     "scatter": lambda make, index: make.backend.gather.backward(make.normal(2), index, (3,), 0, True),
-    "label": lambda make, index: make.backend.cross_entropy.forward(make.normal(2, 3), index),
+    "label": lambda make, index: make.backend.cross_entropy.forward(make.normal(2, 3), index, None),
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from typedtensor._backends.cpu import script
+from typedtensor._backends.cpu import script, winograd
 from typedtensor._backends.cpu.attention import CpuAttention
 from typedtensor._backends.cpu.conv import CpuConv
 from typedtensor._backends.cpu.elementwise import CpuElementwise
@@ -47,8 +47,9 @@ class CpuBackend(Backend):
 
     def __init__(self, sink: Sink | None = None) -> None:
         super().__init__(sink or _Processor())
+        self._recorded: dict[object, object] = {}
         if sink is None:
-            self.run = runtime().make_launch_cache((self.run, Recordings(self), {}))
+            self.run = runtime().make_launch_cache((self.run, Recordings(self), self._recorded))
             if not runtime().has_compiler:
                 self.run = or_numpy(self.run)
         self.launch = self.sink.launch
@@ -67,6 +68,10 @@ class CpuBackend(Backend):
         self.conv = CpuConv(self)
         self.max_pool = CpuMaxPool(self)
         self.avg_pool = CpuAvgPool(self)
+
+    def allow_winograd(self, allowed: bool) -> None:
+        winograd.is_allowed = allowed
+        self._recorded.clear()
 
     def sending_to(self, sink: Sink) -> Backend:
         return CpuBackend(sink)

@@ -75,8 +75,9 @@ def _phases(image: int, size: int, stride: int, padding: int, dilation: int) -> 
     """Those that any tap reaches."""
     found = []
     common = gcd(stride, dilation)
-    for first in range(min(stride, image)):
-        if taps := [tap for tap in range(size) if (first + padding - tap * dilation) % stride == 0]:
+    for first in sorted({(tap * dilation - padding) % stride for tap in range(size)}):
+        if first < image:
+            taps = [tap for tap in range(size) if (first + padding - tap * dilation) % stride == 0]
             source = (first + padding - taps[0] * dilation) // stride
             reached = len(range(first, image, stride))
             found.append(_Phase(first, reached, range(taps[0], size, stride // common), source, dilation // common))

@@ -41,21 +41,23 @@ class CpuSoftmax(CpuFamily, Softmax):
 
 
 class CpuCrossEntropy(CpuFamily, CrossEntropy):
-    def _launch(self, name: str, logits: Buffer, dx: Buffer | None, per_row: Buffer, labels: Buffer) -> None:
+    def _launch(
+        self, name: str, logits: Buffer, dx: Buffer | None, per_row: Buffer, labels: Buffer, ignored: int | None
+    ) -> None:
         steps = (per_row.strides[0], labels.strides[0], labels.dtype.itemsize)
         arrays = (self.backend.pack(logits), dx, per_row, labels)
-        self.backend.launch(_kernel(name, logits.dtype), arrays, steps, logits.shape)
+        self.backend.launch(_kernel(name, logits.dtype), arrays, steps, logits.shape, ignored is not None, ignored or 0)
 
-    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
+    def forward(self, logits: Buffer, labels: Buffer, ignored: int | None) -> Buffer | None:
         if not is_native(logits):
             return None
         losses = self.backend.memory.empty(labels.shape, logits.dtype)
-        self._launch("cross_entropy", logits, None, losses, labels)
+        self._launch("cross_entropy", logits, None, losses, labels, ignored)
         return losses
 
-    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer) -> Buffer | None:
+    def backward(self, grad: Buffer, logits: Buffer, labels: Buffer, ignored: int | None) -> Buffer | None:
         if not is_native(logits):
             return None
         dx = self.backend.memory.empty(logits.shape, logits.dtype)
-        self._launch("cross_entropy_backward", logits, dx, grad, labels)
+        self._launch("cross_entropy_backward", logits, dx, grad, labels, ignored)
         return dx

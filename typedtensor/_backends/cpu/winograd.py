@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _WIDEST_PANEL = 64
 _PATCHES_PER_PART = 256
 
+is_allowed = True  # `Cpu.allow_winograd` sets it
+
 
 def _kernel(name: str) -> Kernel:
     return kernel("winograd.c", name, fuse=True, T="f32")
@@ -29,7 +31,8 @@ def _patches(batch: int, window: Window) -> int:
 def suits(x: Buffer, outputs: int, window: Window, groups: int) -> bool:
     """Whether the method applies, and there are enough pixels to pay for transforming the filters."""
     return (
-        (window.size, window.stride, window.dilation, groups) == ((3, 3), (1, 1), (1, 1), 1)
+        is_allowed
+        and (window.size, window.stride, window.dilation, groups) == ((3, 3), (1, 1), (1, 1), 1)
         and x.dtype is float32
         and x.shape[1] % 16 == outputs % 16 == 0
         and _patches(x.shape[0], window) >= 32
@@ -50,7 +53,7 @@ def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None,
     filters = _room_for_filters(backend, 1, outputs, inputs)
     backend.launch(_kernel("filters"), weight, filters, outputs, inputs, weight.strides, 1)
     y = empty_images(backend, (x.shape[0], outputs, *window.output), float32)
-    arrays = (channels_last(backend, x), y, filters, bias and backend.pack(bias))
+    arrays = (channels_last(backend, x), y, filters, bias and backend.pack(bias), weight, *weight.strides)
     words = (*arrays, *x.shape[:2], outputs, *window.image, *window.output, *window.padding, 1)
     launch_product(backend, _kernel("convolve"), words, y, CHANNELS_LAST)
     return y
@@ -67,9 +70,10 @@ def weight_gradient(backend: CpuBackend, grad: Buffer, x: Buffer, window: Window
     batch, inputs, outputs = *x.shape[:2], grad.shape[1]
     parts = min(16, _patches(batch, window) // max(_PATCHES_PER_PART, 2 * outputs) // 2 * 2)
     filters = _room_for_filters(backend, parts, outputs, inputs)
-    arrays = (channels_last(backend, x), channels_last(backend, grad), filters, None)
-    sizes = (batch, inputs, outputs, *window.image, *window.output, *window.padding)
-    backend.launch(_kernel("filter_gradient"), arrays, sizes, parts, False)
     dweight = empty_filters(backend, (outputs, inputs, 3, 3), float32)
+    arrays = (channels_last(backend, x), channels_last(backend, grad), filters, None, dweight, *dweight.strides)
+    words = (*arrays, batch, inputs, outputs, *window.image, *window.output, *window.padding, parts, False)
+    backend.launch(_kernel("filter_gradient"), words)
     backend.launch(_kernel("weight_from_filters"), dweight, filters, outputs, inputs, dweight.strides, parts)
+    backend.launch(_kernel("mend_weight"), words)
     return dweight

@@ -44,17 +44,21 @@ def _plan_backward(hardware: Hardware, buffers: Sequence[Buffer], axis: int, log
 
 
 class GpuCrossEntropy(GpuFamily, CrossEntropy):
-    def forward(self, logits: Buffer, labels: Buffer) -> Buffer | None:
+    def forward(self, logits: Buffer, labels: Buffer, ignored: int | None) -> Buffer | None:
         if not fits_one_group(self.hardware, logits.shape, logits.strides, (1,)):
             return None
         losses = self.backend.memory.empty(labels.shape, logits.dtype)
-        self.run(_plan_cross_entropy, (logits, labels, losses, self.fault))
+        self.run(_plan_cross_entropy, (logits, labels, losses, self.fault), (ignored,))
         return losses
 
 
-def _plan_cross_entropy(hardware: Hardware, buffers: Sequence[Buffer]) -> Kernel:
+def _plan_cross_entropy(hardware: Hardware, buffers: Sequence[Buffer], ignored: int | None) -> Kernel:
     x, labels, losses, fault = buffers
     reads, writes = {"x": x, "labels": labels.unsqueeze(1)}, {"losses": losses.unsqueeze(1), "fault": fault}
     kernel = per_row(hardware, "softmax.h", reads, writes, (1,))
-    kernel.defines |= {"REAL": computed_as(x.dtype), "LOG": True}
+    kernel.defines |= {
+        "REAL": computed_as(x.dtype),
+        "LOG": True,
+        "IGNORED": ignored is not None and f"((i64){ignored})",
+    }
     return kernel

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from typedtensor import _rules
 from typedtensor._core.primitive import Primitive, Saved, Spec, Value, Wanted, saving_the_other_factor
+from typedtensor._errors import ShapeError
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import ADD
@@ -36,6 +37,11 @@ def _as_rows(shape: Dims) -> Dims:
 
 def _product(backend: Backend, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
     shape = _rules.matmul(a.shape, b.shape)
+    if a.shape[-1] >= 2**31 and not (a.strides[-1] or b.strides[-2]):  # no memory bounds the time of such a sum
+        raise ShapeError(
+            f"matmul: the inner size {a.shape[-1]} is broadcast on both sides, and then must be below 2**31."
+            " Multiply one term by the size."
+        )
     if len(b.shape) == 2:  # with no batch on the right, the left one is just more rows
         return backend.reshape(backend.matmul.forward(backend.reshape(a, _as_rows(a.shape)), b, bias), shape)
     return backend.matmul.forward(a.broadcast_to(shape[:-2] + a.shape[-2:]), b.broadcast_to(shape[:-2] + b.shape[-2:]))

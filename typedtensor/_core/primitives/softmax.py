@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
 from typedtensor._core.primitive import Primitive, Saved, Spec, Value, Wanted, like_input, saving
 from typedtensor._core.primitives.indexing import GATHER
 from typedtensor._core.primitives.run import Run
-from typedtensor._dtypes import computed_as
+from typedtensor._dtypes import computed_as, int64
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.expr import POSITION, equal, exp, log, where
+from typedtensor._kernels.expr import POSITION, cast, equal, exp, log, where
 from typedtensor._kernels.formulas import DIVIDE, MAX, MULTIPLY, NEGATE, SUBTRACT, SUM
 from typedtensor._kernels.records import Pointwise
 
@@ -23,6 +24,10 @@ _LOG_SOFTMAX = Pointwise(lambda x, top, total: x - top - log(total))
 _SOFTMAX_GRAD = Pointwise(lambda grad, y, dot: y * (grad - dot))
 _LOG_SOFTMAX_GRAD = Pointwise(lambda grad, y, total: grad - exp(y) * total)
 _TIMES_EXP = Pointwise(lambda tangent, y: tangent * exp(y))
+_UNLESS_EQUAL = Pointwise(
+    lambda x, label, ignored: where(equal(cast(label, int64), ignored), 0, x),
+    lambda x, label, ignored, y: where(equal(cast(label, int64), ignored), 0, 1),
+)
 _CROSS_ENTROPY_GRAD = Pointwise(
     lambda p, grad, label, classes: grad * (p - where(equal(POSITION % classes, label), 1, 0))
 )
@@ -69,10 +74,20 @@ SOFTMAX: Primitive = Primitive(
 )
 
 
-def _expand_cross_entropy(run: Run, settings: None, logits: Value, labels: Value) -> Value:
-    axis = len(labels.shape)
-    picked = run(GATHER, (axis, False), run(SOFTMAX, (axis, True), logits), run.reshape(labels, (*labels.shape, 1)))
-    return run.map(NEGATE, run.reshape(picked, labels.shape))
+def _without_ignored(run: Run, ignored: int | None, labels: Value, x: Value) -> Value:
+    """Zeros in the rows whose label is ignored, so that nothing in them can make a NaN."""
+    if ignored is None:
+        return x
+    return run.map(
+        _UNLESS_EQUAL, x, run.reshape(labels, labels.shape + (1,) * (len(x.shape) - len(labels.shape))), ignored
+    )
+
+
+def _expand_cross_entropy(run: Run, ignored: int | None, logits: Value, labels: Value) -> Value:
+    axis, kept = len(labels.shape), partial(_without_ignored, run, ignored, labels)
+    log_p = run(SOFTMAX, (axis, True), kept(logits))
+    picked = run(GATHER, (axis, False), log_p, run.reshape(kept(labels), (*labels.shape, 1)))
+    return kept(run.map(NEGATE, run.reshape(picked, labels.shape)))
 
 
 def _as_rows(backend: Backend, logits: Buffer, *per_row: Buffer) -> list[Buffer]:
@@ -80,32 +95,35 @@ def _as_rows(backend: Backend, logits: Buffer, *per_row: Buffer) -> list[Buffer]
     return [backend.reshape(logits, (rows, logits.shape[-1])), *[backend.reshape(each, (rows,)) for each in per_row]]
 
 
-def _cross_entropy(backend: Backend, settings: None, logits: Buffer, labels: Buffer) -> Value:
-    if losses := backend.cross_entropy.forward(*_as_rows(backend, logits, labels)):
+def _cross_entropy(backend: Backend, ignored: int | None, logits: Buffer, labels: Buffer) -> Value:
+    matrix, column = _as_rows(backend, logits, labels)
+    if losses := backend.cross_entropy.forward(matrix, column, ignored):
         return backend.reshape(losses, labels.shape)
-    return _expand_cross_entropy(Run.on_backend(backend), settings, logits, labels)
+    return _expand_cross_entropy(Run.on_backend(backend), ignored, logits, labels)
 
 
-def _cross_entropy_backward(backend: Backend, settings: None, grad: Buffer, saved: Saved, wanted: Wanted) -> Value:
+def _cross_entropy_backward(backend: Backend, ignored: int | None, grad: Buffer, saved: Saved, wanted: Wanted) -> Value:
     logits, labels, grad = _as_rows(backend, saved[0], saved[1], grad)
-    dx = backend.cross_entropy.backward(grad, logits, labels)
+    dx = backend.cross_entropy.backward(grad, logits, labels, ignored)
     return dx and [backend.reshape(dx, wanted[0].shape), None]
 
 
-def _cross_entropy_vjp(run: Run, settings: None, grad: Value, saved: Saved, wanted: Wanted) -> list[Value]:
-    logits, columns = saved[0], [run.reshape(each, (*grad.shape, 1)) for each in (grad, saved[1])]
+def _cross_entropy_vjp(run: Run, ignored: int | None, grad: Value, saved: Saved, wanted: Wanted) -> list[Value]:
+    logits, grad = (_without_ignored(run, ignored, saved[1], x) for x in (saved[0], grad))
+    columns = [run.reshape(each, (*grad.shape, 1)) for each in (grad, saved[1])]
     p = run(SOFTMAX, (len(grad.shape), False), logits)
     return [run.map(_CROSS_ENTROPY_GRAD, p, *columns, logits.shape[-1]), None]
 
 
-# The loss of each row, for logits (..., C) that are no halves, and labels (...).
+# The loss of each row, for logits (..., C) that are no halves, and labels (...). Settings: a label that
+# counts for nothing, or None.
 CROSS_ENTROPY: Primitive = Primitive(
     "cross_entropy",
     infer=lambda settings, logits, labels: Spec(labels.shape, logits.dtype),
     kernel=_cross_entropy,
     saves=saving(0, 1),
     vjp=_cross_entropy_vjp,
-    batch=lambda run, settings, *inputs: run(CROSS_ENTROPY, None, *run.spread(*inputs)),
+    batch=lambda run, settings, *inputs: run(CROSS_ENTROPY, settings, *run.spread(*inputs)),
     expand=_expand_cross_entropy,
     backward=_cross_entropy_backward,
     checks_indices=True,

@@ -98,6 +98,7 @@ typedef struct {
   const void *labels;
   i64 per_row_step, label_step, label_itemsize;
   i64 rows, width;
+  i64 ignores, ignored; /* whether a label counts for nothing, and which */
 } CrossEntropy;
 
 FN i64 label_of(const CrossEntropy *job, i64 row) {
@@ -116,8 +117,9 @@ static Status cross_entropy_rows(const void *block, i64 begin, i64 end) {
     take_logarithms(totals, rows);
     for (i64 row = 0; row < rows; row++) {
       const i64 label = label_of(job, begin + row);
-      if (label < 0 || label >= width) return tt_bad_index(label, width);
-      job->per_row[begin + row] = totals[row] - (x[row * width + label] - tops[row]);
+      if (job->ignores && label == job->ignored) job->per_row[begin + row] = 0;
+      else if (label < 0 || label >= width) return tt_bad_index(label, width);
+      else job->per_row[begin + row] = totals[row] - (x[row * width + label] - tops[row]);
     }
   }
   return OK;
@@ -136,6 +138,10 @@ static Status cross_entropy_backward_rows(const void *block, i64 begin, i64 end)
     shifted_exp(job->x + begin * width, dx, rows, width, tops, totals);
     for (i64 row = 0; row < rows; row++, dx += width) {
       const i64 label = label_of(job, begin + row);
+      if (job->ignores && label == job->ignored) {
+        __builtin_memset(dx, 0, width * sizeof(T));
+        continue;
+      }
       if (label < 0 || label >= width) return tt_bad_index(label, width);
       const T grad = job->per_row[(begin + row) * job->per_row_step], share = 1 / totals[row], chosen = dx[label];
       for (i64 i = 0; i < width; i++) dx[i] = grad * (dx[i] * share);

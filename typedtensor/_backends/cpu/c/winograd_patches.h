@@ -3,6 +3,8 @@
 typedef struct {
   T *x, *y, *filters;
   const T *bias; /* or NULL */
+  T *weight;     /* or its gradient */
+  i64 steps[4];  /* its strides */
   i64 batch, inputs, outputs;
   i64 image[2], output[2], padding[2];
   i64 parts;        /* of the filters' gradient, each summed over a fixed share of the patches */
@@ -85,6 +87,54 @@ static void transform_inputs(const Winograd *job, const Workspace *space, Place 
   }
 }
 
+/* The transforms subtract, so they turn an infinity into NaN, spread a NaN, and may overflow on their own. Whatever
+ * comes out not finite is therefore summed again directly. A sum stops at NaN, so a run that diverges stays quick. */
+FN int is_finite(Vector v) { return sum_of_lanes(v * 0) == 0; }
+
+static void sum_patch_directly(const Winograd *job, const Workspace *space, Place at, T **pixels) {
+  const i64 *steps = job->steps, top = at.row - job->padding[0], left = at.column - job->padding[1];
+  for (int i = 0; i < 4; i++) {
+    for (i64 output = 0; output < job->outputs; output++) {
+      T sum = job->bias ? job->bias[output] : 0;
+      for (int tap = 0; tap < 9 && sum == sum; tap++) {
+        const i64 row = top + i / 2 + tap / 3, column = left + i % 2 + tap % 3;
+        const T *x = pixel_at(job->x, job->image, job->inputs, at.image, row, column, space->zeros);
+        const T *weight = job->weight + output * steps[0] + tap / 3 * steps[2] + tap % 3 * steps[3];
+        for (i64 input = 0; input < job->inputs && sum == sum; input++) sum += x[input] * weight[input * steps[1]];
+      }
+      pixels[i][output] = sum;
+    }
+  }
+}
+
+static Vector sum_tap_directly(const Winograd *job, i64 input, i64 output, int tap) {
+  Vector total = {0};
+  const T *grad = job->y + output;
+  for (i64 line = 0; line < job->batch * job->output[0]; line++) {
+    const i64 image = line / job->output[0], row = line % job->output[0] + tap / 3 - job->padding[0];
+    Vector sum = {0};
+    for (i64 column = 0; column < job->output[1]; column++, grad += job->outputs) {
+      const T *x = pixel_at(job->x, job->image, job->inputs, image, row, column + tap % 3 - job->padding[1], NULL);
+      sum += (x ? x[input] : 0) * VECTOR_AT(grad);
+    }
+    total += sum;
+    if (!sum_of_lanes(select_lanes(total == total, (Vector){0} + 1, (Vector){0}))) break;
+  }
+  return total;
+}
+
+/* Here y is the output's gradient. The weight's has no gaps along the outputs. */
+EXPORT Status mend_weight(const Winograd *job) {
+  const i64 *steps = job->steps;
+  for (int tap = 0; tap < 9; tap++)
+    for (i64 input = 0; input < job->inputs; input++)
+      for (i64 output = 0; output < job->outputs; output += LANES) {
+        T *at = job->weight + output + input * steps[1] + tap / 3 * steps[2] + tap % 3 * steps[3];
+        if (!is_finite(VECTOR_AT(at))) VECTOR_AT(at) = sum_tap_directly(job, input, output, tap);
+      }
+  return OK;
+}
+
 static void restore_outputs(const Winograd *job, const Workspace *space, Place at, i64 count) {
   const i64 channels = job->outputs, step = space->y.point;
   const T *bias = job->bias ? job->bias : space->zeros;
@@ -92,12 +142,15 @@ static void restore_outputs(const Winograd *job, const Workspace *space, Place a
     T *pixels[4];
     find_outputs(job, at, space->spare, pixels);
     const T *from = space->y.start + patch * space->y.patch;
+    Vector total = {0};
     for (i64 c = 0; c < channels; c += LANES) {
       Vector v[POINTS];
       UNROLL for (int i = 0; i < POINTS; i++) v[i] = VECTOR_AT(from + i * step + c);
       TRANSFORM(by_a_transposed, v, 4, 2)
       UNROLL for (int i = 0; i < 4; i++) VECTOR_AT(pixels[i] + c) = v[i / 2 * 4 + i % 2] + VECTOR_AT(bias + c);
+      total += (v[0] + v[1]) + (v[4] + v[5]);
     }
+    if (!is_finite(total)) sum_patch_directly(job, space, at, pixels);
   }
 }
 

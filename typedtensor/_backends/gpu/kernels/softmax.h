@@ -34,6 +34,12 @@ KERNEL {
 #else
   if (live && LANE == 0) {
     const i64 label = labels[row.labels];
+#ifdef IGNORED
+    if (label == IGNORED) {
+      WRITE(losses, row.losses, (REAL)0);
+      return;
+    }
+#endif
     if (label < 0 || label >= length) {
       report_index(fault, label, length);
       WRITE(losses, row.losses, (REAL)NOT_A_NUMBER);
