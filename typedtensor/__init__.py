@@ -9,6 +9,7 @@ from typedtensor._checked import checked
 from typedtensor._checkpoints import load, read_tensors, save, stored_dtype
 from typedtensor._compile import compile
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
+from typedtensor._dry_run import dry_run
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
 from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
@@ -92,6 +93,7 @@ __all__ = [
     "custom",
     "data",
     "device",
+    "dry_run",
     "einsum",
     "eye",
     "float16",

@@ -1,13 +1,15 @@
-"""`python -m typedtensor` lists the devices, the C compiler and the kernel cache, and says why a device is missing."""
+"""With no command, it lists the devices, the C compiler and the kernel cache, and says why a device is missing."""
 
 import argparse
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 
 import numpy as np
 
+from typedtensor import _commands
 from typedtensor._backends.cache_folder import default_folder, prepare_folder
 from typedtensor._backends.cpu.toolchain import find_toolchain
 from typedtensor._backends.gpu import GpuBackend
@@ -59,7 +61,11 @@ def _facts() -> Iterator[tuple[str, str]]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(prog="python -m typedtensor", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(prog="typedtensor", description=__doc__)
+    _commands.add_to(parser)
+    options = parser.parse_args()
+    if options.command is not None:
+        sys.exit(_commands.run(options))
     for name, fact in _facts():
         print(f"{name:<10}{fact}")
 

@@ -15,10 +15,19 @@ if TYPE_CHECKING:
     from typedtensor._backends.gpu.runtime import Blas
 
 
+class _Pretence(threading.local):
+    kinds: tuple[type[Device], ...] = ()  # of the devices that a dry run on this thread has, whatever the machine has
+
+
+pretence = _Pretence()
+_MOST_PRETENDED = 8  # of one kind, so that a program that counts its GPUs comes to an end
+
+
 class Device:
     """The base of `Cpu`, `Cuda` and `OpenCL`, and the type of a device that is chosen at run time."""
 
     _opened: ClassVar[dict[tuple[type[Device], int], Device]] = {}
+    _pretended: ClassVar[dict[tuple[type[Device], int], Device]] = {}
     _opening: ClassVar[threading.RLock] = threading.RLock()
 
     _backend: Backend
@@ -27,14 +36,17 @@ class Device:
     def __new__(cls, ordinal: int = 0) -> Self:
         if type(ordinal) is not int or ordinal < 0:
             raise DeviceError(f"a device's ordinal is an int from 0 up, not {ordinal!r}")
-        if (cls, ordinal) not in cls._opened:
+        known = cls._opened
+        if (cls, ordinal) not in known:
+            if cls in pretence.kinds and ordinal < (1 if cls is Cpu else _MOST_PRETENDED):
+                known = cls._pretended
             with cls._opening:
-                if (cls, ordinal) not in cls._opened:
+                if (cls, ordinal) not in known:
                     new = super().__new__(cls)
                     new._ordinal = ordinal
-                    new._backend = new._open()
-                    cls._opened[cls, ordinal] = new
-        opened = cls._opened[cls, ordinal]
+                    new._backend = new._open() if known is cls._opened else Reference()._backend
+                    known[cls, ordinal] = new
+        opened = known[cls, ordinal]
         assert isinstance(opened, cls)
         return opened
 
@@ -108,13 +120,14 @@ class Cuda(Device):
     @property
     def allow_tf32(self) -> bool:
         """Whether float32 matrix products may round their inputs to 10 bits and use tensor cores. False until set."""
-        return self._blas().allow_tf32
+        return self in self._opened.values() and self._blas().allow_tf32
 
     @allow_tf32.setter
     def allow_tf32(self, allowed: bool) -> None:
         if not isinstance(allowed, bool):
             raise TypeError(f"allow_tf32 is True or False, not {allowed!r}")
-        self._blas().allow_tf32 = allowed
+        if self in self._opened.values():  # and not one that a dry run pretends to have
+            self._blas().allow_tf32 = allowed
 
     def _blas(self) -> Blas:
         from typedtensor._backends.gpu import GpuBackend
@@ -156,7 +169,7 @@ def device(name: str) -> Device:
 
 
 def cuda_if_available() -> Device:
-    """The first CUDA device if it works, and else the CPU.
+    """The first CUDA device if it works, and else the CPU. In a dry run it always works.
 
     >>> isinstance(tt.cuda_if_available(), tt.Device)
     True

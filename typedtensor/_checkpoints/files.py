@@ -14,6 +14,7 @@ import numpy as np
 
 from typedtensor import _dtypes, _rules
 from typedtensor._backends.host import STORED_AS
+from typedtensor._core.context import context
 from typedtensor._core.primitive import Spec
 from typedtensor._dtypes import DType
 from typedtensor._errors import FormatError, ShapeError
@@ -74,6 +75,11 @@ def checked_path(path: FilePath) -> Path:
     return found
 
 
+def is_passed_over(shape: tuple[int, ...], dtype: type[DType]) -> bool:
+    """A dry run neither reads nor writes weights, only counts and rates."""
+    return context.dry_run is not None and dtype.kind == "float" and bool(shape)
+
+
 class _Entry(NamedTuple):
     code: str
     shape: tuple[int, ...]
@@ -128,6 +134,8 @@ def _aligned_bytes(count: int) -> HostArray:
 @contextmanager
 def opened(path: FilePath) -> Iterator[Reader]:
     library, path = safetensors_library(), checked_path(path)
+    if context.dry_run is not None:
+        path = context.dry_run.files.for_reading(path)
     while True:
         with path.open("rb") as file:
             try:

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from typedtensor._checkpoints import file_format
-from typedtensor._checkpoints.files import FilePath, Reader, checked_path, expanded, opened
+from typedtensor._checkpoints.files import FilePath, Reader, checked_path, expanded, is_passed_over, opened
+from typedtensor._core.context import context
 from typedtensor._core.deferred import Deferral
 from typedtensor._core.primitive import Spec
 from typedtensor._core.tensor import buffer_of, new_tensor
@@ -42,6 +43,8 @@ class Shards:
 
     def read(self, name: str) -> AnyTensor:
         reader = self._homes[name]
+        if context.dry_run is not None and is_passed_over(*reader.spec(name)):
+            return new_tensor(context.dry_run.unread(reader.spec(name)), Cpu())
         array, dtype = reader.read(name)
         self._checksums[reader].note(name, array)
         return from_stored(array, dtype, Cpu())
@@ -76,7 +79,8 @@ def opened_shards(path: FilePath) -> Iterator[Shards]:
 
 def _in_folder(folder: Path) -> list[Path]:
     """The folder's one model: a file, an index, or numbered shards that have no index."""
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    pretended = () if context.dry_run is None else context.dry_run.files.names_in(folder)
+    names = sorted(name for name in {*os.listdir(folder), *pretended} if not name.startswith("."))
     for usual in ("model.safetensors", "model.safetensors.index.json"):  # in the order in which transformers looks
         if usual in names:
             return [folder / usual]

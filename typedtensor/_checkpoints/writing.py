@@ -15,7 +15,8 @@ from typing import BinaryIO
 import numpy as np
 
 from typedtensor._checkpoints import file_format
-from typedtensor._checkpoints.files import CODE_OF, safetensors_library
+from typedtensor._checkpoints.files import CODE_OF, is_passed_over, safetensors_library
+from typedtensor._core.context import context
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._ops.interop import buffer_to_read
 from typedtensor._tensor import AnyTensor
@@ -25,6 +26,8 @@ _PIECE_BYTES = 1 << 20
 
 def write(path: Path, tensors: Mapping[str, AnyTensor]) -> None:
     library = safetensors_library()
+    if context.dry_run is not None:
+        path = context.dry_run.files.for_writing(path)
     try:
         with _replacing(path) as partial:
             with partial.open("wb") as file:
@@ -46,6 +49,9 @@ def _write_to(file: BinaryIO, tensors: Mapping[str, AnyTensor]) -> None:
     file.seek(8 + room)
     checksums = dict.fromkeys(ordered, 0)
     for name, x in ordered.items():
+        if is_passed_over(x.shape, x.dtype):
+            file.truncate(file.seek(x.size * x.dtype.itemsize, os.SEEK_CUR))  # a hole, which takes no room
+            continue
         for piece in _pieces(buffer_to_read(x)):
             content = np.array(x._device._backend.memory.download(piece), order="C").reshape(-1).data
             checksums[name] = zlib.crc32(content, checksums[name])

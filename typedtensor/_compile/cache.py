@@ -50,6 +50,8 @@ class Cache:
         self._warned: set[str] = set()
 
     def call(self, function: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        if context.dry_run is not None:
+            return context.dry_run.call_compiled(function, args, kwargs)
         # Inside a capture it becomes part of that. A transform and a recomputation must see its ops.
         if context.capture is not None or context.levels or context.recomputation is not None:
             return function(*args, **kwargs)

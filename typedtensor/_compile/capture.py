@@ -127,6 +127,9 @@ class Capture:
         self._add_host(Host(step, numbers))
         return numbers
 
+    def watch(self, owner: object, name: str) -> None:
+        self.guards.watch(owner, name)
+
     def before_write(self, variable: Variable) -> None:
         self._as_if_written(variable)
         self._add_host(Host(variable.prepare_for_write))

@@ -37,6 +37,8 @@ def gradients(
     They are buffers, or tensors if a `state` is given for those. Only `TRACED` ones can be differentiated again.
     """
     steps, kept, borders = _plan(seeds, wanted, ends)
+    if context.dry_run is not None:
+        context.dry_run.backward_passes += 1
     run_on = Run.on_buffers if state is None else partial(Run.on_tensors, "grad", state=state)
     is_direct = state is None and context.capture is None
     totals = dict(seeds)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typedtensor._compile.capture import Capture
     from typedtensor._core.deferred import Deferral
     from typedtensor._core.tensor import Level
+    from typedtensor._dry_run.listener import DryRun
     from typedtensor._transforms.recompute import Recomputation
 
 Numbers = tuple[float, ...]
@@ -24,7 +25,9 @@ Choice = TypeVar("Choice")
 
 
 class _Context(threading.local):
-    capture: Capture | None = None
+    capture: Capture | DryRun | None = None  # takes each primitive in place of the back end
+    dry_run: DryRun | None = None  # which is then the capture too
+    is_dry_capture = False  # whether that is inside a compiled function
     levels: tuple[Level, ...] = ()  # of the transforms that are running, from the outermost
     recomputation: Recomputation | None = None
     deferral: Deferral | None = None  # inside `nn.deferred_init`
@@ -34,14 +37,18 @@ class _Context(threading.local):
 context = _Context()
 
 
-def each_call(step: HostStep, kinds: Sequence[type] = ()) -> Numbers:
+def each_call(step: HostStep, kinds: Sequence[type] = (), changes: Sequence[object] = ()) -> Numbers:
     """Run `step`: now or, under `tt.compile`, on every call. It returns one number of each of `kinds`, int or float.
 
     This is how a random key, a learning rate or a step count goes on changing. A capture gets stand-ins, so the numbers
-    must go to a formula as they are, as operands. `step` itself must not compute with tensors.
+    must go to a formula as they are, as operands. `step` itself must not compute with tensors. It `changes` the
+    attributes of some objects, which a dry run puts back.
     """
-    capture = context.capture
-    return step() if capture is None else capture.each_call(step, kinds)
+    if (capture := context.capture) is None:
+        return step()
+    if context.dry_run is not None:
+        context.dry_run.restore_later(changes)
+    return capture.each_call(step, kinds)
 
 
 def once(choose: Callable[[], Choice]) -> Choice:
@@ -52,7 +59,7 @@ def once(choose: Callable[[], Choice]) -> Choice:
 def watch(owner: object, name: str) -> None:
     """Say that what is computed next depends on an attribute, which is only ever set by `change`."""
     if context.capture is not None:
-        context.capture.guards.watch(owner, name)
+        context.capture.watch(owner, name)
 
 
 def change(owner: object, name: str, value: object) -> None:
@@ -63,5 +70,5 @@ def change(owner: object, name: str, value: object) -> None:
 
 def refuse(what: str, remedy: str) -> None:
     """Raise in a capture, for something that a replay would get wrong."""
-    if context.capture is not None:
+    if context.capture is not None and (context.dry_run is None or context.is_dry_capture):
         raise CompileError(f"tt.compile: {what} inside a compiled function. {remedy}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 from typing_extensions import TypeIs
 
@@ -62,6 +62,16 @@ class Wrapper(ABC):
 
 
 Data: TypeAlias = Buffer | Wrapper
+
+
+class NoValues:
+    """The data of a tensor that a dry run has made, until the next dry run. Only its shape and dtype can be read."""
+
+    def __init__(self, hollow: Buffer) -> None:
+        self.hollow, self.shape, self.dtype = hollow, tuple(map(int, hollow.shape)), hollow.dtype
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise RuntimeError("this tensor has no values, since a dry run made it. It can be used in another dry run.")
 
 
 class TensorBase:

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from typedtensor import _rules
 from typedtensor._backends.host import STORED_AS, convert, decode, with_plain_bools
-from typedtensor._core.context import refuse
-from typedtensor._core.tensor import TensorBase, buffer_of, is_tensor, new_tensor, note_cut
+from typedtensor._core.context import context, refuse
+from typedtensor._core.tensor import NoValues, TensorBase, buffer_of, is_tensor, new_tensor, note_cut
 from typedtensor._devices import Cpu, Device
 from typedtensor._dtypes import DType, bfloat16, bool_, float32, int64
 from typedtensor._errors import DTypeError, ShapeError
@@ -36,6 +36,8 @@ def _dtype_of(op: str, array: HostArray) -> type[DType]:
 def from_stored(stored: HostArray, dtype: type[DType], device: Device) -> AnyTensor:
     """The reverse of `stored_values`. It may share the array's memory."""
     _rules.fits("tensor", stored.shape)
+    if context.dry_run is not None:
+        return new_tensor(context.dry_run.constant(stored, dtype), device)
     if not stored.flags.aligned:
         stored = stored.copy()
     return new_tensor(device._backend.memory.upload(with_plain_bools(stored), dtype), device)
@@ -119,7 +121,8 @@ def buffer_to_read(x: AnyTensor) -> Buffer:
         " outside, or choose with tt.where.",
     )
     note_cut(x)
-    return buffer_of("reading a tensor's values", x._data)
+    data = buffer_of("reading a tensor's values", x._data)
+    return data if context.dry_run is None else context.dry_run.read(x._device, data)
 
 
 def stored_values(x: AnyTensor) -> HostArray:
@@ -175,5 +178,7 @@ def item(x: Tensor[Any, Any, Any, Any]) -> float:
 
 
 def describe(x: Tensor[Any, Any, Any, Any]) -> str:
-    values = np.array2string(numpy(x), precision=4, separator=", ", prefix="tensor(", threshold=200)
+    values = "no values"
+    if not isinstance(x._data, NoValues):
+        values = np.array2string(numpy(x), precision=4, separator=", ", prefix="tensor(", threshold=200)
     return f"tensor({values}, shape={x.shape}, dtype={x.dtype}, device={x.device}, tape={x.tape.__name__})"

@@ -1,4 +1,4 @@
-"""Shapes that run without an error and are nearly always a mistake. Only the plugin asks."""
+"""Shapes that run without an error and are nearly always a mistake. The plugin and a dry run ask."""
 
 import itertools
 import math
@@ -90,7 +90,7 @@ def _passes_an_unknown(split: Dims, whole: Dims) -> bool:
     return isinstance(whole[-2], Poly) and split == (*whole[:-2], UNKNOWN, whole[-2], UNKNOWN)
 
 
-def _scrambles(x: Dims, result: Dims) -> Ambiguous:
+def scrambles(x: Dims, result: Dims) -> Ambiguous:
     return Ambiguous(
         f"reshape: {show(x)} to {show(result)} does more than split and merge neighbours, so it scrambles the "
         "axes. Did you mean to transpose or permute first? If it is meant, write .flatten().reshape(...)."
@@ -104,7 +104,7 @@ def check_reshape(x: Dims, result: Dims) -> None:
         return
     if UNKNOWN in old + new:
         if _passes_an_unknown(old, new) or _passes_an_unknown(new, old):
-            raise _scrambles(x, result)
+            raise scrambles(x, result)
         return
     quotients = [size for size in old + new if not is_whole(size)][:6]
     pairs = itertools.product(_running_products(old), _running_products(new))
@@ -112,4 +112,4 @@ def check_reshape(x: Dims, result: Dims) -> None:
     outsiders = set().union(*map(symbols_in, new)) ^ set().union(*map(symbols_in, old))
     moved = _moves_an_axis(old, new) or _moves_an_axis(new, old)
     if unordered and (moved or any(_crosses(a, b, outsiders) for a, b in unordered)):
-        raise _scrambles(x, result)
+        raise scrambles(x, result)

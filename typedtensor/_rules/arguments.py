@@ -15,9 +15,13 @@ MAX_RANK = 16
 MAX_ELEMENTS = 2**62
 
 
+class Tracked(int):
+    """A size that knows where it came from, as those of a dry run do. The rules pass it on as it is."""
+
+
 def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     """`value` as a plain int (NumPy's integers count, bools do not), which is `least` or more."""
-    if type(value) is not int and not isinstance(value, Symbolic):
+    if type(value) is not int and not isinstance(value, (Symbolic, Tracked)):
         try:
             if isinstance(value, bool):
                 raise TypeError

@@ -115,7 +115,7 @@ def _check_index(op: str, x: Dims, index: Dims, axis: int) -> None:
         raise ShapeError(f"{op}: the index {show(index)} must have as many dims as the tensor {show(x)}.{hint}")
     for each, (size, wanted) in enumerate(zip(x, index, strict=True)):
         # As in PyTorch, the index may be the shorter. Of two unrelated symbols, neither is known to be.
-        numbers = type(size) is int and type(wanted) is int
+        numbers = isinstance(size, int) and isinstance(wanted, int)
         if each != axis and differ(size, wanted) and (wanted > size if numbers else not at_most(wanted, size)):
             raise ShapeError(
                 f"{op}: the index {show(index)} does not fit the tensor {show(x)}: the dims {wanted} and {size} "

@@ -133,7 +133,7 @@ class Solver:
         if (aligned := align(declared, found)) is None:
             return None if ANY_DIMS in self.filled(declared) else "the numbers of dims differ"
         for wanted, size in zip(declared, aligned, strict=True):
-            if type(size) is not int or not self._unsolved(wanted):
+            if not isinstance(size, int) or not self._unsolved(wanted):
                 continue
             left = dims.substitute(wanted, self.known)
             terms = dims.terms_of(left)

@@ -1,9 +1,12 @@
 """The mypy plugin. Turn it on with `plugins = typedtensor.mypy_plugin` in mypy.ini."""
 
-from mypy.plugin import Plugin
+from typing import TYPE_CHECKING
 
-from typedtensor.mypy_plugin.hooks.plugin import TypedTensorPlugin
+if TYPE_CHECKING:
+    from mypy.plugin import Plugin
 
 
-def plugin(version: str) -> type[Plugin]:
+def plugin(version: str) -> "type[Plugin]":
+    from typedtensor.mypy_plugin.hooks.plugin import TypedTensorPlugin  # late, so that `report` needs no mypy
+
     return TypedTensorPlugin

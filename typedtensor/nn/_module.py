@@ -309,6 +309,18 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         pinned, is_frozen = once(lambda: (self._pinned_mode, self._is_frozen))
         return _checks.tensor("trains_on", x)._state == TRACED and not is_frozen if pinned is None else pinned
 
+    def summary(self, *inputs: object, **keywords: object) -> None:
+        """Print each layer with what it gives for these inputs, and its parameter count. It is a `tt.dry_run`.
+
+        >>> nn.Sequential(nn.Linear(784, 32), nn.ReLU()).summary(tt.zeros((64, 784)))
+        layer       type             output            parameters
+        (model)     Sequential       (64, 32) float32      25,120
+          0         Linear(784, 32)  (64, 32) float32      25,120
+          1         ReLU             (64, 32) float32
+        25,120 parameters, of which 25,120 are trained, in 98.1 KiB
+        """
+        print(_summary.table(self, inputs, keywords))
+
     def _settings(self) -> str:
         """What `repr` shows in the brackets after the class's name."""
         return ""

@@ -146,7 +146,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        each_call(partial(self._set_lr, _settings.non_negative("lr", lr)))
+        each_call(partial(self._set_lr, _settings.non_negative("lr", lr)), changes=[self])
 
     def _set_lr(self, lr: float) -> Numbers:
         self._lr = lr
@@ -259,7 +259,7 @@ class Optimizer:
         with uninterrupted():
             for slot in slots:
                 writable(slot.parameter)
-            numbers = each_call(partial(self._advance, slots), (float,) * count)
+            numbers = each_call(partial(self._advance, slots), (float,) * count, (self, *slots))
             self._write(slots, grads, numbers, skip, repairs, write)
 
     def _write(

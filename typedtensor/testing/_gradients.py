@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from typedtensor import _random
+from typedtensor._core.context import context
 from typedtensor._core.variables import is_frozen, is_mutable, is_parameter
 from typedtensor._dtypes import DType, float32, float64
 from typedtensor._errors import DTypeError
@@ -61,6 +62,8 @@ def check_gradients(
             weights = [np.ones(outputs[0].shape)]
         precision = _precision([*outputs, *(target.tensor for target in trial.targets)])
         grads = _backward(outputs, weights)
+        if context.dry_run is not None:  # it has no values to compare
+            return
         exact = [_values(grads[t.tensor]) if t.tensor in grads else np.zeros(t.tensor.shape) for t in trial.targets]
         for target, analytical in zip(trial.targets, exact, strict=True):
             numerical, noise = _differences(trial, target, weights, eps or _DEFAULTS[precision][0], precision)

@@ -44,6 +44,7 @@ _PROBES = {
     "nvrtc": _nvrtc,
     "asan": lambda: _program("g++") or (None if os.path.isabs(gcc_library("libasan.so")) else "g++ has no libasan"),
     "oclgrind": lambda: _device(OpenCL) or _program("oclgrind"),
+    "neovim": lambda: _program("nvim"),
 }
 _REQUIRED_ELSEWHERE = ("torch", "mpi")  # the parity tests and the distributed tests look for these themselves
 
