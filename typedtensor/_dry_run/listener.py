@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from typedtensor import _random
 from typedtensor._core.context import HostStep, Numbers, context
@@ -40,6 +40,7 @@ class DryRun:
         self.doubts: dict[Line, str] = {}
         self.stand_ins: dict[Line, None] = {}  # where the program has read values that a real run would not have
         self.primitives = self.products = self.backward_passes = self.updates = 0
+        self.lenders: dict[Variable, None] = {}  # as a capture has, though no tape here outlives a replay
         self._overwritten: dict[Buffer, Values] = {}  # what has memory keeps its real values
         self.undo: dict[int, Callable[[], None]] = {}  # by the id of what has been changed
 
@@ -136,7 +137,7 @@ class DryRun:
     def restore_later(self, owners: Sequence[object]) -> None:
         for owner in owners:
             if id(owner) not in self.undo:
-                self.undo[id(owner)] = partial(_restore, owner, dict(vars(owner)))
+                self.undo[id(owner)] = partial(_restore, owner, _attributes(owner))
 
     def watch(self, owner: object, name: str) -> None:
         """Nothing is replayed, so nothing needs a guard."""
@@ -166,8 +167,14 @@ def _as_in_a_capture(is_inside: bool) -> Iterator[None]:
         context.is_dry_capture = before
 
 
+def _attributes(owner: object) -> dict[str, object]:
+    state: Any = object.__getstate__(owner)  # Any: a dict, or where there are slots a pair of them
+    return {name: x for part in (state if isinstance(state, tuple) else [state]) for name, x in (part or {}).items()}
+
+
 def _restore(owner: object, attributes: dict[str, object]) -> None:
-    vars(owner).update(attributes)
+    for name, value in attributes.items():
+        object.__setattr__(owner, name, value)
 
 
 def call_dry(function: Callable[[], R]) -> tuple[R, dict[Line, str], list[Line]]:
