@@ -59,6 +59,14 @@ class Batch(int, Generic[_A]):
     """The length of a batch from the data loader: `_A`, or less for the last one."""
 
 
+class Fields(Any, Generic[_A]):  # type: ignore[misc]  # so that it passes for the samples' own class, which it is
+    """A batch of dataclasses or of named tuples. `_A` is a typed dict of its fields."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
 class Pending(Generic[_F]):
     """The result of a call whose true signature, `_F`, the plugin has yet to solve."""
 

@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from operator import index
 
@@ -12,6 +14,24 @@ _lock = threading.RLock()  # a signal handler that saves may come while its own 
 _seed = int.from_bytes(os.urandom(8))
 _drawn = 0
 _is_seeded = False
+
+
+class _Thread(threading.local):
+    state: tuple[int, int] | None = None  # inside `apart`
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def apart(seed: int) -> Iterator[None]:
+    """In this block the thread draws from a seed of its own, and the state that a checkpoint saves stands still."""
+    outer = _thread.state
+    try:
+        _thread.state = seed, 0
+        yield
+    finally:
+        _thread.state = outer
 
 
 def _scramble(bits: int) -> int:
@@ -26,8 +46,11 @@ def keys(count: int) -> Numbers:
 
     def draw() -> Numbers:
         global _drawn
-        with _lock:
-            seed, first, _drawn = _seed, _drawn + 1, _drawn + count  # with no call, at which a handler could run
+        if (own := _thread.state) is not None:
+            seed, first, _thread.state = own[0], own[1] + 1, (own[0], own[1] + count)
+        else:
+            with _lock:
+                seed, first, _drawn = _seed, _drawn + 1, _drawn + count  # with no call, at which a handler could run
         start = _scramble(seed)
         # 63 bits, so that a key is an int64 on every device.
         return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
@@ -64,8 +87,11 @@ def manual_seed(seed: int) -> None:
 
     def reset() -> Numbers:
         global _is_seeded
-        _is_seeded = True
-        set_state(state)
+        if _thread.state is not None:
+            _thread.state = state
+        else:
+            _is_seeded = True
+            set_state(state)
         return ()
 
     each_call(reset)

@@ -1,5 +1,7 @@
 """What the tests run on each rank: `python -m tests.distributed.programs NAME FOLDER`."""
 
+import itertools
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import typedtensor as tt
+from tests.data.sets import Noisy, Stream, indices, values
 from typedtensor import distributed, nn, optim
 from typedtensor.distributed import _buckets, _mpi
 
@@ -40,6 +43,25 @@ def train(world, folder, compiled=False):
 
 def train_compiled(world, folder):
     train(world, folder, compiled=True)
+
+
+def loading(world, folder):
+    """Each rank writes what it was given, for the test to put together."""
+    tt.manual_seed(world.rank)
+    seen = {}
+    for kind, length, drop_last in itertools.product((Noisy, Stream), (12, 13, 15), (False, True)):
+        loader = tt.data.Loader(kind(length), 3, shuffle=True, drop_last=drop_last, num_workers=world.rank, world=world)
+        seen[f"{kind.__name__} {length} {drop_last}"] = indices(loader)
+
+    first, second, unbroken = (tt.data.Loader(Noisy(15), 2, shuffle=True, seed=n, world=world) for n in (0, 1, 0))
+    begun = values(itertools.islice(first, 2))
+    world.save(folder / "place", {"data": first})
+    tt.load(folder / "place", {"data": second})
+    seen["draws"] = values(unbroken)
+    assert begun + values(second) == seen["draws"]
+    with pytest.raises(ValueError, match="2 ranks cannot each have one of 1"):
+        list(tt.data.Loader([1], 1, world=world))
+    (folder / f"rank{world.rank}").write_text(json.dumps(seen))
 
 
 def details(world, folder):
@@ -77,6 +99,7 @@ def failing(how):
 
 
 PROGRAMS = {
+    "loading": loading,
     "train": train,
     "train_compiled": train_compiled,
     "details": details,

@@ -1,6 +1,7 @@
 """Two real ranks on this machine."""
 
 import importlib.util
+import json
 import os
 import re
 import shutil
@@ -83,3 +84,18 @@ def test_the_mnist_example_learns_the_same_on_two_ranks():
     alone = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=TIMEOUT)
     (loss,), (expected,) = (re.findall(r"epoch 1: loss ([\d.]+)", text) for text in (output, alone.stdout))
     assert float(loss) == pytest.approx(float(expected), rel=1e-2)
+
+
+def test_a_loader_gives_each_sample_to_one_rank_and_every_rank_as_many_batches(tmp_path):
+    status, output = launch("loading", tmp_path)
+    assert status == 0, output
+    first, second = (json.loads((tmp_path / f"rank{rank}").read_text()) for rank in range(2))
+    assert first.pop("draws")[0][1:] != second.pop("draws")[0][1:]
+    sizes = {"12": [[3, 3], [3, 3]], "13": [[3, 4], [3, 3]], "15": [[3, 3, 2], [3, 3, 1]]}
+    for case in first:
+        _, length, drop_last = case.split()
+        assert [list(map(len, seen[case])) for seen in (first, second)] == sizes[
+            "12" if drop_last == "True" else length
+        ]
+        given = [index for batch in first[case] + second[case] for index in batch]
+        assert len(set(given)) == len(given) and given != sorted(given)

@@ -32,11 +32,12 @@ def good_arguments(name):
     good |= {"state": model.state_dict(), "grads": loss.backward(retain=True), "labels": labels, "limit": 1.0}
     good |= {"device": tt.Cpu(), "dtype": tt.float64, "name": "cpu", "axis": 0, "sizes": (1, 2), "path": "saved"}
     good |= {"function": lambda *inputs: x, "nonlinearity": "relu", "count": tt.get_num_threads()}
-    good |= {"hook": print, "module": model}
+    good |= {"hook": print, "module": model, "data": [[1], [2]], "samples": [[1], [2]], "batch_size": 2}
     special = {
         "nn.nll_loss": {"target": labels},
         "nn.init.constant_": {"value": 1},
         "data.read_csv": {"path": "table.csv"},
+        "data.Loader": {"pad": 0},
         "nn.Upsample": {"scale_factor": 2},
         "nn.TransformerEncoderLayer": {"dim_feedforward": 2},
         "nn.TransformerDecoderLayer": {"dim_feedforward": 2},
@@ -49,7 +50,9 @@ def public_calls():
     calls = {}
     for prefix, module in {"nn": nn, "nn.init": nn.init, "optim": optim}.items():
         calls |= {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
-    calls |= {f"data.{name}": getattr(tt.data, name) for name in ("mnist", "read_csv")}
+    calls |= {
+        f"data.{name}": getattr(tt.data, name) for name in ("mnist", "read_csv", "Loader", "collate", "ImageTransform")
+    }
     names = "save load read_tensors stored_dtype compile device Cpu Cuda manual_seed set_num_threads"
     calls |= {name: getattr(tt, name) for name in names.split()}
     calls["data.batches"] = lambda x, size, shuffle=False, drop_last=False: list(

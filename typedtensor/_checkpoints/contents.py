@@ -30,11 +30,17 @@ class Contents:
     """The live tensors of models and optimizers, and a stand-in for the random state."""
 
     def __init__(self, op: str, model: Model, optimizers: Optimizers) -> None:
+        if isinstance(model, loading.Resumable):
+            raise TypeError(f'{op}: a loader needs a name. Put it in a dict, as in {{"model": model, "data": loader}}.')
         if isinstance(model, Tensor):
             raise TypeError(f'{op}: a tensor needs a name. Put it in a dict, as in {{"weight": tensor}}.')
         self._op = op
         self._named: dict[str, AnyTensor] = {}  # a tied tensor is here under each of its names
-        for name, x in _found(op, model, ""):
+        self._resumables: dict[str, loading.Resumable] = {}
+        for name, found in _found(op, model, ""):
+            if isinstance(found, loading.Resumable):
+                self._resumables[name] = found
+            x = buffer(tensor(found._numbers())) if isinstance(found, loading.Resumable) else found
             if self._named.setdefault(name, x) is not x:
                 raise ValueError(f"{op}: two different tensors are both named {name}")
             if name.startswith(RESERVED) or name == "__metadata__":
@@ -78,12 +84,17 @@ class Contents:
         updates, report = loading.match(self._named | self._training, values, self._optional, strict)
         for place, state in enumerate(self._states):
             state.check_numbers({name: values[optimizer_prefix(place) + name] for name in state.tensors})
+        places = {name: values[name].tolist() for name in self._resumables if name not in report.missing_keys}
+        for name, numbers in places.items():
+            self._resumables[name]._check_numbers(name, numbers)
 
         def restore() -> loading.LoadReport:
             with uninterrupted():
                 loading.apply(updates)
                 for state in self._states:
                     state.adopt_numbers()
+                for name, numbers in places.items():
+                    self._resumables[name]._adopt_numbers(numbers)
                 if self.resumes:
                     seed, drawn = self._training[RANDOM].numpy().view(np.uint64).tolist()
                     _random.set_state((seed, drawn))
@@ -96,10 +107,10 @@ def random_state() -> AnyTensor:
     return buffer(tensor(np.array(_random.get_state(), np.uint64).view(np.int64)))
 
 
-def _found(op: str, holder: object, name: str) -> Iterator[tuple[str, AnyTensor]]:
-    """A module's parameters and buffers, and any tensor that is given outside a module. Nothing is passed over."""
+def _found(op: str, holder: object, name: str) -> Iterator[tuple[str, AnyTensor | loading.Resumable]]:
+    """A module's parameters and buffers, and any tensor or loader outside a module. Nothing is passed over."""
     prefix = f"{name}." if name else ""
-    if isinstance(holder, Tensor):
+    if isinstance(holder, Tensor | loading.Resumable):
         yield name, holder
     elif isinstance(holder, Module):
         yield from ((prefix + inner, x) for inner, x in all_names(holder) if is_mutable(x))
@@ -108,7 +119,7 @@ def _found(op: str, holder: object, name: str) -> Iterator[tuple[str, AnyTensor]
             yield from _found(op, child, prefix + key)
     else:
         raise TypeError(
-            f"{op}: expected a module, or a dict or list of modules and tensors, got {type(holder).__name__}"
+            f"{op}: expected a module, or a dict or list of modules, tensors and loaders, got {type(holder).__name__}"
             + (f" at {name}" if name else "")
         )
 
@@ -119,5 +130,6 @@ def _listed(op: str, optimizers: Optimizers) -> list[Optimizer]:
     listed = list(optimizers) if isinstance(optimizers, Sequence) else [optimizers]
     for optimizer in listed:
         if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"{op}: expected an optimizer or a list of them, got {type(optimizer).__name__}")
+            hint = ". It goes in a dict with the model." if isinstance(optimizer, loading.Resumable) else ""
+            raise TypeError(f"{op}: expected an optimizer or a list of them, got {type(optimizer).__name__}{hint}")
     return listed

@@ -124,6 +124,10 @@ class World:
         if failures[0] is not None:
             raise OSError(f"rank 0 could not save: {failures[0]}")
 
+    def _from_first(self, occasion: str, number: int) -> int:
+        """Rank 0's number. Every rank must describe the occasion alike."""
+        return self._connection.meet(occasion, number)[0] if self._connection else number
+
     def __repr__(self) -> str:
         return f"<World: rank {self.rank} of {self.size}>"
 

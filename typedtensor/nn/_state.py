@@ -55,6 +55,20 @@ class HasOptionalState:
         raise NotImplementedError
 
 
+class Resumable:
+    """Something other than a module that a checkpoint keeps, as one tensor of a fixed number of int64s."""
+
+    def _numbers(self) -> list[int]:
+        raise NotImplementedError
+
+    def _check_numbers(self, name: str, numbers: list[int]) -> None:
+        """Raise a ValueError if it cannot go on from these."""
+        raise NotImplementedError
+
+    def _adopt_numbers(self, numbers: list[int]) -> None:
+        raise NotImplementedError
+
+
 def optional_in(holder: object) -> set[int]:
     """The ids of the tensors that a state may lack."""
     return {id(x) for _, part in walk(holder) if isinstance(part, HasOptionalState) for x in part._optional_state()}

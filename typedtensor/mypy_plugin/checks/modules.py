@@ -111,7 +111,8 @@ def construct(call: Call) -> Type:
     given = {part.id for each in call.arguments for part in parts(each.declared) if isinstance(part, TypeVarType)}
     for variable in call.signature.variables:
         if variable.id not in given and variable.has_default():
-            matcher.solution.setdefault(variable.id, variable.default)
+            earlier = matcher.solution.get(variable.default.id) if isinstance(variable.default, TypeVarType) else None
+            matcher.solution.setdefault(variable.id, earlier or variable.default)
     result = get_proper_type(matcher.filled(declared))
     if isinstance(result, Instance):
         if is_a(result, RESIDUAL) and in_library(result.type.fullname):

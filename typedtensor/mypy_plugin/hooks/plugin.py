@@ -29,7 +29,7 @@ from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.checks import declared, dispatch
 from typedtensor.mypy_plugin.encoding import names, signatures, tensors
 from typedtensor.mypy_plugin.encoding.names import MODULE, PLUGIN_TYPES, TENSOR
-from typedtensor.mypy_plugin.hooks import annotations, attributes, following, stdlib
+from typedtensor.mypy_plugin.hooks import annotations, attributes, following, loaders, stdlib
 from typedtensor.mypy_plugin.interpreter import files
 from typedtensor.mypy_plugin.reading import rewriting
 from typedtensor.mypy_plugin.reading.rewriting import PROBE
@@ -67,6 +67,8 @@ _RESULT_HOOKS: dict[str, Callable[[Site, Any], Type]] = {
     PROBE + ".revealed": following.revealed,
     PROBE + ".followed": following.follow,
     PROBE + ".summed": stdlib.summed,
+    loaders.LOADER: loaders.of_loader,
+    loaders.COLLATE: loaders.of_collate,
     "builtins.abs": stdlib.absolute,
     "builtins.len": stdlib.length,
     "builtins.sum": stdlib.total,
@@ -263,6 +265,8 @@ class TypedTensorPlugin(Plugin):
             if name not in ("shape", "size", "T"):
                 return None
             hook = partial(attributes.of_tensor, name)
+        elif owner == loaders.FIELDS:
+            hook = partial(loaders.field, name)
         else:
             info = None if _is_foreign(fullname) else names.find(owner)
             symbol = info.names.get(name) if isinstance(info, nodes.TypeInfo) else None
