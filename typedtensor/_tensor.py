@@ -230,6 +230,9 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     softplus = activations.softplus
     silu = activations.silu
     gelu = activations.gelu
+    selu = activations.selu
+    mish = activations.mish
+    glu = activations.glu
     clip = choose.clip
     masked_fill = choose.masked_fill
     tril = choose.tril
@@ -288,14 +291,27 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     # Windows
     conv1d = conv.conv1d
     conv2d = conv.conv2d
+    conv3d = conv.conv3d
+    conv_transpose1d = conv.conv_transpose1d
     conv_transpose2d = conv.conv_transpose2d
+    conv_transpose3d = conv.conv_transpose3d
+    max_pool1d = pool.max_pool1d
     max_pool2d = pool.max_pool2d
+    max_pool3d = pool.max_pool3d
+    avg_pool1d = pool.avg_pool1d
     avg_pool2d = pool.avg_pool2d
+    avg_pool3d = pool.avg_pool3d
+    adaptive_max_pool1d = pool.adaptive_max_pool1d
     adaptive_max_pool2d = pool.adaptive_max_pool2d
+    adaptive_max_pool3d = pool.adaptive_max_pool3d
+    adaptive_avg_pool1d = pool.adaptive_avg_pool1d
     adaptive_avg_pool2d = pool.adaptive_avg_pool2d
+    adaptive_avg_pool3d = pool.adaptive_avg_pool3d
     upsample1d = resize.upsample1d
     upsample2d = resize.upsample2d
     upsample3d = resize.upsample3d
+    pixel_shuffle = resize.pixel_shuffle
+    pixel_unshuffle = resize.pixel_unshuffle
 
     # Signals
     rfft = fourier.rfft

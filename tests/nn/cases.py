@@ -93,6 +93,7 @@ def case(name, *args, on, call=call_plainly, variant="", training=True, **option
 
 
 ROWS, SEQUENCES, IMAGES = normal(3, 4), normal(2, 4, 5), normal(2, 4, 5, 4)
+VOLUMES = normal(1, 2, 3, 2, 3)
 TOKENS, MEMORY = normal(2, 3, 4), normal(2, 5, 4)
 UNPADDED = fixed([[True, False, False], [True, True, True]])
 LABELS = fixed([1, 3, 0])
@@ -138,6 +139,37 @@ LAYERS = [
     case("Upsample", scale_factor=2.0, on=SEQUENCES),
     case("Upsample", scale_factor=(1.5, 0.5), mode="bicubic", on=normal(1, 2, 2, 4)),
     case("Upsample", 3, mode="area", on=normal(1, 1, 2, 4, 3)),
+    *[case(name, on=ROWS) for name in ("SELU", "Mish", "GLU")],
+    case("Softplus", 2.5, on=ROWS),
+    case("Conv1d", 4, 2, 4, padding="same", padding_mode="circular", on=SEQUENCES),
+    case("Conv2d", 4, 2, 3, 2, (2, 1), padding_mode="reflect", on=IMAGES),
+    case("Conv3d", 2, 2, 2, padding=(1, 0, 0), padding_mode="replicate", on=VOLUMES),
+    case("ConvTranspose1d", 4, 2, 3, 2, 1, 1, on=SEQUENCES),
+    case("ConvTranspose3d", 2, 1, 2, (2, 1, 1), on=VOLUMES),
+    case("MaxPool1d", (3,), 2, 1, 2, on=SEQUENCES),
+    case("MaxPool3d", 2, ceil_mode=True, on=VOLUMES),
+    case("AvgPool3d", 2, 2, 1, True, False, on=VOLUMES),
+    *[
+        case(f"{name}{axes}d", *args, on=[SEQUENCES, IMAGES, VOLUMES][axes - 1])
+        for name, args, ranks in [
+            ("AdaptiveMaxPool", [2], (1, 3)),
+            ("AdaptiveAvgPool", [2], (1, 3)),
+            ("ZeroPad", [1], (1, 2)),
+            ("ReplicationPad", [2], (1, 2)),
+            ("CircularPad", [1], (1, 2)),
+        ]
+        for axes in ranks
+    ],
+    case("ReflectionPad1d", (2, 0), on=SEQUENCES),
+    case("ReflectionPad2d", (1, 2, 3, 0), on=IMAGES),
+    case("PixelShuffle", 2, on=IMAGES),
+    case("PixelUnshuffle", 2, on=normal(1, 2, 2, 4)),
+    case("Dropout1d", on=SEQUENCES, training=False),
+    case("Dropout2d", on=IMAGES, training=False),
+    case("Dropout3d", on=VOLUMES, training=False),
+    case("InstanceNorm1d", 4, on=SEQUENCES),
+    case("InstanceNorm2d", 4, 0.1, affine=True, on=IMAGES),
+    case("InstanceNorm3d", 2, on=VOLUMES),
     case("LayerNorm", 4, on=TOKENS),
     case("LayerNorm", (3, 4), 0.1, bias=False, on=TOKENS),
     case("LayerNorm", 4, elementwise_affine=False, on=ROWS),
@@ -233,6 +265,7 @@ LOSSES = [
     case("smooth_l1_loss", on=[ROWS, ROWS], beta=0),
     case("kl_div", on=[TOKENS, distribution(2, 3, 4)], variant="sequences"),
     case("kl_div", on=[TOKENS, distribution(2, 3, 4)], reduction="batchmean"),
+    case("kl_div", on=[ROWS, ROWS], reduction="sum", log_target=True),
     case("cross_entropy", on=[normal(4), fixed(2)], variant="one example"),
     case("binary_cross_entropy", on=[PROBABILITIES, PROBABILITIES, CLASS_WEIGHTS], variant="weighted"),
     case(

@@ -392,6 +392,35 @@ for name in ["max_pool2d", "avg_pool2d"]:
 for name in ["adaptive_max_pool2d", "adaptive_avg_pool2d"]:
     for size in [1, (5, 3), (3, 4), (7, 8)]:
         row(f"{name}-{size}".replace(" ", ""), method(name, size), functional(name, size), distinct(1, 2, 5, 6))
+VOLUMES = distinct(1, 2, 4, 3, 3)
+for name, args, inputs in [
+    ("max_pool1d", (2, 3, 1, 1, True), distinct(2, 2, 5)),
+    ("max_pool2d-dilated", ((3, 2), 2, 1, (1, 3), True), IMAGES),
+    ("max_pool3d", (2, (2, 1, 2), (1, 0, 0), (2, 1, 1)), VOLUMES),
+    ("avg_pool1d", (3, 2, 1, True), distinct(2, 2, 6)),
+    ("avg_pool2d-uncounted", (3, 2, (1, 0), True, False), IMAGES),
+    ("avg_pool3d", ((3, 2, 2), 2, (1, 0, 1)), VOLUMES),
+    *[(f"adaptive_{kind}_pool1d", (3,), distinct(1, 2, 7)) for kind in ("max", "avg")],
+    *[(f"adaptive_{kind}_pool3d", ((3, 1, 2),), VOLUMES) for kind in ("max", "avg")],
+    ("pixel_shuffle", (2,), normal(2, 8, 1, 3)),
+    ("pixel_unshuffle", (3,), normal(2, 3, 6)),
+    ("glu", (1,), normal(2, 4, 3)),
+    ("selu", (), X),
+    ("mish", (), fixed([-30, -2, 0, 0.5, 3, 25, 100])),
+    ("softplus-beta", (0.3,), X),
+]:
+    row(name, method(name.split("-")[0], *args), functional(name.split("-")[0], *args), inputs)
+for name, args, shapes in [
+    ("conv3d", ((2, 1, 2), (2, 0, 1), (2, 1, 1), 2), [(2, 4, 3, 2, 2), (2, 2, 2, 2, 1), (2,)]),
+    ("conv_transpose1d", (3, 1, 2, 2, 2), [(2, 2, 3), (2, 2, 3), (4,)]),
+    ("conv_transpose3d", ((2, 1, 2), (1, 0, 0), (1, 0, 1), 2, (2, 1, 1)), [(2, 2, 2, 1, 2), (2, 2, 3, 2, 1), (4,)]),
+]:
+    row(
+        name,
+        lambda x, w, b, name=name, args=args: getattr(x, name)(w, *args, bias=b),
+        functional(name, *args),
+        *[normal(*shape) for shape in shapes],
+    )
 row("upsample2d", method("upsample2d", (2, 3)), functional("interpolate", scale_factor=(2, 3)), normal(1, 2, 3, 2))
 for label, options in {
     "nearest": {"size": (7, 3)},

@@ -85,9 +85,11 @@ def test_window_arithmetic_on_symbols_matches_that_on_numbers():
         kernel, stride, padding, dilation = rng.randint(2, 5), rng.randint(1, 3), rng.randint(0, 1), rng.randint(1, 2)
 
         def network(side, kernel=kernel, stride=stride, padding=padding, dilation=dilation):
-            x = _rules.conv2d((1, 2, side, 40), (4, 2, kernel, kernel), stride, padding, dilation)
-            x = _rules.max_pool2d(x, kernel, stride, padding)
-            return _rules.conv_transpose2d(x, (4, 3, kernel, kernel), stride, dilation=dilation)
+            x = _rules.windows.conv("conv2d", 2, (1, 2, side, 40), (4, 2, kernel, kernel), stride, padding, dilation)
+            x = _rules.pools.pool("max_pool2d", 2, x, kernel, stride, padding)
+            return _rules.windows.conv_transpose(
+                "conv_transpose2d", 2, x, (4, 3, kernel, kernel), stride, dilation=dilation
+            )
 
         side = rng.randint(30, 60)
         solved = [dims.substitute(size, {dims.Symbol("H"): side}) for size in network(dims.symbol("H"))]

@@ -20,7 +20,7 @@ WRONG += [tt.float32, tt.ones((3,)), tt.ones((), dtype=tt.bool_), {"weight": 1}]
 
 SIZES = """input_size hidden_size output_size kernel_size num_features in_channels out_channels num_embeddings
 embedding_dim num_groups num_channels filters normalized_shape in_features out_features embed_dim num_heads d_model
-nhead steps step_size size seed"""
+upscale_factor downscale_factor padding nhead steps step_size size seed"""
 FLOATS = "logits target log_probabilities probabilities prediction q k v x memory query key value"
 
 

@@ -59,6 +59,12 @@ def _tanh_pdf(x: Expr) -> Expr:
     return _tanh_cdf(x) * (1 - _tanh_cdf(x)) * math.sqrt(8 / pi) * (1 + 3 * 0.044715 * x * x)
 
 
+def _tanh_softplus(x: Expr) -> Expr:
+    """With one exponential. From 20 on it is 1."""
+    e = exp(minimum(x, 20))
+    return e * (e + 2) / (e * (e + 2) + 2)
+
+
 def _basic(op: str, value: Callable[..., Expr]) -> Pointwise:
     return Pointwise(value, *SLOPES[op])
 
@@ -133,6 +139,17 @@ ELU = Unary(
 SIGMOID = Unary(value=sigmoid, derivative=lambda x, y: y * (1 - y))
 SOFTPLUS = Unary(value=softplus, derivative=lambda x, y: sigmoid(x))
 SILU = Unary(value=lambda x: x * sigmoid(x), derivative=lambda x, y: sigmoid(x) * (1 + x * (1 - sigmoid(x))))
+SHARP_SOFTPLUS = Unary(value=lambda x, beta: softplus(beta * x) / beta, derivative=lambda x, beta, y: sigmoid(beta * x))
+_SELU_SCALE, _SELU_FLOOR = 1.0507009873554805, 1.7580993408473766  # these keep a mean of 0 and a variance of 1
+SELU = Unary(
+    value=lambda x: where(x > 0, _SELU_SCALE * x, _SELU_FLOOR * expm1(x)),
+    derivative=lambda x, y: where(x > 0, _SELU_SCALE, _SELU_FLOOR * exp(x)),
+)
+MISH = Unary(
+    value=lambda x: x * _tanh_softplus(x),
+    derivative=lambda x, y: _tanh_softplus(x) + x * sigmoid(x) * (1 - _tanh_softplus(x) * _tanh_softplus(x)),
+)
+GATED = Pointwise(lambda x, gate: x * sigmoid(gate))
 RELU6 = Unary(value=lambda x: minimum(maximum(x, 0), 6), derivative=lambda x, y: where((y > 0) & (y < 6), 1, 0))
 HARDSIGMOID = Unary(value=_hard_sigmoid, derivative=lambda x, y: where(abs(x) < 3, 1 / 6, 0))
 HARDSWISH = Unary(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from typedtensor._dtypes import DType, computed_as, int32
 from typedtensor._kernels.buffer import Buffer, Dims, Operand
-from typedtensor._kernels.expr import POSITION, Formula, equal, maximum, where
+from typedtensor._kernels.expr import POSITION, Formula, equal, minimum, where
 from typedtensor._kernels.formulas import ADD, COPY, DIVIDE, MAX
 from typedtensor._kernels.fused import AvgPool, Conv, Grads, MaxPool, Window
 
@@ -20,8 +20,9 @@ _ADD_IF_WON = Formula(lambda total, grad, winner, place: total + where(equal(win
 _ADD_SHARE = Formula(lambda total, grad, count: total + grad / count)
 # The place in each window of the first element that is not padding.
 _FIRST_INSIDE = Formula(
-    lambda columns, width, top, left, down, right: (
-        maximum(top - POSITION // columns * down, 0) * width + maximum(left - POSITION % columns * right, 0)
+    lambda columns, width, top, left, down, right, gap_down, gap_right: (
+        -(minimum(POSITION // columns * down - top, 0) // gap_down) * width
+        - minimum(POSITION % columns * right - left, 0) // gap_right
     )
 )
 _WINNER = Formula(lambda place, y, first_inside: where(equal(y, -inf), first_inside, place))
@@ -131,7 +132,7 @@ class ComposedMaxPool(MaxPool):
         y = backend.reshape(backend.reduce.forward(MAX, windows, (2,), x.dtype), shape)
         winners = backend.reshape(backend.reduce.locate(MAX, windows, 2), shape)
         if any(window.padding):
-            geometry = (window.output[1], window.size[1], *window.padding, *window.stride)
+            geometry = (window.output[1], window.size[1], *window.padding, *window.stride, *window.dilation)
             first_inside = backend.elementwise.map(_FIRST_INSIDE, geometry, window.output, winners.dtype)
             winners = backend.map(_WINNER, winners, y, first_inside)
         return y, backend.cast(winners, int32)

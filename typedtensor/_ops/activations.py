@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Literal
 
 from typedtensor import _rules
@@ -9,6 +10,7 @@ from typedtensor._kernels import formulas
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
+from typedtensor._rules import functional
 
 if TYPE_CHECKING:
     from typedtensor._tensor import Tensor
@@ -61,13 +63,21 @@ def sigmoid(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
     return unary("sigmoid", formulas.SIGMOID, x)
 
 
-def softplus(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
-    """log(1 + exp(x)), without overflow.
+def softplus(x: Tensor[S, DT, Dev, Tp], beta: float = 1.0) -> Tensor[S, DT, Dev, Tp]:
+    """log(1 + exp(beta * x)) / beta, without overflow.
 
     >>> tt.tensor([-200.0, 200.0]).softplus().tolist()
     [0.0, 200.0]
     """
-    return unary("softplus", formulas.SOFTPLUS, x)
+    if (beta := sharpness("softplus", beta)) == 1:
+        return unary("softplus", formulas.SOFTPLUS, x)
+    return unary("softplus", formulas.SHARP_SOFTPLUS, x, beta)
+
+
+def sharpness(op: str, beta: float) -> float:
+    if not 0 < abs(_checks.number(op, beta)) < math.inf:
+        raise ValueError(f"{op}: beta must be finite and not 0, and {beta} is not")
+    return float(beta)
 
 
 def silu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
@@ -88,3 +98,31 @@ def gelu(x: Tensor[S, DT, Dev, Tp], approximate: Literal["none", "tanh"] = "none
     """
     _checks.choice("gelu", "approximate", approximate, "none", "tanh")
     return unary("gelu", formulas.GELU if approximate == "none" else formulas.GELU_TANH, x)
+
+
+def selu(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """The ELU of self-normalising networks: 1.0507 * elu(x, 1.6733).
+
+    >>> [round(y, 4) for y in tt.tensor([-100.0, 1.0]).selu().tolist()]
+    [-1.7581, 1.0507]
+    """
+    return unary("selu", formulas.SELU, x)
+
+
+def mish(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
+    """x * tanh(softplus(x)).
+
+    >>> round(tt.tensor(1.0).mish().item(), 4)
+    0.8651
+    """
+    return unary("mish", formulas.MISH, x)
+
+
+def glu(x: Tensor[Any, DT, Dev, Tp], axis: int = -1) -> Tensor[Any, DT, Dev, Tp]:
+    """The first half of an axis, times the sigmoid of the second.
+
+    >>> tt.tensor([4.0, 6.0, 0.0, 100.0]).glu().tolist()
+    [2.0, 6.0]
+    """
+    functional.glu(x.shape, axis)
+    return unary("glu", formulas.GATED, *x.chunk(2, axis))

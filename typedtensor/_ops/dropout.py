@@ -2,14 +2,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import GENERATE
+from typedtensor._dtypes import bool_
+from typedtensor._kernels.expr import uniform, where
 from typedtensor._kernels.formulas import DROPOUT
+from typedtensor._kernels.records import Pointwise, Unary
 from typedtensor._ops import _checks
 from typedtensor._ops._keys import keys
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, S, Tp
 
 if TYPE_CHECKING:
-    from typedtensor._tensor import Tensor
+    from typedtensor._tensor import AnyTensor, Tensor
+
+_KEPT = Pointwise(lambda key, p: uniform(key) >= p)
+_SCALED_IF = Unary(
+    value=lambda x, kept, scale: where(kept, x * scale, 0), derivative=lambda x, kept, scale, y: where(kept, scale, 0)
+)
 
 
 def dropout(x: Tensor[S, DT, Dev, Tp], p: float) -> Tensor[S, DT, Dev, Tp]:
@@ -33,6 +43,16 @@ def dropout(x: Tensor[S, DT, Dev, Tp], p: float) -> Tensor[S, DT, Dev, Tp]:
         return x
     (key,) = keys(1, x._device)
     return unary("dropout", DROPOUT, x, key, p, 0.0 if p == 1 else 1 / (1 - p))
+
+
+def drop_channels(name: str, x: AnyTensor, p: float) -> AnyTensor:
+    """`dropout` with one draw for each place of the first two axes."""
+    if p == 0:
+        return x
+    (key,) = keys(1, x._device)
+    shape = (*x.shape[:2], *[1] * (x.ndim - 2))
+    kept = apply(name, GENERATE, (_KEPT, bool_, shape), key, p, device=x._device)
+    return unary(name, _SCALED_IF, x, kept, 0.0 if p == 1 else 1 / (1 - p))
 
 
 def probability(op: str, p: float) -> float:

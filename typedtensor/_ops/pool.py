@@ -1,52 +1,208 @@
-"""Pooling of images (N, C, H, W). Each size is an int or a (height, width) pair."""
+"""Pooling of sequences (N, C, L), images (N, C, H, W) and volumes (N, C, D, H, W).
+
+Each size is an int, or one for each spatial axis. The kernels pool images: a sequence is an image of one row, and a
+volume is pooled within its planes and then across them.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from math import prod
 from typing import TYPE_CHECKING, Any
 
-from typedtensor import _rules
+import numpy as np
+
 from typedtensor._core.apply import apply, apply_all
 from typedtensor._core.primitives.windows import AVG_POOL, MAX_POOL
-from typedtensor._dtypes import int64
+from typedtensor._dtypes import computed_as, int64
 from typedtensor._kernels.fused import Window
 from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, Tp
-from typedtensor._ops.conv import Ints
+from typedtensor._ops.conv import Ints, planes, volumes
 from typedtensor._ops.resize import bins, resized
+from typedtensor._rules import pools
+from typedtensor._rules.pools import Slide
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
 
+_STILL = Slide(1, 1, 1, 1, 0, 1)
 
-def _window(name: str, x: AnyTensor, size: Ints, stride: Ints | None, padding: Ints) -> Window:
+
+def _each_axis(pool: Callable[[Window, AnyTensor], AnyTensor], x: AnyTensor, slides: list[Slide]) -> AnyTensor:
+    def images(x: AnyTensor, down: Slide, across: Slide) -> AnyTensor:
+        return pool(Window(*zip(down, across, strict=True)), x)
+
+    if len(slides) == 1:
+        return images(x.unsqueeze(2), _STILL, *slides).squeeze(2)
+    if len(slides) == 2:
+        return images(x, *slides)
+    y = volumes(images(planes(x), *slides[1:]), *x.shape[0:3:2])
+    area = prod(y.shape[3:])
+    y = images(y.flatten(3), slides[0], _STILL._replace(length=area, windows=area))
+    return y.reshape(*x.shape[:2], *[slide.windows for slide in slides])
+
+
+def max_pool(
+    name: str, axes: int, x: AnyTensor, size: Ints, stride: Ints | None, padding: Ints, dilation: Ints, ceil_mode: bool
+) -> AnyTensor:
     _checks.operands(name, x)
-    _, _, rows, columns = _rules.pool2d(name, x.shape, size, stride, padding)
-    span = _rules.pair(name, "size", size)
-    strides = span if stride is None else _rules.pair(name, "stride", stride)
-    return Window((x.shape[2], x.shape[3]), (rows, columns), span, strides, _rules.pair(name, "padding", padding))
+    slides = pools.slides(
+        name, axes, x.shape, size, stride, padding, dilation, _checks.flag(name, "ceil_mode", ceil_mode)
+    )
+    return _each_axis(lambda window, x: apply_all(name, MAX_POOL, window, x)[0], x, slides)
+
+
+def avg_pool(
+    name: str,
+    axes: int,
+    x: AnyTensor,
+    size: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    ceil_mode: bool,
+    count_include_pad: bool,
+) -> AnyTensor:
+    _checks.operands(name, x)
+    slides = pools.slides(name, axes, x.shape, size, stride, padding, 1, _checks.flag(name, "ceil_mode", ceil_mode))
+    with_padding = _checks.flag(name, "count_include_pad", count_include_pad)
+    if axes < 3 and not ceil_mode and with_padding:
+        return _each_axis(lambda window, x: apply(name, AVG_POOL, window, x), x, slides)
+    y = _each_axis(lambda window, x: apply(name, AVG_POOL, window, x), x.astype(computed_as(x.dtype)), slides)
+    factors = np.ones(())  # the kernel divides by the whole window, of which only a part may count
+    for length, count, span, step, margin, _ in slides:
+        starts, reach = np.arange(count) * step - margin, margin if with_padding else 0
+        factors = factors[..., None] * span / (np.minimum(starts + span, length + reach) - np.maximum(starts, -reach))
+    return (y if (factors == 1).all() else y * table(factors, y.dtype, y)).astype(x.dtype)
+
+
+def adaptive_max_pool(name: str, axes: int, x: AnyTensor, size: Ints) -> AnyTensor:
+    _checks.operands(name, x)
+    shape = pools.adaptive(name, axes, x.shape, size)
+    for axis in range(2, x.ndim):
+        if x.shape[axis] % shape[axis]:
+            x = x.take(table(bins(x.shape[axis], shape[axis])[0].ravel(), int64, x), axis)
+    return max_pool(name, axes, x, [x.shape[axis] // shape[axis] for axis in range(2, x.ndim)], None, 0, 1, False)
+
+
+def adaptive_avg_pool(name: str, axes: int, x: AnyTensor, size: Ints) -> AnyTensor:
+    _checks.operands(name, x)
+    shape = pools.adaptive(name, axes, x.shape, size)
+    if prod(shape[2:]) == 1:
+        return x.mean(tuple(range(2, x.ndim)), keepdims=True)
+    if axes == 2 and x.shape[2] % shape[2] == 0 and x.shape[3] % shape[3] == 0:
+        return avg_pool2d(x, (x.shape[2] // shape[2], x.shape[3] // shape[3]))
+    return resized(name, x, shape, "area")
+
+
+def max_pool1d(
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor[Any, DT, Dev, Tp]:
+    """`max_pool2d` for sequences (N, C, L).
+
+    >>> tt.arange(5.0).reshape(1, 1, 5).max_pool1d(2, ceil_mode=True).tolist()
+    [[[1.0, 3.0, 4.0]]]
+    """
+    return max_pool("max_pool1d", 1, x, size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool2d(
-    x: Tensor[Any, DT, Dev, Tp], size: Ints, stride: Ints | None = None, padding: Ints = 0
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
 ) -> Tensor[Any, DT, Dev, Tp]:
     """The maximum of each window. The stride is by default the size, and the first maximum gets the gradient.
+
+    With `ceil_mode`, a last window may hang over the end.
 
     >>> tt.arange(8.0).reshape(1, 1, 2, 4).max_pool2d(2).tolist()
     [[[[5.0, 7.0]]]]
     """
-    return apply_all("max_pool2d", MAX_POOL, _window("max_pool2d", x, size, stride, padding), x)[0]
+    return max_pool("max_pool2d", 2, x, size, stride, padding, dilation, ceil_mode)
+
+
+def max_pool3d(
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Tensor[Any, DT, Dev, Tp]:
+    """`max_pool2d` for volumes (N, C, D, H, W).
+
+    >>> tt.arange(8.0).reshape(1, 1, 2, 2, 2).max_pool3d((2, 2, 1)).tolist()
+    [[[[[6.0, 7.0]]]]]
+    """
+    return max_pool("max_pool3d", 3, x, size, stride, padding, dilation, ceil_mode)
+
+
+def avg_pool1d(
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor[Any, DT, Dev, Tp]:
+    """`avg_pool2d` for sequences (N, C, L).
+
+    >>> tt.tensor([[[2.0, 4.0]]]).avg_pool1d(2, 1, 1, count_include_pad=False).tolist()
+    [[[2.0, 3.0, 4.0]]]
+    """
+    return avg_pool("avg_pool1d", 1, x, size, stride, padding, ceil_mode, count_include_pad)
 
 
 def avg_pool2d(
-    x: Tensor[Any, DT, Dev, Tp], size: Ints, stride: Ints | None = None, padding: Ints = 0
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Tensor[Any, DT, Dev, Tp]:
-    """The mean of each window. The stride is by default the size, and padding counts as zeros.
+    """The mean of each window. The stride is by default the size.
+
+    Padding counts as zeros, unless `count_include_pad` is false. What `ceil_mode` lets hang over the end never counts.
 
     >>> tt.arange(8.0).reshape(1, 1, 2, 4).avg_pool2d(2).tolist()
     [[[[2.5, 4.5]]]]
     """
-    return apply("avg_pool2d", AVG_POOL, _window("avg_pool2d", x, size, stride, padding), x)
+    return avg_pool("avg_pool2d", 2, x, size, stride, padding, ceil_mode, count_include_pad)
+
+
+def avg_pool3d(
+    x: Tensor[Any, DT, Dev, Tp],
+    size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor[Any, DT, Dev, Tp]:
+    """`avg_pool2d` for volumes (N, C, D, H, W).
+
+    >>> tt.arange(8.0).reshape(1, 1, 2, 2, 2).avg_pool3d(2).item()
+    3.5
+    """
+    return avg_pool("avg_pool3d", 3, x, size, stride, padding, ceil_mode, count_include_pad)
+
+
+def adaptive_max_pool1d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
+    """`adaptive_max_pool2d` for sequences (N, C, L).
+
+    >>> tt.arange(5.0).reshape(1, 1, 5).adaptive_max_pool1d(2).tolist()
+    [[[2.0, 4.0]]]
+    """
+    return adaptive_max_pool("adaptive_max_pool1d", 1, x, size)
 
 
 def adaptive_max_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
@@ -55,13 +211,25 @@ def adaptive_max_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     >>> tt.arange(5.0).reshape(1, 1, 1, 5).adaptive_max_pool2d((1, 2)).tolist()
     [[[[2.0, 4.0]]]]
     """
-    _checks.operands("adaptive_max_pool2d", x)
-    shape = _rules.adaptive_max_pool2d(x.shape, size)
-    y: AnyTensor = x
-    for axis in (2, 3):
-        if x.shape[axis] % shape[axis]:
-            y = y.take(table(bins(x.shape[axis], shape[axis])[0].ravel(), int64, y), axis)
-    return max_pool2d(y, (y.shape[2] // shape[2], y.shape[3] // shape[3]))
+    return adaptive_max_pool("adaptive_max_pool2d", 2, x, size)
+
+
+def adaptive_max_pool3d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
+    """`adaptive_max_pool2d` for volumes (N, C, D, H, W).
+
+    >>> tt.zeros((1, 2, 5, 6, 7)).adaptive_max_pool3d(2).shape
+    (1, 2, 2, 2, 2)
+    """
+    return adaptive_max_pool("adaptive_max_pool3d", 3, x, size)
+
+
+def adaptive_avg_pool1d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
+    """`adaptive_avg_pool2d` for sequences (N, C, L).
+
+    >>> tt.arange(4.0).reshape(1, 1, 4).adaptive_avg_pool1d(2).tolist()
+    [[[0.5, 2.5]]]
+    """
+    return adaptive_avg_pool("adaptive_avg_pool1d", 1, x, size)
 
 
 def adaptive_avg_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
@@ -70,10 +238,13 @@ def adaptive_avg_pool2d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, 
     >>> tt.arange(5.0).reshape(1, 1, 1, 5).adaptive_avg_pool2d((1, 2)).tolist()
     [[[[1.0, 3.0]]]]
     """
-    _checks.operands("adaptive_avg_pool2d", x)
-    shape = _rules.adaptive_avg_pool2d(x.shape, size)
-    if shape[2:] == (1, 1):
-        return x.mean((2, 3), keepdims=True)
-    if x.shape[2] % shape[2] == 0 and x.shape[3] % shape[3] == 0:
-        return avg_pool2d(x, (x.shape[2] // shape[2], x.shape[3] // shape[3]))
-    return resized("adaptive_avg_pool2d", x, shape, "area")
+    return adaptive_avg_pool("adaptive_avg_pool2d", 2, x, size)
+
+
+def adaptive_avg_pool3d(x: Tensor[Any, DT, Dev, Tp], size: Ints) -> Tensor[Any, DT, Dev, Tp]:
+    """`adaptive_avg_pool2d` for volumes (N, C, D, H, W).
+
+    >>> tt.zeros((1, 2, 5, 6, 7)).adaptive_avg_pool3d(1).shape
+    (1, 2, 1, 1, 1)
+    """
+    return adaptive_avg_pool("adaptive_avg_pool3d", 3, x, size)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.conv import Ints
+from typedtensor._rules import windows
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -173,3 +175,25 @@ def upsample3d(
     (1, 3, 6, 9, 12)
     """
     return _upsample(3, x, scale, size, mode, align_corners, antialias)
+
+
+def pixel_shuffle(x: Tensor[Any, DT, Dev, Tp], factor: int) -> Tensor[Any, DT, Dev, Tp]:
+    """From (..., C * r * r, H, W) to (..., C, H * r, W * r): each run of r * r channels becomes a square of pixels.
+
+    >>> tt.arange(4).reshape(4, 1, 1).pixel_shuffle(2).tolist()
+    [[[0, 1], [2, 3]]]
+    """
+    shape = windows.pixel_shuffle(x.shape, factor)
+    squares = x.reshape(prod(shape[:-3]), shape[-3], factor, factor, *x.shape[-2:])
+    return squares.permute(0, 1, 4, 2, 5, 3).reshape(shape)
+
+
+def pixel_unshuffle(x: Tensor[Any, DT, Dev, Tp], factor: int) -> Tensor[Any, DT, Dev, Tp]:
+    """The inverse of `pixel_shuffle`.
+
+    >>> tt.tensor([[[0, 1], [2, 3]]]).pixel_unshuffle(2).tolist()
+    [[[0]], [[1]], [[2]], [[3]]]
+    """
+    shape = windows.pixel_unshuffle(x.shape, factor)
+    squares = x.reshape(prod(shape[:-3]), x.shape[-3], shape[-2], factor, shape[-1], factor)
+    return squares.permute(0, 1, 3, 5, 2, 4).reshape(shape)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from typedtensor._errors import ShapeError
-from typedtensor._rules.arguments import Dims, fits, integer, per_axis
+from typedtensor._rules.arguments import Dims, axis_index, fits, integer, per_axis, replaced
 from typedtensor._rules.arithmetic import broadcast, stretches_to
 from typedtensor._rules.dims import below, differ, divide, shapes_differ, show
 
@@ -201,17 +201,16 @@ def conv_weight(
     return fits(op, (*channels, *per_axis(op, "kernel_size", kernel_size, axes, 1)))
 
 
-def pool1d(op: str, x: Dims, kernel_size: int, stride: int | None = None, padding: int = 0) -> Dims:
-    batch, channels, length = layer_input(op, x, "N", "C", "L")
-    size, padding = integer(op, "kernel_size", kernel_size, 1), integer(op, "padding", padding, 0)
-    if below(size, 2 * padding):
-        raise ShapeError(f"{op}: the padding {padding} must be at most half of the window {size}")
-    if length == 0 or below(length + 2 * padding, size):
-        raise ShapeError(
-            f"{op}: the window {size} is larger than the input {show(x)}. Pad it, or shrink it less beforehand."
-        )
-    step = size if stride is None else integer(op, "stride", stride, 1)
-    return batch, channels, (length + 2 * padding - size) // step + 1
+def channels_first(op: str, axes: int, x: Dims, channels: int | str = "C") -> Dims:
+    """x, if it is a batch with these channels and this many spatial axes."""
+    return layer_input(op, x, "N", channels, *("DHW"[-axes:] if axes > 1 else "L"))
+
+
+def glu(x: Dims, axis: int = -1) -> Dims:
+    axis = axis_index("glu", x, axis)
+    if (half := divide(x[axis], 2)) is None:
+        raise ShapeError(f"glu: axis {axis} of {show(x)} must have an even size, to be cut in two")
+    return replaced(x, axis, half)
 
 
 def batch_norm_1d(x: Dims, channels: int) -> Dims:

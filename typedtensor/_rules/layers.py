@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from typedtensor._rules import arithmetic, functional, layout, windows
+from typedtensor._rules import arithmetic, functional, layout, pools, windows
 from typedtensor._rules.arguments import Dims, integers
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.functional import even_split, layer_input
@@ -23,12 +23,23 @@ RULES: dict[str, Callable[..., Rule]] = {}
 INPUTS: dict[str, Kind | None] = {
     "Embedding": "index",
     "ReLU": "number",
-    **dict.fromkeys(["Identity", "Flatten", "Unflatten", "Implicit", "Dropout"]),
+    **dict.fromkeys(
+        ["Identity", "Flatten", "Unflatten", "Implicit", "Dropout", "PixelShuffle", "PixelUnshuffle", "_Pad"]
+    ),
 }
+_PAD_MODES = {"ZeroPad": "constant", "ReflectionPad": "reflect", "ReplicationPad": "edge", "CircularPad": "wrap"}
 
 
 def _rule_of(*names: str) -> Callable[[Callable[..., Rule]], None]:
     return lambda rule: RULES.update({name: partial(rule, name) for name in names})
+
+
+def _ranks(*stems: str, most: int = 3) -> list[str]:
+    return [f"{stem}{axes}d" for stem in stems for axes in range(1, most + 1)]
+
+
+def _axes(name: str) -> int:
+    return int(name[-2])
 
 
 @_rule_of("Flatten")
@@ -57,7 +68,7 @@ def _with_channels(name: str, x: Dims, result: Dims, in_channels: int, out_chann
     return result[0], out_channels, *result[2:]
 
 
-@_rule_of("Conv1d", "Conv2d")
+@_rule_of(*_ranks("Conv"))
 def _conv(
     name: str,
     in_channels: int,
@@ -68,14 +79,14 @@ def _conv(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Rule:
-    axes, conv = (1, windows.conv1d) if name == "Conv1d" else (2, windows.conv2d)
-    weight = functional.conv_weight(name, axes, in_channels, out_channels, kernel_size, groups)
+    conv = partial(windows.conv, name.lower(), _axes(name))
+    weight = functional.conv_weight(name, _axes(name), in_channels, out_channels, kernel_size, groups)
     windows.conv_padding(name, weight[2:], stride, padding, dilation)
     settings = weight, stride, padding, dilation, groups
     return lambda x: _with_channels(name, x, conv(x, *settings), in_channels, out_channels)
 
 
-@_rule_of("ConvTranspose2d")
+@_rule_of(*_ranks("ConvTranspose"))
 def _conv_transpose(
     name: str,
     in_channels: int,
@@ -87,26 +98,58 @@ def _conv_transpose(
     groups: int = 1,
     dilation: Ints = 1,
 ) -> Rule:
-    weight = functional.conv_weight(name, 2, in_channels, out_channels, kernel_size, groups)
+    conv = partial(windows.conv_transpose, f"conv_transpose{name[-2:]}", _axes(name))
+    weight = functional.conv_weight(name, _axes(name), in_channels, out_channels, kernel_size, groups)
     settings = weight, stride, padding, output_padding, groups, dilation
-    return lambda x: _with_channels(name, x, windows.conv_transpose2d(x, *settings), in_channels, out_channels)
+    return lambda x: _with_channels(name, x, conv(x, *settings), in_channels, out_channels)
 
 
-@_rule_of("MaxPool1d", "AvgPool1d")
-def _pool1d(name: str, kernel_size: int, stride: int | None = None, padding: int = 0) -> Rule:
-    return lambda x: functional.pool1d(name, x, kernel_size, stride, padding)
+@_rule_of(*_ranks("MaxPool"))
+def _max_pool(
+    name: str,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+) -> Rule:
+    return lambda x: pools.pool(name, _axes(name), x, kernel_size, stride, padding, dilation, ceil_mode)
 
 
-@_rule_of("MaxPool2d", "AvgPool2d")
-def _pool2d(name: str, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> Rule:
-    pool = windows.max_pool2d if name == "MaxPool2d" else windows.avg_pool2d
-    return lambda x: pool(x, kernel_size, stride, padding)
+@_rule_of(*_ranks("AvgPool"))
+def _avg_pool(
+    name: str, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0, ceil_mode: bool = False
+) -> Rule:
+    return lambda x: pools.avg_pool(name, _axes(name), x, kernel_size, stride, padding, ceil_mode)
 
 
-@_rule_of("AdaptiveMaxPool2d", "AdaptiveAvgPool2d")
+@_rule_of(*_ranks("AdaptiveMaxPool", "AdaptiveAvgPool"))
 def _adaptive_pool(name: str, output_size: Ints) -> Rule:
-    pool = windows.adaptive_max_pool2d if name == "AdaptiveMaxPool2d" else windows.adaptive_avg_pool2d
-    return lambda x: pool(x, output_size)
+    return lambda x: pools.adaptive(name, _axes(name), x, output_size)
+
+
+@_rule_of(*_ranks(*_PAD_MODES, most=2))
+def _pad(name: str, padding: Ints) -> Rule:
+    def pad(x: Dims) -> Dims:
+        sides = windows.pad_sides(name, _axes(name), x, padding)
+        return layout.pad(x, [(0, 0)] * (len(x) - len(sides)) + sides, _PAD_MODES[name[:-2]])
+
+    return pad
+
+
+@_rule_of("PixelShuffle")
+def _pixel_shuffle(name: str, upscale_factor: int) -> Rule:
+    return lambda x: windows.pixel_shuffle(x, upscale_factor)
+
+
+@_rule_of("PixelUnshuffle")
+def _pixel_unshuffle(name: str, downscale_factor: int) -> Rule:
+    return lambda x: windows.pixel_unshuffle(x, downscale_factor)
+
+
+@_rule_of("GLU")
+def _glu(name: str, axis: int = -1) -> Rule:
+    return lambda x: functional.glu(x, axis)
 
 
 @_rule_of("Upsample")

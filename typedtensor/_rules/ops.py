@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional, linalg, patterns, signals, windows, writes
+from typedtensor._rules import Kind, functional, linalg, patterns, pools, signals, windows, writes
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -88,7 +88,7 @@ OPS["__invert__"] = Op("~", takes="bits")
 OPS["__matmul__"] = Op("matmul", _rules.matmul, takes="float")
 
 _add("sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round nan_to_num", takes="float")
-_add("sigmoid softplus leaky_relu elu silu gelu dropout", takes="float")
+_add("sigmoid softplus leaky_relu elu selu silu mish gelu dropout", takes="float")
 _add("log2 log10 exp2 tan asin acos atan sinh cosh asinh acosh atanh", takes="float")
 _add("log_sigmoid logit lgamma digamma erfc erfinv trunc", takes="float")
 _add("atan2 hypot logaddexp xlogy lerp", takes="float", broadcasts=True)
@@ -123,8 +123,13 @@ _ruled("scatter_add", takes="number", indices=("index",), keeps_shape=True)
 _shared(writes.write, "at.set", scalars=("value",), keeps_shape=True)
 _shared(writes.write, "at.add", takes="number", scalars=("value",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")
-_ruled("einsum conv1d conv2d conv_transpose2d", takes="float")
-_ruled("max_pool2d avg_pool2d adaptive_max_pool2d adaptive_avg_pool2d", takes="float")
+_ruled("einsum glu", takes="float")
+_each_rank(windows.conv, "conv", takes="float")
+_each_rank(windows.conv_transpose, "conv_transpose", takes="float")
+_each_rank(pools.pool, "max_pool", takes="float")
+_each_rank(pools.avg_pool, "avg_pool", takes="float")
+_each_rank(pools.adaptive, "adaptive_max_pool adaptive_avg_pool", takes="float")
+_ruled("pixel_shuffle pixel_unshuffle", windows)
 _each_rank(windows.upsample, "upsample", takes="float")
 _ruled("rfft irfft stft", signals, takes="float")
 _ruled("lstsq qr svd eigh det slogdet", linalg, takes="float")

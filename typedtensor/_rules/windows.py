@@ -1,4 +1,4 @@
-"""Rules for convolutions, pools and upsampling. Their inputs are a batch, channels, and one to three spatial axes."""
+"""Rules for convolutions and resizing. Their inputs are a batch, channels, and one to three spatial axes."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from typedtensor._errors import ShapeError
-from typedtensor._rules.arguments import Dims, fits, integer, pair, per_axis
+from typedtensor._rules.arguments import Dims, fits, integer, per_axis
 from typedtensor._rules.dims import UNKNOWN, Symbolic, below, differ, divide, exceeds, show
 
 Ints: TypeAlias = int | Sequence[int]
@@ -59,19 +59,27 @@ def conv_padding(
     return tuple([(total // 2, total - total // 2) for total in totals])
 
 
-def _slide(op: str, x: Dims, spans: Sequence[int], strides: Dims, sides: Sequence[tuple[int, int]]) -> Dims:
+def slide(op: str, x: Dims, spans: Sequence[int], strides: Dims, sides: Sequence[tuple[int, int]]) -> Dims:
     """How many windows fit along each spatial axis."""
     padded = [before + size + after for size, (before, after) in zip(x[2:], sides, strict=True)]
     if any(map(exceeds, spans, padded)):
+        window, room = (show(each) if len(each) > 1 else each[0] for each in (spans, padded))
         raise ShapeError(
-            f"{op}: the window {show(spans)} is larger than the input {show(x)}, which is {show(padded)} with its "
+            f"{op}: the window {window} is larger than the input {show(x)}, which is {room} with its "
             "padding. Pad it, or shrink it less beforehand."
         )
     return tuple([(size - span) // step + 1 for size, span, step in zip(padded, spans, strides, strict=True)])
 
 
-def _conv(
-    op: str, axes: int, x: Dims, weight: Dims, stride: Ints, padding: Ints | str, dilation: Ints, groups: int
+def conv(
+    op: str,
+    axes: int,
+    x: Dims,
+    weight: Dims,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
 ) -> Dims:
     _check_layout(op, x, axes)
     _check_weight(op, weight, axes, groups)
@@ -80,22 +88,12 @@ def _conv(
     gaps = per_axis(op, "dilation", dilation, axes, 1)
     spans = [gap * (size - 1) + 1 for size, gap in zip(kernel, gaps, strict=True)]
     sides = conv_padding(op, kernel, stride, padding, dilation)
-    return fits(op, (x[0], weight[0], *_slide(op, x, spans, per_axis(op, "stride", stride, axes, 1), sides)))
+    return fits(op, (x[0], weight[0], *slide(op, x, spans, per_axis(op, "stride", stride, axes, 1), sides)))
 
 
-def conv1d(
-    x: Dims, weight: Dims, stride: Ints = 1, padding: Ints | str = 0, dilation: Ints = 1, groups: int = 1
-) -> Dims:
-    return _conv("conv1d", 1, x, weight, stride, padding, dilation, groups)
-
-
-def conv2d(
-    x: Dims, weight: Dims, stride: Ints = 1, padding: Ints | str = 0, dilation: Ints = 1, groups: int = 1
-) -> Dims:
-    return _conv("conv2d", 2, x, weight, stride, padding, dilation, groups)
-
-
-def conv_transpose2d(
+def conv_transpose(
+    op: str,
+    axes: int,
     x: Dims,
     weight: Dims,
     stride: Ints = 1,
@@ -104,13 +102,12 @@ def conv_transpose2d(
     groups: int = 1,
     dilation: Ints = 1,
 ) -> Dims:
-    """The weight is (in, out / groups, height, width), as in PyTorch."""
-    op = "conv_transpose2d"
-    _check_layout(op, x, 2)
-    _check_weight(op, weight, 2, groups)
+    """The weight is (in, out / groups, *kernel), as in PyTorch."""
+    _check_layout(op, x, axes)
+    _check_weight(op, weight, axes, groups)
     _check_channels(op, x, weight, weight[0])
-    strides, gaps = pair(op, "stride", stride, 1), pair(op, "dilation", dilation, 1)
-    crops, extras = pair(op, "padding", padding, 0), pair(op, "output_padding", output_padding, 0)
+    strides, gaps = per_axis(op, "stride", stride, axes, 1), per_axis(op, "dilation", dilation, axes, 1)
+    crops, extras = per_axis(op, "padding", padding, axes, 0), per_axis(op, "output_padding", output_padding, axes, 0)
     sizes = []
     for size, kernel, step, gap, crop, extra in zip(x[2:], weight[2:], strides, gaps, crops, extras, strict=True):
         if below(step - 1, extra) and below(gap - 1, extra):
@@ -123,40 +120,10 @@ def conv_transpose2d(
     return fits(op, (x[0], weight[1] * groups, *sizes))
 
 
-def _check_image(op: str, x: Dims, axes: int = 2) -> None:
+def check_image(op: str, x: Dims, axes: int) -> None:
     _check_layout(op, x, axes)
     if 0 in x[2:]:
         raise ShapeError(f"{op}: the images of {show(x)} have no pixels")
-
-
-def pool2d(op: str, x: Dims, size: Ints, stride: Ints | None = None, padding: Ints = 0) -> Dims:
-    _check_image(op, x)
-    window, pads = pair(op, "size", size, 1), pair(op, "padding", padding, 0)
-    if any(below(span, 2 * each) for span, each in zip(window, pads, strict=True)):
-        raise ShapeError(f"{op}: the padding {padding} must be at most half of the window {size}")
-    strides = window if stride is None else pair(op, "stride", stride, 1)
-    return (*x[:2], *_slide(op, x, window, strides, [(each, each) for each in pads]))
-
-
-def max_pool2d(x: Dims, size: Ints, stride: Ints | None = None, padding: Ints = 0) -> Dims:
-    return pool2d("max_pool2d", x, size, stride, padding)
-
-
-def avg_pool2d(x: Dims, size: Ints, stride: Ints | None = None, padding: Ints = 0) -> Dims:
-    return pool2d("avg_pool2d", x, size, stride, padding)
-
-
-def adaptive_pool2d(op: str, x: Dims, size: Ints) -> Dims:
-    _check_image(op, x)
-    return fits(op, (*x[:2], *pair(op, "size", size, 1)))
-
-
-def adaptive_avg_pool2d(x: Dims, size: Ints) -> Dims:
-    return adaptive_pool2d("adaptive_avg_pool2d", x, size)
-
-
-def adaptive_max_pool2d(x: Dims, size: Ints) -> Dims:
-    return adaptive_pool2d("adaptive_max_pool2d", x, size)
 
 
 def scales(op: str, name: str, scale: Scale, axes: int) -> tuple[float, ...]:
@@ -187,7 +154,7 @@ def _scaled(size: int, factor: float) -> int:
 
 
 def upsample(op: str, axes: int, x: Dims, scale: Scale | None = None, size: Ints | None = None) -> Dims:
-    _check_image(op, x, axes)
+    check_image(op, x, axes)
     if scale is None and size is not None:
         return fits(op, (*x[:2], *per_axis(op, "size", size, axes, 1)))
     if scale is None or size is not None:
@@ -210,3 +177,32 @@ def upsample_axes(mode: str, *settings: Scale | None) -> int | None:
 def upsample_layer(x: Dims, scale: Scale | None, size: Ints | None, mode: str) -> Dims:
     axes = upsample_axes(mode, scale, size) or (len(x) - 2 if len(x) - 2 in _LAYOUTS else 2)
     return upsample("Upsample", axes, x, scale, size)
+
+
+def pad_sides(op: str, axes: int, x: Dims, padding: Ints) -> list[tuple[int, int]]:
+    """(before, after) for each of the last axes, from a layer's padding, which starts at the very last."""
+    if len(x) < axes:
+        raise ShapeError(f"{op}: pads the last {axes} axes, and {show(x)} has fewer")
+    widths = per_axis(op, "padding", padding, 2 * axes, 0)
+    return list(zip(widths[::2], widths[1::2], strict=True))[::-1]
+
+
+def _check_pixels(op: str, x: Dims) -> None:
+    if len(x) < 3:
+        raise ShapeError(f"{op}: the input must be (..., C, H, W), not {show(x)}")
+
+
+def pixel_shuffle(x: Dims, factor: int) -> Dims:
+    _check_pixels("pixel_shuffle", x)
+    factor = integer("pixel_shuffle", "factor", factor, 1)
+    if (channels := divide(x[-3], factor * factor)) is None:
+        raise ShapeError(f"pixel_shuffle: the {x[-3]} channels of {show(x)} do not divide into squares of {factor}")
+    return fits("pixel_shuffle", (*x[:-3], channels, x[-2] * factor, x[-1] * factor))
+
+
+def pixel_unshuffle(x: Dims, factor: int) -> Dims:
+    _check_pixels("pixel_unshuffle", x)
+    factor = integer("pixel_unshuffle", "factor", factor, 1)
+    if None in (sizes := [divide(size, factor) for size in x[-2:]]):
+        raise ShapeError(f"pixel_unshuffle: the images of {show(x)} do not divide into squares of {factor}")
+    return fits("pixel_unshuffle", (*x[:-3], x[-3] * factor * factor, *sizes))

@@ -9,10 +9,13 @@ from typedtensor.nn import init
 from typedtensor.nn._activations import (
     ELU,
     GELU,
+    GLU,
+    SELU,
     Hardsigmoid,
     Hardswish,
     LeakyReLU,
     LogSoftmax,
+    Mish,
     PReLU,
     ReLU,
     ReLU6,
@@ -27,9 +30,9 @@ from typedtensor.nn._batch_norm import BatchNorm1d, BatchNorm2d
 from typedtensor.nn._cells import GRUCell, LSTMCell
 from typedtensor.nn._classification import accuracy, cross_entropy, nll_loss
 from typedtensor.nn._containers import Residual, Sequential
-from typedtensor.nn._conv import Conv1d, Conv2d, ConvTranspose2d
+from typedtensor.nn._conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from typedtensor.nn._deferred import deferred_init
-from typedtensor.nn._dropout import Dropout
+from typedtensor.nn._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from typedtensor.nn._embedding import Embedding
 from typedtensor.nn._implicit import Implicit, ImplicitAdd, ImplicitMul
 from typedtensor.nn._layout import Flatten, Identity, Unflatten
@@ -45,19 +48,37 @@ from typedtensor.nn._losses import (
     smooth_l1_loss,
 )
 from typedtensor.nn._module import Module
-from typedtensor.nn._norms import GroupNorm, LayerNorm, RMSNorm
+from typedtensor.nn._norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, RMSNorm
 from typedtensor.nn._pools import (
+    AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
     AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
     AvgPool1d,
     AvgPool2d,
+    AvgPool3d,
     GlobalAvgPool2d,
     GlobalMaxPool2d,
     MaxPool1d,
     MaxPool2d,
-    Upsample,
+    MaxPool3d,
 )
 from typedtensor.nn._recurrent import GRU, LSTM
+from typedtensor.nn._resize import (
+    CircularPad1d,
+    CircularPad2d,
+    PixelShuffle,
+    PixelUnshuffle,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    Upsample,
+    ZeroPad1d,
+    ZeroPad2d,
+)
 from typedtensor.nn._rotary import rotary_embedding
 from typedtensor.nn._state import LoadReport
 from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEncoderLayer
@@ -65,18 +86,33 @@ from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEnco
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
     "GRU",
     "LSTM",
+    "SELU",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
     "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
+    "CircularPad1d",
+    "CircularPad2d",
     "Conv1d",
     "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
+    "Dropout3d",
     "Embedding",
     "Flatten",
     "GRUCell",
@@ -89,6 +125,9 @@ __all__ = [
     "Implicit",
     "ImplicitAdd",
     "ImplicitMul",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
     "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
@@ -97,12 +136,20 @@ __all__ = [
     "LogSoftmax",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
+    "Mish",
     "Module",
     "MultiheadAttention",
     "PReLU",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSNorm",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
     "Residual",
     "Sequential",
     "SiLU",
@@ -114,6 +161,8 @@ __all__ = [
     "TransformerEncoderLayer",
     "Unflatten",
     "Upsample",
+    "ZeroPad1d",
+    "ZeroPad2d",
     "accuracy",
     "add_lora",
     "binary_cross_entropy",

@@ -10,6 +10,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import FloatDT, NewDev
+from typedtensor._ops.activations import sharpness
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
 from typedtensor._tensor import AnyTensor, Tensor
@@ -172,14 +173,61 @@ class Tanh(Module):
 
 
 class Softplus(Module):
-    """log(1 + exp(x)).
+    """log(1 + exp(beta * x)) / beta. It never overflows, and so needs no threshold.
 
     >>> round(nn.Softplus()(tt.tensor(0.0)).item(), 4)
     0.6931
     """
 
+    beta = 1.0  # for a subclass whose constructor does not call this one
+
+    def __init__(self, beta: float = 1.0) -> None:
+        self.beta = sharpness("Softplus", beta)
+
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
-        return _checks.tensor("Softplus", x).softplus()
+        return _checks.tensor("Softplus", x).softplus(self.beta)
+
+    def _settings(self) -> str:
+        return settings(beta=(self.beta, 1.0))
+
+
+class SELU(Module):
+    """The ELU of self-normalising networks: 1.0507 * elu(x, 1.6733).
+
+    >>> round(nn.SELU()(tt.tensor(1.0)).item(), 4)
+    1.0507
+    """
+
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return _checks.tensor("SELU", x).selu()
+
+
+class Mish(Module):
+    """x * tanh(softplus(x)).
+
+    >>> nn.Mish()(tt.tensor([0.0, 50.0])).tolist()
+    [0.0, 50.0]
+    """
+
+    def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
+        return _checks.tensor("Mish", x).mish()
+
+
+class GLU(Module, Generic[Args]):
+    """The first half of an axis, times the sigmoid of the second.
+
+    >>> nn.GLU(1)(tt.zeros((2, 6, 5))).shape
+    (2, 3, 5)
+    """
+
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = _rules.integer("GLU", "axis", axis)
+
+    def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
+        return _checks.tensor("GLU", x).glu(self.axis)
+
+    def _settings(self) -> str:
+        return settings(axis=(self.axis, -1))
 
 
 class Softmax(Module, Generic[Args]):

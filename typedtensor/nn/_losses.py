@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from typedtensor import _rules
 from typedtensor._dtypes import DType, computed_as
 from typedtensor._kernels.calculus import sign
-from typedtensor._kernels.expr import Expr, equal, log, log1p, maximum, minimum, sigmoid, where
+from typedtensor._kernels.expr import Expr, equal, exp, log, log1p, maximum, minimum, sigmoid, where
 from typedtensor._kernels.formulas import softplus
 from typedtensor._kernels.records import Binary, Pointwise
 from typedtensor._ops import _checks
@@ -61,6 +61,7 @@ _KL = Binary(
     left=lambda log_q, p, y: -p,
     right=lambda log_q, p, y: where(equal(p, 0), 0, log(p) + 1 - log_q),
 )
+_KL_OF_LOGS = Pointwise(lambda log_q, log_p: where(equal(log_p, -math.inf), 0, exp(log_p) * (log_p - log_q)))
 
 
 def widened(x: AnyTensor) -> AnyTensor:
@@ -191,18 +192,22 @@ def kl_div(
     target: Tensor[Any, DT, Dev, Any],
     *,
     reduction: Reduction | Literal["batchmean"] = "mean",
+    log_target: bool = False,
 ) -> Tensor[Any, DT, Dev, Any]:
     """The divergence of a prediction from target probabilities: target * (log(target) - log_probabilities).
 
     "mean" sums over the classes, on the last axis, and averages over all the others. PyTorch's "batchmean" divides
-    by the first axis alone, which for a matrix is the same. A target of 0 adds nothing.
+    by the first axis alone, which for a matrix is the same. A target of 0 adds nothing. With `log_target`, the target
+    holds logarithms too.
 
     >>> round(nn.kl_div(tt.zeros((1, 2)).log_softmax(-1), tt.tensor([[0.0, 1.0]])).item(), 4)
     0.6931
     """
     _checks.operands("kl_div", log_probabilities, _checks.tensor("kl_div", target))
     _rules.kl_div(log_probabilities.shape, target.shape, reduction)
-    terms = _each("kl_div", _KL, log_probabilities, target)
+    terms = _each(
+        "kl_div", _KL_OF_LOGS if _checks.flag("kl_div", "log_target", log_target) else _KL, log_probabilities, target
+    )
     if reduction in ("sum", "none"):
         return reduced(terms, reduction, target.dtype)
     count = target.shape[0] if reduction == "batchmean" else math.prod(target.shape[:-1])

@@ -15,6 +15,7 @@ from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.creation import full
 from typedtensor._ops.mutable import parameter
+from typedtensor._rules.functional import channels_first
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Bs, Dim, Shape, Tp, Weight
 from typedtensor.nn._arguments import optional, real, settings
@@ -22,6 +23,9 @@ from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
+D = TypeVar("D", bound=int)
+H = TypeVar("H", bound=int)
+W = TypeVar("W", bound=int)
 Features = TypeVar("Features", bound=int, default=Any)  # Any where a tuple of sizes is given
 
 
@@ -152,3 +156,63 @@ class GroupNorm(Module[FloatDT, NewDev], Generic[C, Args, FloatDT, NewDev]):
         return settings(
             self.num_groups, self.num_channels, eps=(self.eps, 1e-5), affine=(self.weight is not None, True)
         )
+
+
+class _InstanceNorm(Module[FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
+    weight: Tensor[Shape[C], FloatDT, NewDev, Weight]
+    bias: Tensor[Shape[C], FloatDT, NewDev, Weight]
+
+    def __init__(self, num_features: Dim[C], eps: float = 1e-5, *, affine: bool = False) -> None:
+        name = type(self).__name__
+        self.num_features = _rules.integer(name, "num_features", num_features, 0)
+        self.eps = real(name, "eps", eps, 0)
+        affine = flag(name, "affine", affine)
+        self.weight = optional(filled_parameter((self.num_features,), 1.0) if affine else None)
+        self.bias = optional(filled_parameter((self.num_features,), 0.0) if affine else None)
+
+    def _normalize(self, name: str, axes: int, x: AnyTensor) -> AnyTensor:
+        shape = channels_first(name, axes, _checks.tensor(name, x).shape, self.num_features)
+        if math.prod(shape[2:]) == 1:
+            raise ShapeError(f"{name}: each channel of {_rules.show(shape)} has one value, which would become 0")
+        weight, bias = (None if each is None else each.unsqueeze(1) for each in (self.weight, self.bias))
+        return fused.norm(name, x.flatten(2), weight, bias, (2,), self.eps, center=True)[0].reshape(shape)
+
+    def _settings(self) -> str:
+        return settings(self.num_features, eps=(self.eps, 1e-5), affine=(self.weight is not None, False))
+
+
+class InstanceNorm1d(_InstanceNorm[C, FloatDT, NewDev]):
+    """Normalise each channel of each sequence (N, C, L) by itself. It keeps no running statistics.
+
+    >>> nn.InstanceNorm1d(1, eps=0)(tt.tensor([[[1.0, 5.0]]])).tolist()
+    [[[-1.0, 1.0]]]
+    """
+
+    def __call__(self, x: Tensor[Shape[N, C, W], FloatDT, NewDev, Tp]) -> Tensor[Shape[N, C, W], FloatDT, NewDev, Tp]:
+        return self._normalize("InstanceNorm1d", 1, x)
+
+
+class InstanceNorm2d(_InstanceNorm[C, FloatDT, NewDev]):
+    """Normalise each channel of each image (N, C, H, W) by itself. It keeps no running statistics.
+
+    >>> nn.InstanceNorm2d(1, eps=0)(tt.tensor([[[[1.0, 5.0]]]])).tolist()
+    [[[[-1.0, 1.0]]]]
+    """
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]:
+        return self._normalize("InstanceNorm2d", 2, x)
+
+
+class InstanceNorm3d(_InstanceNorm[C, FloatDT, NewDev]):
+    """Normalise each channel of each volume (N, C, D, H, W) by itself. It keeps no running statistics.
+
+    >>> nn.InstanceNorm3d(1, eps=0)(tt.tensor([[[[[1.0, 5.0]]]]])).tolist()
+    [[[[[-1.0, 1.0]]]]]
+    """
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, D, H, W], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, D, H, W], FloatDT, NewDev, Tp]:
+        return self._normalize("InstanceNorm3d", 3, x)

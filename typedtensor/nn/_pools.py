@@ -1,16 +1,16 @@
-"""Layers that resize sequences (N, C, L) and images (N, C, H, W). A 2-D size is an int or a (height, width) pair."""
+"""Pooling layers, for sequences (N, C, L), images (N, C, H, W) and volumes (N, C, D, H, W).
+
+A size is an int, or a tuple with one for each spatial axis.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from typedtensor import _rules
-from typedtensor._errors import ShapeError
-from typedtensor._ops import _checks, resize
-from typedtensor._ops._checks import choice
-from typedtensor._rules.windows import upsample_axes, upsample_layer
+from typedtensor._ops import _checks, pool
+from typedtensor._ops._checks import flag
+from typedtensor._rules import pools
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Args, Dev, Shape, Tp
 from typedtensor.nn._arguments import settings
@@ -18,114 +18,244 @@ from typedtensor.nn._module import Module
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
-Number = TypeVar("Number", bound=float)
+Sizes: TypeAlias = int | tuple[int, ...]
+_Kept = TypeVar("_Kept", int, tuple[int, int], tuple[int, int, int])  # how a layer keeps its sizes
 
 
-class _Pool1d(Module, Generic[Args]):
-    def __init__(self, kernel_size: int, stride: int | None = None, padding: int = 0) -> None:
-        name = type(self).__name__
-        self.kernel_size = _rules.integer(name, "kernel_size", kernel_size, 1)
-        _rules.pool1d(name, (1, 1, self.kernel_size), kernel_size, stride, padding)
-        self.stride, self.padding = self.kernel_size if stride is None else int(stride), int(padding)
+class _Pool(Module, Generic[_Kept, Args]):
+    _axes: ClassVar[int]
 
-    def _pool(self, name: str, pool2d: Callable[..., AnyTensor], x: AnyTensor) -> AnyTensor:
-        _checks.operands(name, x)
-        _rules.pool1d(name, x.shape, self.kernel_size, self.stride, self.padding)
-        return pool2d(x.unsqueeze(2), (1, self.kernel_size), (1, self.stride), (0, self.padding)).squeeze(2)
+    def _sizes(self, name: str, value: Sizes, least: int) -> _Kept:
+        sizes = _rules.per_axis(type(self).__name__, name, value, self._axes, least)
+        return sizes[0] if self._axes == 1 else sizes  # type: ignore[return-value]  # `_axes` says which it is
+
+
+class _SlidingPool(_Pool[_Kept, Args]):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool) -> None:
+        self.kernel_size: _Kept = self._sizes("kernel_size", kernel_size, 1)
+        self.stride: _Kept = self.kernel_size if stride is None else self._sizes("stride", stride, 1)
+        self.padding: _Kept = self._sizes("padding", padding, 0)
+        self.ceil_mode = flag(type(self).__name__, "ceil_mode", ceil_mode)
+        pools.check_padding(type(self).__name__, self._axes, kernel_size, padding)
+
+    def _described(self, **more: tuple[object, object]) -> str:
+        stride, padding = (self.stride, self.kernel_size), (self.padding, 0)
+        return settings(self.kernel_size, stride=stride, padding=padding, **more, ceil_mode=(self.ceil_mode, False))
+
+
+class _MaxPool(_SlidingPool[_Kept, Args]):
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation: _Kept = self._sizes("dilation", dilation, 1)
+
+    def _pool(self, name: str, x: AnyTensor) -> AnyTensor:
+        return pool.max_pool(
+            name, self._axes, x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        )
 
     def _settings(self) -> str:
-        return settings(self.kernel_size, stride=(self.stride, self.kernel_size), padding=(self.padding, 0))
+        return self._described(dilation=(self.dilation, 1))
 
 
-class MaxPool1d(_Pool1d[Args]):
+class _AvgPool(_SlidingPool[_Kept, Args]):
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad = flag(type(self).__name__, "count_include_pad", count_include_pad)
+
+    def _pool(self, name: str, x: AnyTensor) -> AnyTensor:
+        return pool.avg_pool(
+            name, self._axes, x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
+        )
+
+    def _settings(self) -> str:
+        return self._described(count_include_pad=(self.count_include_pad, True))
+
+
+class _AdaptivePool(_Pool[_Kept, Args]):
+    def __init__(self, output_size: Sizes) -> None:
+        self.output_size: _Kept = self._sizes("output_size", output_size, 1)
+
+    def _settings(self) -> str:
+        return settings(self.output_size)
+
+
+class MaxPool1d(_MaxPool[int, Args]):
     """The maximum of each window along sequences. The stride is by default the window's size.
 
     >>> nn.MaxPool1d(2)(tt.tensor([[[1.0, 3.0, 6.0, 2.0]]])).tolist()
     [[[3.0, 6.0]]]
     """
 
-    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
-        return self._pool("MaxPool1d", Tensor.max_pool2d, x)
-
-
-class AvgPool1d(_Pool1d[Args]):
-    """The mean of each window along sequences. The stride is by default its size, and padding counts as zeros.
-
-    >>> nn.AvgPool1d(2)(tt.tensor([[[1.0, 3.0, 6.0, 2.0]]])).tolist()
-    [[[2.0, 4.0]]]
-    """
+    _axes = 1
 
     def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
-        return self._pool("AvgPool1d", Tensor.avg_pool2d, x)
+        return self._pool("MaxPool1d", x)
 
 
-class _Pool2d(Module, Generic[Args]):
-    def __init__(
-        self,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] | None = None,
-        padding: int | tuple[int, int] = 0,
-    ) -> None:
-        name = type(self).__name__
-        self.kernel_size = _rules.pair(name, "kernel_size", kernel_size, 1)
-        self.stride = self.kernel_size if stride is None else _rules.pair(name, "stride", stride, 1)
-        self.padding = _rules.pair(name, "padding", padding, 0)
-        _rules.pool2d(name, (1, 1, *self.kernel_size), kernel_size, stride, padding)  # refuses too much padding
-
-    def _settings(self) -> str:
-        return settings(self.kernel_size, stride=(self.stride, self.kernel_size), padding=(self.padding, 0))
-
-
-class MaxPool2d(_Pool2d[Args]):
-    """The maximum of each window. The stride is by default the window's size.
+class MaxPool2d(_MaxPool[tuple[int, int], Args]):
+    """The maximum of each window, as `x.max_pool2d` takes it. The stride is by default the window's size.
 
     >>> nn.MaxPool2d(2)(tt.arange(8.0).reshape(1, 1, 2, 4)).tolist()
     [[[[5.0, 7.0]]]]
     """
 
+    _axes = 2
+
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
-        return _checks.tensor("MaxPool2d", x).max_pool2d(self.kernel_size, self.stride, self.padding)
+        return self._pool("MaxPool2d", x)
 
 
-class AvgPool2d(_Pool2d[Args]):
-    """The mean of each window. The stride is by default the window's size, and padding counts as zeros.
+class MaxPool3d(_MaxPool[tuple[int, int, int], Args]):
+    """`MaxPool2d` for volumes (N, C, D, H, W).
+
+    >>> nn.MaxPool3d(2)(tt.zeros((1, 3, 4, 6, 8))).shape
+    (1, 3, 2, 3, 4)
+    """
+
+    _axes = 3
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]
+    ) -> Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]:
+        return self._pool("MaxPool3d", x)
+
+
+class AvgPool1d(_AvgPool[int, Args]):
+    """The mean of each window along sequences. The stride is by default the window's size.
+
+    >>> nn.AvgPool1d(2)(tt.tensor([[[1.0, 3.0, 6.0, 2.0]]])).tolist()
+    [[[2.0, 4.0]]]
+    """
+
+    _axes = 1
+
+    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
+        return self._pool("AvgPool1d", x)
+
+
+class AvgPool2d(_AvgPool[tuple[int, int], Args]):
+    """The mean of each window, as `x.avg_pool2d` takes it. The stride is by default the window's size.
 
     >>> nn.AvgPool2d(2)(tt.arange(8.0).reshape(1, 1, 2, 4)).tolist()
     [[[[2.5, 4.5]]]]
     """
 
+    _axes = 2
+
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
-        return _checks.tensor("AvgPool2d", x).avg_pool2d(self.kernel_size, self.stride, self.padding)
+        return self._pool("AvgPool2d", x)
 
 
-class _AdaptivePool2d(Module, Generic[Args]):
-    def __init__(self, output_size: int | tuple[int, int]) -> None:
-        self.output_size = _rules.pair(type(self).__name__, "output_size", output_size, 1)
+class AvgPool3d(_AvgPool[tuple[int, int, int], Args]):
+    """`AvgPool2d` for volumes (N, C, D, H, W).
 
-    def _settings(self) -> str:
-        return settings(self.output_size)
+    >>> nn.AvgPool3d(2)(tt.zeros((1, 3, 4, 6, 8))).shape
+    (1, 3, 2, 3, 4)
+    """
+
+    _axes = 3
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]
+    ) -> Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]:
+        return self._pool("AvgPool3d", x)
 
 
-class AdaptiveMaxPool2d(_AdaptivePool2d[Args]):
+class AdaptiveMaxPool1d(_AdaptivePool[int, Args]):
+    """`AdaptiveMaxPool2d` for sequences (N, C, L).
+
+    >>> nn.AdaptiveMaxPool1d(2)(tt.zeros((1, 3, 5))).shape
+    (1, 3, 2)
+    """
+
+    _axes = 1
+
+    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
+        return pool.adaptive_max_pool("AdaptiveMaxPool1d", 1, x, self.output_size)
+
+
+class AdaptiveMaxPool2d(_AdaptivePool[tuple[int, int], Args]):
     """The maxima of windows that are chosen to give `output_size`, whatever the input's size.
 
     >>> nn.AdaptiveMaxPool2d(2)(tt.zeros((1, 3, 5, 7))).shape
     (1, 3, 2, 2)
     """
 
+    _axes = 2
+
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
-        return _checks.tensor("AdaptiveMaxPool2d", x).adaptive_max_pool2d(self.output_size)
+        return pool.adaptive_max_pool("AdaptiveMaxPool2d", 2, x, self.output_size)
 
 
-class AdaptiveAvgPool2d(_AdaptivePool2d[Args]):
+class AdaptiveMaxPool3d(_AdaptivePool[tuple[int, int, int], Args]):
+    """`AdaptiveMaxPool2d` for volumes (N, C, D, H, W).
+
+    >>> nn.AdaptiveMaxPool3d(2)(tt.zeros((1, 3, 4, 6, 8))).shape
+    (1, 3, 2, 2, 2)
+    """
+
+    _axes = 3
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]
+    ) -> Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]:
+        return pool.adaptive_max_pool("AdaptiveMaxPool3d", 3, x, self.output_size)
+
+
+class AdaptiveAvgPool1d(_AdaptivePool[int, Args]):
+    """`AdaptiveAvgPool2d` for sequences (N, C, L).
+
+    >>> nn.AdaptiveAvgPool1d(2)(tt.zeros((1, 3, 5))).shape
+    (1, 3, 2)
+    """
+
+    _axes = 1
+
+    def __call__(self, x: Tensor[Shape[N, C, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any], DT, Dev, Tp]:
+        return pool.adaptive_avg_pool("AdaptiveAvgPool1d", 1, x, self.output_size)
+
+
+class AdaptiveAvgPool2d(_AdaptivePool[tuple[int, int], Args]):
     """The means of windows that are chosen to give `output_size`, whatever the input's size.
 
     >>> nn.AdaptiveAvgPool2d(1)(tt.zeros((1, 3, 5, 7))).shape
     (1, 3, 1, 1)
     """
 
+    _axes = 2
+
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]:
-        return _checks.tensor("AdaptiveAvgPool2d", x).adaptive_avg_pool2d(self.output_size)
+        return pool.adaptive_avg_pool("AdaptiveAvgPool2d", 2, x, self.output_size)
+
+
+class AdaptiveAvgPool3d(_AdaptivePool[tuple[int, int, int], Args]):
+    """`AdaptiveAvgPool2d` for volumes (N, C, D, H, W).
+
+    >>> nn.AdaptiveAvgPool3d(2)(tt.zeros((1, 3, 4, 6, 8))).shape
+    (1, 3, 2, 2, 2)
+    """
+
+    _axes = 3
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]
+    ) -> Tensor[Shape[N, C, Any, Any, Any], DT, Dev, Tp]:
+        return pool.adaptive_avg_pool("AdaptiveAvgPool3d", 3, x, self.output_size)
 
 
 class GlobalMaxPool2d(Module):
@@ -150,48 +280,3 @@ class GlobalAvgPool2d(Module):
     def __call__(self, x: Tensor[Shape[N, C, Any, Any], DT, Dev, Tp]) -> Tensor[Shape[N, C], DT, Dev, Tp]:
         _rules.layer_input("GlobalAvgPool2d", _checks.tensor("GlobalAvgPool2d", x).shape, "N", "C", "H", "W")
         return x.adaptive_avg_pool2d(1).flatten(1)
-
-
-class Upsample(Module, Generic[Args]):
-    """Resize sequences, images or volumes to a `size`, or by any `scale_factor`. `x.upsample2d` describes the modes.
-
-    >>> nn.Upsample(scale_factor=2)(tt.tensor([[[[1.0, 2.0]]]])).tolist()
-    [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
-    """
-
-    def __init__(
-        self,
-        size: int | tuple[int, ...] | None = None,
-        scale_factor: float | tuple[float, ...] | None = None,
-        mode: resize.Mode = "nearest",
-        align_corners: bool = False,
-    ) -> None:
-        name = "Upsample"
-        if (size is None) == (scale_factor is None):
-            raise ShapeError(f"{name}: give either size or scale_factor")
-        self.mode = choice(
-            name, "mode", mode, "nearest", "nearest-exact", "area", *chain(*_rules.SMOOTH_MODES.values())
-        )
-        self._axes = upsample_axes(mode, scale_factor, size)
-        axes = self._axes or 2  # an int is for any number of axes, and is kept as for an image
-        self.size = None if size is None else _rules.per_axis(name, "size", size, axes, 1)
-        self.scale_factor = None if scale_factor is None else _rules.scales(name, "scale_factor", scale_factor, axes)
-        resize.check_mode(name, axes, mode, align_corners)
-        self.align_corners = bool(align_corners)
-
-    def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
-        _checks.operands("Upsample", x)
-        scale, size = self._for_any_rank(self.scale_factor), self._for_any_rank(self.size)
-        shape = upsample_layer(x.shape, scale, size, self.mode)
-        return resize.resized("Upsample", x, shape, self.mode, scale, self.align_corners)
-
-    def _for_any_rank(self, setting: Number | tuple[Number, ...] | None) -> Number | tuple[Number, ...] | None:
-        return setting[0] if isinstance(setting, tuple) and not self._axes and len(set(setting)) == 1 else setting
-
-    def _settings(self) -> str:
-        return settings(
-            size=(self.size, None),
-            scale_factor=(self.scale_factor, None),
-            mode=(self.mode, "nearest"),
-            align_corners=(self.align_corners, False),
-        )

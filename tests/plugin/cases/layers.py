@@ -67,6 +67,16 @@ def pools() -> None:
     reveal_type(nn.GlobalAvgPool2d()(images).shape)  # T: tuple[Dim[8], Dim[3]]
     reveal_type(nn.Upsample(scale_factor=2)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[24], Dim[20]]
     reveal_type(nn.Upsample(scale_factor=0.5)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[6], Dim[5]]
+    reveal_type(nn.MaxPool2d(3, 2, ceil_mode=True)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[6], Dim[5]]
+    reveal_type(nn.ReflectionPad2d((1, 2, 0, 0))(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[12], Dim[13]]
+    reveal_type(nn.PixelUnshuffle(2)(images).shape)  # T: tuple[Dim[8], Dim[12], Dim[6], Dim[5]]
+    reveal_type(nn.Conv3d(1, 4, 3)(images[:, None]).shape)  # T: tuple[Dim[8], Dim[4], Dim[1], Dim[10], Dim[8]]
+    reveal_type(nn.ConvTranspose1d(12, 4, 4, 2)(images[0]).shape)  # T: tuple[Dim[3], Dim[4], Dim[22]]
+    nn.PixelShuffle(2)(images)  # E: [shape] the 3 channels of (8, 3, 12, 10) do not divide into squares of 2
+    nn.ReflectionPad2d(10)(images)  # E: [shape] too short to pad by 10
+    nn.GLU(1)(images)  # E: [shape] must have an even size
+    nn.InstanceNorm2d(4)(images)  # E: [shape] InstanceNorm2d
+    nn.Dropout1d()(images)  # E: [shape] Dropout1d
     reveal_type(nn.Upsample((5, 6), mode="bilinear")(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[5], Dim[6]]
     nn.MaxPool2d(11)(images)  # E: [shape] is larger than the input
     nn.AvgPool2d(2)(sequences)  # E: [shape] (8, 5, 4)

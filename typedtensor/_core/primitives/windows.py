@@ -112,17 +112,17 @@ def _pool_batch(run: Run, primitive: Primitive, window: Window, x: Value) -> Val
 
 
 def _pixel(winner: Expr, *geometry: Expr) -> Expr:
-    rows, columns, width, size, down, right, top, left = geometry
+    rows, columns, width, size, down, right, top, left, gap_down, gap_right = geometry
     row, column = POSITION // columns % rows * down - top, POSITION % columns * right - left
-    return (row + winner // size) * width + column + winner % size
+    return (row + winner // size * gap_down) * width + column + winner % size * gap_right
 
 
-_PIXEL = Pointwise(_pixel, arity=9)
+_PIXEL = Pointwise(_pixel, arity=11)
 
 
 def _pixels(run: Run, window: Window, winners: Value) -> Value:
     """Where each window's maximum lies in its flattened image."""
-    geometry = (*window.output, window.image[1], window.size[1], *window.stride, *window.padding)
+    geometry = (*window.output, window.image[1], window.size[1], *window.stride, *window.padding, *window.dilation)
     return _flat(run, run.map(_PIXEL, winners, *geometry, dtype=int64))
 
 
