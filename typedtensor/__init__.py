@@ -14,17 +14,31 @@ from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float6
 from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
 from typedtensor._ops import _pytorch_names
+from typedtensor._ops.arrays import meshgrid
 from typedtensor._ops.choose import lerp, maximum, minimum, where
 from typedtensor._ops.compare import allclose, isclose
-from typedtensor._ops.creation import arange, eye, full, full_like, ones, ones_like, zeros, zeros_like
+from typedtensor._ops.creation import (
+    arange,
+    eye,
+    full,
+    full_like,
+    linspace,
+    logspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from typedtensor._ops.distances import cdist, cosine_similarity
 from typedtensor._ops.dlpack import from_dlpack
 from typedtensor._ops.einsum import einsum
 from typedtensor._ops.fourier import hann_window
 from typedtensor._ops.interop import from_numpy, tensor
 from typedtensor._ops.join import concat, stack
+from typedtensor._ops.products import cross, kron, outer, tensordot
 from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
 from typedtensor._ops.special import atan2, fmod, hypot, logaddexp, xlogy
-from typedtensor._random import manual_seed
+from typedtensor._random import Generator, manual_seed
 from typedtensor._tensor import Tensor
 from typedtensor._transforms.grad import grad, hessian, jacobian
 from typedtensor._transforms.jvp import jvp
@@ -67,6 +81,7 @@ __all__ = [
     "Div",
     "Float",
     "FormatError",
+    "Generator",
     "Gradients",
     "Int",
     "Mul",
@@ -86,9 +101,12 @@ __all__ = [
     "atan2",
     "bfloat16",
     "bool_",
+    "cdist",
     "checked",
     "compile",
     "concat",
+    "cosine_similarity",
+    "cross",
     "cuda_if_available",
     "custom",
     "data",
@@ -114,17 +132,22 @@ __all__ = [
     "isclose",
     "jacobian",
     "jvp",
+    "kron",
     "lerp",
     "linalg",
+    "linspace",
     "load",
     "logaddexp",
+    "logspace",
     "manual_seed",
     "maximum",
+    "meshgrid",
     "minimum",
     "nn",
     "ones",
     "ones_like",
     "optim",
+    "outer",
     "rand",
     "rand_like",
     "randint",
@@ -138,6 +161,7 @@ __all__ = [
     "stack",
     "stored_dtype",
     "tensor",
+    "tensordot",
     "testing",
     "uint8",
     "vmap",

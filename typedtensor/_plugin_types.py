@@ -67,6 +67,10 @@ class Fields(Any, Generic[_A]):  # type: ignore[misc]  # so that it passes for t
         def __getattr__(self, name: str) -> Any: ...
 
 
+class Found(int, Generic[_A]):
+    """A size that depends on values. `_A` is its name, which says what op found it, and where."""
+
+
 class Pending(Generic[_F]):
     """The result of a call whose true signature, `_F`, the plugin has yet to solve."""
 

@@ -1,4 +1,4 @@
-"""The random state: a seed, and how many keys have been drawn from it. Kernels turn a key into numbers."""
+"""A random state is a seed, and how many keys have been drawn from it. Kernels turn a key into numbers."""
 
 import os
 import threading
@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from operator import index
+from typing import Self
 
 from typedtensor._core.context import Numbers, each_call
 
 _MASK = 2**64 - 1
 _lock = threading.RLock()  # a signal handler that saves may come while its own thread holds it
-_seed = int.from_bytes(os.urandom(8))
-_drawn = 0
 _is_seeded = False
 
 
@@ -41,16 +40,56 @@ def _scramble(bits: int) -> int:
     return bits ^ bits >> 31
 
 
-def keys(count: int) -> Numbers:
+def _checked(op: str, seed: int) -> int:
+    if not isinstance(seed, Integral):
+        raise TypeError(f"{op}: the seed must be an int, not {type(seed).__name__}")
+    return index(seed) & _MASK
+
+
+def _new_seed() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
+class Generator:
+    """A stream of random numbers apart from the global one, for the `generator=` of `tt.randn` and its kin.
+
+    It serves every device, and gives what the global one would after `tt.manual_seed(seed)`. Without a seed it takes a
+    new one. A copy or a pickle of it goes on from the same place.
+
+    >>> first, second = tt.Generator(7), tt.Generator(7)
+    >>> tt.rand((3,), generator=first).tolist() == tt.rand((3,), generator=second).tolist()
+    True
+    """
+
+    __slots__ = ("_drawn", "_seed")
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._seed = self._drawn = 0
+        self._restart(None if seed is None else _checked("Generator", seed))
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start again from a seed."""
+        self._restart(_checked("manual_seed", seed))
+        return self
+
+    def _restart(self, seed: int | None) -> None:
+        def reset() -> Numbers:
+            set_state((_new_seed() if seed is None else seed, 0), self)
+            return ()
+
+        each_call(reset)
+
+
+def keys(count: int, generator: Generator | None = None) -> Numbers:
     """New keys for `expr.uniform`. A compiled function draws them again on each call."""
+    source = generator or _global
 
     def draw() -> Numbers:
-        global _drawn
-        if (own := _thread.state) is not None:
+        if generator is None and (own := _thread.state) is not None:
             seed, first, _thread.state = own[0], own[1] + 1, (own[0], own[1] + count)
         else:
-            with _lock:
-                seed, first, _drawn = _seed, _drawn + 1, _drawn + count  # with no call, at which a handler could run
+            with _lock:  # with no call, at which a handler could run
+                seed, first, source._drawn = source._seed, source._drawn + 1, source._drawn + count
         start = _scramble(seed)
         # 63 bits, so that a key is an int64 on every device.
         return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
@@ -60,13 +99,16 @@ def keys(count: int) -> Numbers:
 
 def get_state() -> tuple[int, int]:
     with _lock:
-        return _seed, _drawn
+        return _global._seed, _global._drawn
 
 
-def set_state(state: tuple[int, int]) -> None:
-    global _seed, _drawn
+def set_state(state: tuple[int, int], generator: Generator | None = None) -> None:
+    source = generator or _global
     with _lock:
-        _seed, _drawn = state
+        source._seed, source._drawn = state
+
+
+_global = Generator()
 
 
 def manual_seed(seed: int) -> None:
@@ -81,9 +123,7 @@ def manual_seed(seed: int) -> None:
     >>> tt.rand((3,)).tolist() == first
     True
     """
-    if not isinstance(seed, Integral):
-        raise TypeError(f"manual_seed: the seed must be an int, not {type(seed).__name__}")
-    state = (index(seed) & _MASK, 0)
+    state = (_checked("manual_seed", seed), 0)
 
     def reset() -> Numbers:
         global _is_seeded
@@ -101,7 +141,7 @@ def _start_child() -> None:
     global _lock
     _lock = threading.RLock()  # another thread may have held the old one at the fork
     if not _is_seeded:
-        set_state((int.from_bytes(os.urandom(8)), 0))
+        set_state((_new_seed(), 0))
 
 
 if hasattr(os, "register_at_fork"):

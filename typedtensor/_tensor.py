@@ -16,6 +16,7 @@ from typedtensor._ops import (
     _pytorch_names,
     activations,
     arithmetic,
+    arrays,
     bits,
     choose,
     compare,
@@ -34,8 +35,10 @@ from typedtensor._ops import (
     random,
     reduce,
     resize,
+    searching,
     slicing,
     special,
+    statistics,
     tracing,
     writes,
 )
@@ -43,7 +46,9 @@ from typedtensor._ops import dropout as dropping
 from typedtensor._ops import gather as gathering
 from typedtensor._ops import rearrange as rearranging
 from typedtensor._ops import reshape as reshaping
+from typedtensor._ops import scatter as scattering
 from typedtensor._ops import softmax as softmaxes
+from typedtensor._rules import arrays as array_rules
 from typedtensor._rules.tapes import TRACED, WEIGHT
 from typedtensor._types import NoTape, Omitted, Tape, Traced, Weight
 
@@ -108,6 +113,16 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
         """
         _rules.T(self.shape)
         return reshaping.transpose(self, 0, 1)
+
+    @property
+    def mT(self) -> Tensor[Any, _DType, _Device, _Tape]:
+        """The transpose of each matrix in a batch: the last two axes swap.
+
+        >>> tt.zeros((5, 2, 3)).mT.shape
+        (5, 3, 2)
+        """
+        array_rules.mT(self.shape)
+        return reshaping.transpose(self, -2, -1)
 
     @property
     def at(self) -> writes.At[Tensor[_Shape, _DType, _Device, _Tape]]:
@@ -258,10 +273,27 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     log_softmax = softmaxes.log_softmax
     cumsum = order.cumsum
     cumprod = order.cumprod
+    cummax = order.cummax
+    cummin = order.cummin
+    logcumsumexp = order.logcumsumexp
+    diff = arrays.diff
     sort = order.sort
     argsort = order.argsort
     topk = order.topk
     categorical = random.categorical
+    multinomial = random.multinomial
+    bernoulli = random.bernoulli
+
+    # Searches and statistics
+    nonzero = searching.nonzero
+    unique = searching.unique
+    bincount = searching.bincount
+    searchsorted = searching.searchsorted
+    isin = searching.isin
+    median = statistics.median
+    quantile = statistics.quantile
+    nansum = statistics.nansum
+    nanmean = statistics.nanmean
 
     # Layout
     expect_shape = reshaping.expect_shape
@@ -272,7 +304,12 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     unsqueeze = reshaping.unsqueeze
     permute = reshaping.permute
     transpose = reshaping.transpose
+    moveaxis = reshaping.moveaxis
     broadcast_to = reshaping.broadcast_to
+    diag = arrays.diag
+    diagonal = arrays.diagonal
+    unfold = arrays.unfold
+    repeat_interleave = arrays.repeat_interleave
     chunk = join.chunk
     split = join.split
     pad = rearranging.pad
@@ -283,7 +320,10 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
 
     # Index tensors
     gather = gathering.gather
-    scatter_add = gathering.scatter_add
+    scatter = scattering.scatter
+    scatter_add = scattering.scatter_add
+    scatter_reduce = scattering.scatter_reduce
+    index_add = scattering.index_add
     take = gathering.take
     select = gathering.select
     one_hot = gathering.one_hot

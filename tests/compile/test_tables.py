@@ -1,6 +1,6 @@
 """Every op, layer and loss gives the same values and gradients when it is compiled.
 
-The exception is x[mask], whose shape depends on values. The NumPy back end keeps this quick: it builds no kernels.
+Except those whose shape depends on values, such as x[mask]. The NumPy back end keeps this quick: it builds no kernels.
 """
 
 import pytest
@@ -15,7 +15,7 @@ from typedtensor._devices import Reference
 pytestmark = pytest.mark.filterwarnings("error:tt.compile")
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if row.name != "getitem-mask"], ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [row for row in ROWS if not row.reads_values], ids=lambda row: row.name)
 def test_ops(row):
     inputs = [strided(x) for x in row.inputs(tt.float32, Reference())]
     compiled = tt.compile(row.ours)

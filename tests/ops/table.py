@@ -354,6 +354,98 @@ row("take", method("take", 1), lambda torch, x, i: x[:, i], BLOCK, integers(-3, 
 row("select", method("select", 1), lambda torch, x, i: x[torch.arange(2), i], BLOCK, integers(0, 3, 2))
 row("one_hot", method("one_hot", 4, tt.int64), functional("one_hot", 4), integers(0, 4, 2, 3))
 
+row(
+    "scatter",
+    method("scatter", 1),
+    lambda torch, x, i, s: x.scatter(1, i, s),
+    X,
+    lambda rng: rng.permutation(5)[:4].reshape(2, 2),
+    normal(2, 2),
+)
+for how, theirs in {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}.items():
+    for own in [True, False]:
+        row(
+            f"scatter_reduce-{how}-{own}",
+            lambda x, i, s, how=how, own=own: x.scatter_reduce(i, s + 1 / 16, 0, how, include_self=own),
+            lambda torch, x, i, s, how=theirs, own=own: x.scatter_reduce(0, i, s + 1 / 16, how, include_self=own),
+            distinct(3, 2),
+            integers(0, 3, 4, 2),
+            distinct(4, 2),
+        )
+row(
+    "index_add",
+    method("index_add", 1),
+    lambda torch, x, i, s: x.index_add(1, i, s),
+    X,
+    integers(0, 5, 7),
+    normal(3, 7),
+)
+
+row(
+    "meshgrid",
+    lambda *xs: tt.meshgrid(*xs, indexing="xy"),
+    function("meshgrid", indexing="xy")[1],
+    *map(normal, (2, 3, 1)),
+)
+row("outer", *function("outer"), normal(3), normal(4))
+row("kron", *function("kron"), normal(2, 1, 3), normal(2, 2))
+row("cross", function("cross", 0)[0], lambda torch, a, b: torch.linalg.cross(a, b, dim=0), X, normal(3, 1))
+row("tensordot", *function("tensordot", ([2, 0], [0, 1])), BLOCK, normal(4, 2, 2))
+row("moveaxis", method("moveaxis", (0, -1), (1, 0)), None, BLOCK)
+row("mT", lambda x: x.mT, None, BLOCK)
+row("diag", lambda v, m: (v.diag(), v.diag(-2), m.diag(1)), None, normal(3), X)
+row("diagonal", lambda x: (x.diagonal(), x.diagonal(1, 2, 0), x.diagonal(-1, 1, 2), x.diagonal(7)), None, BLOCK)
+row("diff", lambda x: (x.diff(), x.diff(2, 1), x.diff(5, 0)), None, BLOCK)
+row("unfold", lambda x: (x.unfold(1, 2, 1), x.unfold(2, 2, 2), x.unfold(-1, 1, 3)), None, BLOCK)
+row("split-size", method("split", 3, -1), None, BLOCK)
+row("repeat_interleave", lambda x: (x.repeat_interleave(2, 1), x.repeat_interleave(2)), None, X)
+row("repeat_interleave-counts", method("repeat_interleave", 0), None, X, fixed([2, 0, 3]), reads_values=True)
+for name in ["cummax", "cummin"]:
+    row(name, method(name, 1), lambda torch, x, name=name: getattr(x, name)(1).values, CUBE)
+row("logcumsumexp", method("logcumsumexp", 1), None, X)
+
+row("nonzero", method("nonzero"), None, integers(0, 2, 2, 3, 4), reads_values=True)
+for label, axis in {"elements": None, "columns": 1}.items():
+    row(
+        f"unique-{label}",
+        method("unique", return_inverse=True, return_counts=True, axis=axis),
+        lambda torch, x, axis=axis: x.unique(return_inverse=True, return_counts=True, dim=axis),
+        integers(-1, 2, 2, 12),
+        reads_values=True,
+    )
+row("bincount", method("bincount", minlength=9), None, integers(0, 5, 12), reads_values=True)
+row(
+    "bincount-weights",
+    method("bincount"),
+    lambda torch, x, w: w.new_zeros(5).index_add(0, x, w),
+    fixed([4, 0, 4, 2]),
+    normal(4),
+    reads_values=True,
+)
+row(
+    "searchsorted",
+    lambda x, v: (x.sort().searchsorted(v), x[0].sort().searchsorted(v, "right")),
+    lambda torch, x, v: (torch.searchsorted(x.sort()[0], v), torch.searchsorted(x[0].sort()[0], v, right=True)),
+    integers(0, 9, 2, 11),
+    integers(-1, 10, 2, 7),
+)
+row(
+    "isin",
+    lambda x, v: (x.isin(v), x.isin(v[:3])),
+    lambda torch, x, v: (torch.isin(x, v), torch.isin(x, v[:3])),
+    integers(0, 20, 4, 5),
+    integers(0, 20, 12),
+)
+row("median", lambda x: (x.median(), x.median(1)), lambda torch, x: (x.median(), x.median(1).values), CUBE)
+row("quantile", lambda x: (x.quantile(0.3, 1, True), x.quantile(1.0)), None, CUBE)
+row("quantile-vector", method("quantile", -1), None, distinct(3, 5), fixed([0.375, 0.875]))
+for name in ["nansum", "nanmean"]:
+    row(name, method(name, 1), None, X)
+    row(f"{name}-gaps", method(name, 0), None, fixed([[1.5, float("nan")], [2, -3]]), differentiable=False)
+for p in [1, 2, 3, INF]:
+    row(f"cdist-{p}", *function("cdist", p), fixed([[[1.5, -2], [0.25, 3]]] * 2), fixed([[0.5, 0], [-1, 1], [4, 2]]))
+row("cosine_similarity", function("cosine_similarity")[0], functional("cosine_similarity", -1), X, normal(2, 1, 5))
+
 IMAGES = distinct(2, 2, 5, 6)
 for label, weight, options in [
     ("plain", (3, 2, 3, 3), {}),

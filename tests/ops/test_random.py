@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -66,3 +67,62 @@ def test_categorical_follows_the_softmax(device):
     shares = np.bincount(logits.broadcast_to((20_000, 4)).categorical().numpy()) / 20_000
     np.testing.assert_allclose(shares, [0.1, 0, 0.6, 0.3], atol=0.015)
     assert shares[1] == 0
+
+
+WITH_GENERATOR = {
+    "rand": lambda **given: tt.rand((8,), **given),
+    "randn": lambda **given: tt.randn((8,), **given),
+    "rand_like": lambda **given: tt.rand_like(tt.ones((8,)), **given),
+    "randn_like": lambda **given: tt.randn_like(tt.ones((8,)), **given),
+    "randint": lambda **given: tt.randint(0, 99, (8,), **given),
+    "randperm": lambda **given: tt.randperm(20, **given),
+    "categorical": lambda **given: tt.zeros((8, 99)).categorical(**given),
+    "multinomial": lambda **given: tt.ones((99,)).multinomial(8, **given),
+    "multinomial with replacement": lambda **given: tt.ones((99,)).multinomial(8, True, **given),
+    "bernoulli": lambda **given: tt.full((64,), 0.5).bernoulli(**given),
+}
+
+
+@pytest.mark.parametrize("draw", WITH_GENERATOR.values(), ids=WITH_GENERATOR)
+def test_a_generator_is_a_stream_of_its_own(draw):
+    tt.manual_seed(3)
+    expected = [draw().tolist() for _ in range(3)]
+    assert expected[0] != expected[1]
+    tt.manual_seed(3)
+    generator = tt.Generator(3)
+    for each in expected:
+        twin = pickle.loads(pickle.dumps(generator))
+        assert draw(generator=generator).tolist() == draw().tolist() == draw(generator=twin).tolist() == each
+    compiled = tt.compile(lambda generator: draw(generator=generator))
+    for generator in (tt.Generator(3), tt.Generator().manual_seed(3)):
+        assert [compiled(generator).tolist() for _ in expected] == expected
+    restarted = tt.compile(lambda: draw(generator=tt.Generator(3)))
+    assert [restarted().tolist() for _ in range(3)] == expected[:1] * 3
+
+
+def test_weighted_draws_follow_their_weights(device):
+    tt.manual_seed(0)
+    weights, count = tt.tensor([0.0, 1, 0, 3, 4, 0], device=device), 20_000
+
+    def shares(drawn):
+        return drawn.bincount(minlength=6).numpy() / count
+
+    pairs, expected = weights.broadcast_to((count, 6)).multinomial(2), weights.numpy() / 8
+    for drawn in (weights.multinomial(count, True), (weights * 8e37).multinomial(count, True), pairs[:, 0]):
+        np.testing.assert_allclose(shares(drawn), expected, rtol=0.06)
+    second = expected * (np.sum(expected / (1 - expected)) - expected / (1 - expected))
+    np.testing.assert_allclose(shares(pairs[:, 1]), second, rtol=0.06)
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    np.testing.assert_allclose((weights / 4).broadcast_to((count, 6)).bernoulli().mean(0), expected * 2, rtol=0.06)
+
+
+@pytest.mark.parametrize("replacement", [False, True])
+@pytest.mark.parametrize("weights", [[0.0, 0, 0], [1, -1.0, 1], [1, float("nan"), 1], [1, float("inf"), 1]], ids=str)
+def test_wrong_weights_are_refused(weights, replacement):
+    with pytest.raises(ValueError, match="multinomial: weights must be finite and not negative"):
+        tt.tensor([[1.0, 1, 1], weights]).multinomial(2, replacement)
+
+
+def test_too_few_choices_are_refused():
+    with pytest.raises(ValueError, match="enough that are above 0"):
+        tt.tensor([0.0, 1, 0]).multinomial(2)

@@ -63,7 +63,19 @@ def test_an_untraced_pass_records_nothing(row):
 
 def test_every_op_has_a_row():
     # These are random, or are about tapes, devices and the host. Each has tests of its own.
-    elsewhere = {"dropout", "categorical", "trace", "detach", "on_tape_of", "backward", "assign", "to", "astype"}
+    elsewhere = {
+        "dropout",
+        "categorical",
+        "multinomial",
+        "bernoulli",
+        "trace",
+        "detach",
+        "on_tape_of",
+        "backward",
+        "assign",
+        "to",
+        "astype",
+    }
     elsewhere |= {"item", "tolist", "numpy", "expect_shape", "shape", "dtype", "device", "tape", "ndim", "size"}
     covered = {row.name.split("-")[0] for row in ROWS}
     public = {name for name in vars(tt.Tensor) if not name.startswith("_") and hasattr(tt.ones((1, 1)), name)}

@@ -67,5 +67,5 @@ def test_a_rule_defaults_as_its_op_does(name):
     op = METHODS.get(name) or next((each for each in FUNCTIONS if each.__name__ == name), None)
     real = inspect.signature(op).parameters if op else {}
     for each in parameters_of(OPS[name].rule):
-        if each.default is not each.empty:
+        if each.default is not each.empty and each.name != "found":
             assert real[each.name].default in (each.default, each.empty)

@@ -107,6 +107,11 @@ def constant(data: Data, device: Device) -> AnyTensor:
     return new_tensor(data, device, WEIGHT)
 
 
+def fixed(x: AnyTensor) -> AnyTensor:
+    """x's values as a `constant`, for a part of an op that has no derivative."""
+    return constant(untaped(x._data, keep_tangents=False), x._device)
+
+
 def alias(x: AnyTensor, state: int, ghost: Ghost | None) -> AnyTensor:
     """x's values in another place on the tape."""
     out = type(x)(x._data, x._device, state, ghost)

@@ -140,14 +140,19 @@ class Gather(Family, Protocol):
         return self.scatter_add(zeros, index, grad, axis, wrap)
 
 
-# An op that finds no distribution to draw from gathers at this index. So it is reported as any bad index is: with no
-# wait on a GPU, and from inside a compiled function.
-NO_DISTRIBUTION = -(2**31) + 7
+# An op that finds values which it cannot take gathers at one of these indices. So they are reported as any bad index
+# is: with no wait on a GPU, and from inside a compiled function.
+NO_DISTRIBUTION, BAD_WEIGHTS, BAD_SHARE = range(-(2**31) + 7, -(2**31) + 10)
+_BAD_VALUES = {
+    NO_DISTRIBUTION: "categorical: a row of logits holds NaN, or only -inf, so there is nothing to draw from",
+    BAD_WEIGHTS: "multinomial: weights must be finite and not negative, and each row needs enough that are above 0",
+    BAD_SHARE: "quantile: q must be from 0 to 1",
+}
 
 
 def index_error(index: int, size: int) -> Exception:
-    if index == NO_DISTRIBUTION:
-        return ValueError("categorical: a row of logits holds NaN, or only -inf, so there is nothing to draw from")
+    if index in _BAD_VALUES:
+        return ValueError(_BAD_VALUES[index])
     hint = ". If it marks labels to skip, give the loss ignore_index=-100" if index == -100 else ""
     return IndexError(f"index {index} is out of range for an axis of size {size}{hint}")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor
 
 # PyTorch has the axis first in these.
-_INDEX_THEN_AXIS = ("gather", "scatter_add", "take", "select")
+_INDEX_THEN_AXIS = ("gather", "scatter", "scatter_add", "scatter_reduce", "index_add", "take", "select")
 
 _Choice = TypeVar("_Choice", bound=str)
 

@@ -8,9 +8,9 @@ from typedtensor._core.primitive import Value
 from typedtensor._devices import Device
 
 
-def keys(count: int, device: Device) -> Sequence[Value]:
+def keys(count: int, device: Device, generator: _random.Generator | None = None) -> Sequence[Value]:
     """New keys, which are numbers. Under `vmap` they are tensors, since each row has its own."""
-    drawn: Sequence[Value] = once(lambda: _random.keys(count))
+    drawn: Sequence[Value] = once(lambda: _random.keys(count, generator))
     for level in context.levels:
         drawn = [level.own_key(key, device) for key in drawn]
     return drawn

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +18,13 @@ from typedtensor._devices import Device
 from typedtensor._dtypes import DType, float32, int64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.expr import POSITION, equal
+from typedtensor._kernels.expr import POSITION, equal, where
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, LikeDev, LikeDT, NewDev, S
 from typedtensor._ops.choose import dtype_of_numbers
 from typedtensor._ops.interop import from_host
+from typedtensor._rules import arrays
 from typedtensor._rules.tapes import PLAIN
 from typedtensor._types import NoTape
 
@@ -31,7 +33,13 @@ if TYPE_CHECKING:
 
 Sizes = int | Sequence[int]
 
-_DIAGONAL = Pointwise(lambda n: equal(POSITION % (n + 1), 0))
+_DIAGONAL = Pointwise(lambda columns, end: equal(POSITION % (columns + 1), 0) & (end > POSITION))
+# Each half counts from its own end, so that both ends are exact.
+_SPACED = Pointwise(
+    lambda start, stop, step, last: where(
+        last >= 2 * POSITION, start + POSITION * step, stop - (last - POSITION) * step
+    )
+)
 
 
 def generate(
@@ -164,13 +172,53 @@ def arange(
     )
 
 
-def eye(
-    n: int, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+def _finite(name: str, *values: float) -> list[float]:
+    numbers = [float(_checks.number(name, each)) for each in values]
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{name}: the arguments must be finite, not {' and '.join(map(str, values))}")
+    return numbers
+
+
+def linspace(
+    start: float, stop: float, n: int, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
 ) -> Tensor[Any, FloatDT, NewDev, NoTape]:
-    """The n by n identity matrix.
+    """n evenly spaced values from start to stop, both included.
+
+    >>> tt.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+    (start, stop), (n,) = _finite("linspace", start, stop), arrays.spaced("linspace", n)
+    numbers = start, stop, (stop - start) / (n - 1) if n > 1 else 0.0, n - 1
+    return generate("linspace", _SPACED, numbers, (n,), _checks.dtype_or("linspace", dtype), device)
+
+
+def logspace(
+    start: float,
+    stop: float,
+    n: int,
+    base: float = 10.0,
+    *,
+    dtype: type[FloatDT] | None = None,
+    device: NewDev | None = None,
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """`base` to the power of each of `linspace(start, stop, n)`.
+
+    >>> tt.logspace(0, 2, 3).tolist()
+    [1.0, 10.0, 100.0]
+    """
+    (start, stop, base), (n,) = _finite("logspace", start, stop, base), arrays.spaced("logspace", n)
+    wanted, device = _checks.dtype_or("logspace", dtype), _checks.device_or_cpu("logspace", device)
+    with np.errstate(all="ignore"):  # in float64 on the host, since a power magnifies its exponent's rounding
+        return from_host(np.logspace(start, stop, n, base=base), wanted, device)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: type[FloatDT] | None = None, device: NewDev | None = None
+) -> Tensor[Any, FloatDT, NewDev, NoTape]:
+    """The n by n identity matrix, or with `m` an n by m one.
 
     >>> tt.eye(2).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
-    shape = _rules.eye(n)
-    return generate("eye", _DIAGONAL, shape[:1], shape, _checks.dtype_or("eye", dtype), device)
+    shape = _rules.eye(n, m)
+    return generate("eye", _DIAGONAL, (shape[1], min(shape) * shape[1]), shape, _checks.dtype_or("eye", dtype), device)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitives.indexing import GATHER, SCATTER
-from typedtensor._core.primitives.layout import PLACE, SLICE, whole
+from typedtensor._core.primitives.layout import SLICE, whole
 from typedtensor._core.primitives.run import Run
 from typedtensor._dtypes import float32
 from typedtensor._kernels.buffer import with_dim
@@ -35,25 +35,6 @@ def gather(x: Tensor[Any, DT, Dev, Any], index: Tensor[S, Any, Dev, Any], axis: 
     reached = with_dim(index.shape, axis, x.shape[axis])  # the index may be shorter than x on the other axes
     corner = x if reached == x.shape else apply("gather", SLICE, (whole(reached), reached), x)
     return apply("gather", GATHER, (axis, True), corner, index)
-
-
-def scatter_add(
-    x: Tensor[S, DT, Dev, Any], index: Tensor[Any, Any, Dev, Any], source: Tensor[Any, DT, Dev, Any], axis: int
-) -> Tensor[S, DT, Dev, Any]:
-    """The reverse of `gather`: for axis 1, x with source[i, j] added at [i, index[i, j]]. Repeated indices add up.
-
-    >>> tt.zeros((3,)).scatter_add(tt.tensor([0, 0, 2]), tt.tensor([2.0, 3.0, 7.0]), 0).tolist()
-    [5.0, 0.0, 7.0]
-    """
-    _checks.index("scatter_add", x, index)
-    _checks.operands("scatter_add", x, _checks.tensor("scatter_add", source))
-    _rules.scatter_add(x.shape, index.shape, source.shape, axis)
-    axis = _rules.axis_index("scatter_add", x.shape, axis)
-    shape = with_dim(x.shape, axis, index.shape[axis] if index.size else 0)
-    if index.shape != shape:  # it is shorter than x on other axes, where x then has zeros added
-        padded = (shape, (whole(index.shape),), 0)
-        index, source = (apply("scatter_add", PLACE, padded, each) for each in (index, source))
-    return apply("scatter_add", SCATTER, (axis, True, x.shape[axis]), source, index, x)
 
 
 def take_rows(name: str, x: AnyTensor, index: AnyTensor, axis: int, wrap: bool) -> AnyTensor:

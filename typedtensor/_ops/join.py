@@ -75,10 +75,14 @@ def chunk(x: Tensor[Any, DT, Dev, Tp], n: int, axis: int = 0) -> tuple[Tensor[An
     return _cut("chunk", x, _rules.chunk(x.shape, n, axis), axis)
 
 
-def split(x: Tensor[Any, DT, Dev, Tp], sizes: Sequence[int], axis: int = 0) -> tuple[Tensor[Any, DT, Dev, Tp], ...]:
-    """Cut an axis into parts of the given sizes, which must add up to it.
+def split(
+    x: Tensor[Any, DT, Dev, Tp], sizes: int | Sequence[int], axis: int = 0
+) -> tuple[Tensor[Any, DT, Dev, Tp], ...]:
+    """Cut an axis into parts of the given sizes, which must add up to it. One size is for all parts but a shorter last.
 
     >>> [part.tolist() for part in tt.arange(4).split((1, 3))]
     [[0], [1, 2, 3]]
+    >>> [part.tolist() for part in tt.arange(5).split(2)]
+    [[0, 1], [2, 3], [4]]
     """
     return _cut("split", x, _rules.split(x.shape, sizes, axis), axis)

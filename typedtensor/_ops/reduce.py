@@ -11,7 +11,7 @@ from typedtensor._core.apply import apply
 from typedtensor._core.primitives.elementwise import MAP
 from typedtensor._core.primitives.layout import RESHAPE
 from typedtensor._core.primitives.reduce import LOCATE, REDUCE
-from typedtensor._core.tensor import constant, untaped
+from typedtensor._core.tensor import fixed
 from typedtensor._dtypes import bool_, computed_as, int64
 from typedtensor._kernels import formulas
 from typedtensor._kernels.buffer import Dims
@@ -27,11 +27,10 @@ if TYPE_CHECKING:
 Axes = int | Sequence[int] | None
 
 # At 0 the true slope is infinite, and would turn the zero gradient of a constant row into NaN.
-_ROOT = Unary(value=sqrt, derivative=lambda x, y: where(equal(y, 0), 0, 0.5 / y))
-_NTH_ROOT = Unary(value=lambda x, n: x ** (1 / n), derivative=lambda x, n, y: where(equal(x, 0), 0, y / (n * x)))
+ROOT = Unary(value=sqrt, derivative=lambda x, y: where(equal(y, 0), 0, 0.5 / y))
+NTH_ROOT = Unary(value=lambda x, n: x ** (1 / n), derivative=lambda x, n, y: where(equal(x, 0), 0, y / (n * x)))
 
 
-# An infinite maximum is not subtracted, since inf - inf is NaN.
 def _unit(low: Expr, high: Expr) -> Expr:
     """1 for ordinary sizes, where dividing would only add a rounding."""
     top = maximum(-low, high)
@@ -39,6 +38,7 @@ def _unit(low: Expr, high: Expr) -> Expr:
 
 
 _UNIT = Pointwise(_unit)
+# An infinite maximum is not subtracted, since inf - inf is NaN.
 _SHIFTED_EXP = Unary(value=lambda x, top: exp(x - where(isfinite(top), top, 0)), derivative=lambda x, top, y: y)
 _SHIFTED_LOG = Unary(
     value=lambda total, top: log(total) + where(isfinite(top), top, 0), derivative=lambda total, top, y: 1 / total
@@ -149,7 +149,7 @@ def std(
     >>> tt.tensor([1.0, 5.0]).std().item()
     2.0
     """
-    return unary("std", _ROOT, _variance("std", x, axis, keepdims, ddof)).astype(x.dtype)
+    return unary("std", ROOT, _variance("std", x, axis, keepdims, ddof)).astype(x.dtype)
 
 
 def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -160,7 +160,7 @@ def logsumexp(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = F
     """
     name = "logsumexp"
     dtype, axes = _checks.operands(name, x), _axes(name, x, axis, keepdims)
-    top = apply(name, REDUCE, (formulas.MAX, axes, True, dtype), constant(untaped(x._data, False), x._device))
+    top = apply(name, REDUCE, (formulas.MAX, axes, True, dtype), fixed(x))
     total = apply(name, MAP, (_SHIFTED_EXP, computed_as(dtype)), x, top).sum(axes, keepdims)
     return apply(name, MAP, (_SHIFTED_LOG, dtype), total, top.reshape(total.shape))
 
@@ -198,14 +198,12 @@ def _norm(name: str, x: AnyTensor, axis: Axes, keepdims: bool, p: float) -> AnyT
         return _reduce(name, formulas.MAX, x.abs(), axis, keepdims)
     unit = unit_of(name, x, _axes(name, x, axis, keepdims))
     total = ((x / unit).square() if p == 2 else (x / unit).abs() ** p).sum(axis, keepdims)
-    return (unary(name, _ROOT, total) if p == 2 else unary(name, _NTH_ROOT, total, float(p))) * unit.reshape(
-        total.shape
-    )
+    return (unary(name, ROOT, total) if p == 2 else unary(name, NTH_ROOT, total, float(p))) * unit.reshape(total.shape)
 
 
 def unit_of(name: str, x: AnyTensor, axes: Dims) -> AnyTensor:
     """A constant to divide by, with the axes kept, so that powers of x neither overflow nor vanish."""
-    values = constant(untaped(x._data, False), x._device)
+    values = fixed(x)
     ends = [apply(name, REDUCE, (op, axes, True, x.dtype), values) for op in (formulas.MIN, formulas.MAX)]
     return apply(name, MAP, (_UNIT, computed_as(x.dtype)), *ends)
 

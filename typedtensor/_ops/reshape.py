@@ -10,6 +10,7 @@ from typedtensor._core.apply import apply
 from typedtensor._core.primitives.layout import BROADCAST, PERMUTE, RESHAPE
 from typedtensor._kernels.buffer import Dims
 from typedtensor._ops._typing import DT, Dev, Tp
+from typedtensor._rules import arrays
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -93,6 +94,17 @@ def transpose(x: Tensor[Any, DT, Dev, Tp], a: int, b: int) -> Tensor[Any, DT, De
     axes = list(range(x.ndim))
     axes[a], axes[b] = axes[b], axes[a]
     return apply("transpose", PERMUTE, tuple(axes), x)
+
+
+def moveaxis(
+    x: Tensor[Any, DT, Dev, Tp], source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor[Any, DT, Dev, Tp]:
+    """Move an axis, or several, to new places. The others keep their order.
+
+    >>> tt.zeros((2, 3, 4)).moveaxis(0, -1).shape
+    (3, 4, 2)
+    """
+    return apply("moveaxis", PERMUTE, arrays.moved_axes(x.shape, source, destination), x)
 
 
 def broadcast_to(x: Tensor[Any, DT, Dev, Tp], shape: int | Sequence[int]) -> Tensor[Any, DT, Dev, Tp]:

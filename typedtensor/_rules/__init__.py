@@ -57,7 +57,7 @@ from typedtensor._rules.functional import (
     scaled_dot_product_attention,
     smooth_l1_loss,
 )
-from typedtensor._rules.indexing import Indices, Mask, gather, getitem, one_hot, scatter_add, select, take
+from typedtensor._rules.indexing import Indices, Mask, gather, getitem, one_hot, select, take
 from typedtensor._rules.layout import (
     PAD_MODES,
     T,
@@ -202,7 +202,6 @@ __all__ = [
     "scalar_mismatch",
     "scaled_dot_product_attention",
     "scales",
-    "scatter_add",
     "select",
     "shapes_differ",
     "show",

@@ -7,7 +7,7 @@ from typedtensor._rules.arguments import Dims, axes_of, axis_index, integer, rep
 from typedtensor._rules.dims import UNKNOWN, better, differ, exceeds, show
 
 # These pick an element, so there must be one.
-_NEED_AN_ELEMENT = frozenset({"max", "min", "argmax", "argmin", "categorical"})
+_NEED_AN_ELEMENT = frozenset({"max", "min", "argmax", "argmin", "categorical", "multinomial", "median", "quantile"})
 
 
 def _stretch(shapes: Sequence[Dims]) -> Dims:

@@ -61,6 +61,7 @@ Size: TypeAlias = int | Symbolic
 
 # Typed as Any, like the results of the functions below, so that it can stand where a rule's annotations say int.
 UNKNOWN: Any = _Unknown()
+_FOUND = "found"
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,11 @@ def of_atom(atom: Atom) -> Any:
 def symbol(name: str, scope: str = "", origin: object = None) -> Any:
     """A dim that is equal only to itself."""
     return of_atom(Symbol(name, scope, origin))
+
+
+def found_symbol(name: str, origin: object) -> Any:
+    """A size that depends on values, such as how many are unique. It may turn out to be any number."""
+    return of_atom(Symbol(name, _FOUND, origin))
 
 
 def _combine(first: Monomial, second: Monomial, sign: int) -> Monomial:
@@ -359,7 +365,7 @@ def differ(a: Size, b: Size) -> bool:
         if _equalities and _equalities[-1]:
             a, b = substitute(a, _equalities[-1]), substitute(b, _equalities[-1])
         first, second = evenly(a), evenly(b)
-        if first is UNKNOWN or second is UNKNOWN:
+        if first is UNKNOWN or second is UNKNOWN or any(each.scope == _FOUND for each in symbols_in(a - b)):
             return False
         if first == second or _equal_if_odd(a, b):
             _assume(Assumption("equal", a, b))

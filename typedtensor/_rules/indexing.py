@@ -106,12 +106,12 @@ def _picked(x: Dims, axis: int, item: object) -> Dims:
     return ()
 
 
-def _check_index(op: str, x: Dims, index: Dims, axis: int) -> None:
+def check_index(op: str, x: Dims, index: Dims, axis: int) -> None:
     axis = axis_index(op, x, axis)
     if len(index) != len(x):
         hint = " Did you mean select, or index.unsqueeze(axis)?" if len(index) == len(x) - 1 else ""
-        if op == "scatter_add" and len(index) == 1:
-            hint = " To add whole slices, unsqueeze the index to as many dims, then .broadcast_to(source.shape)."
+        if op.startswith("scatter") and len(index) == 1:
+            hint = " To add whole slices, use index_add, or unsqueeze the index, then .broadcast_to(source.shape)."
         raise ShapeError(f"{op}: the index {show(index)} must have as many dims as the tensor {show(x)}.{hint}")
     for each, (size, wanted) in enumerate(zip(x, index, strict=True)):
         # As in PyTorch, the index may be the shorter. Of two unrelated symbols, neither is known to be.
@@ -124,18 +124,8 @@ def _check_index(op: str, x: Dims, index: Dims, axis: int) -> None:
 
 
 def gather(x: Dims, index: Dims, axis: int) -> Dims:
-    _check_index("gather", x, index, axis)
+    check_index("gather", x, index, axis)
     return index
-
-
-def scatter_add(x: Dims, index: Dims, source: Dims, axis: int) -> Dims:
-    _check_index("scatter_add", x, index, axis)
-    if shapes_differ(index, source):
-        raise ShapeError(
-            f"scatter_add: the index {show(index)} and the source {show(source)} must have one shape. "
-            "Stretch the index with .broadcast_to(source.shape)."
-        )
-    return x
 
 
 def take(x: Dims, index: Dims, axis: int = 0) -> Dims:

@@ -1,6 +1,7 @@
 """Rules for ops that make, rearrange, cut and join tensors."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,8 +36,8 @@ def arange(start: float, stop: float | None = None, step: float = 1) -> Dims:
     return fits("arange", (0 if below(count, 0) else count,))
 
 
-def eye(n: int) -> Dims:
-    return new_shape("eye", (n, n))
+def eye(n: int, m: int | None = None) -> Dims:
+    return new_shape("eye", (n, n if m is None else m))
 
 
 def randperm(n: int) -> Dims:
@@ -192,11 +193,14 @@ def chunk_shape(x: Dims, n: int, axis: int = 0) -> Dims:
     return replaced(x, axis, size)
 
 
-def split(x: Dims, sizes: Sequence[int], axis: int = 0) -> list[Dims]:
+def split(x: Dims, sizes: int | Sequence[int], axis: int = 0) -> list[Dims]:
     """The shape of each part."""
     axis = axis_index("split", x, axis)
     if not isinstance(sizes, (tuple, list, range)):
-        raise ShapeError(f"split: sizes must list each part's size, not be {sizes!r}. chunk makes equal parts.")
+        size = integer("split", "the size of a part", sizes, 1)
+        count = operator.index(x[axis] // size)
+        rest = x[axis] - count * size
+        sizes = [size] * count + ([rest] if rest != 0 or not count else [])
     parts = integers("split", "a size", sizes, 0)
     if differ(sum(parts), x[axis]):
         raise ShapeError(

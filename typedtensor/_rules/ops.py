@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, functional, linalg, patterns, pools, signals, windows, writes
+from typedtensor._rules import Kind, arrays, functional, linalg, patterns, pools, searching, signals, windows, writes
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -112,6 +112,25 @@ _shared(_rules.along, "sort", keeps_shape=True)
 _shared(_rules.along, "argsort", gives="int64", keeps_shape=True)
 _ruled("topk")
 _ruled("categorical", takes="float", gives="int64")
+_shared(_rules.along, "cummax cummin", keeps_shape=True)
+_shared(_rules.along, "logcumsumexp", takes="float", keeps_shape=True)
+_shared(_rules.reduce, "median", takes="number")
+_shared(_rules.reduce, "nansum", gives="sum")
+_shared(_rules.reduce, "nanmean", takes="float")
+_ruled("quantile", searching, takes="float")
+_ruled("nonzero", searching, gives="int64", tape="NoTape", rank=2)
+_ruled("unique", searching)
+_ruled("bincount", searching, takes="number", indices=("x",), rank=1)
+_ruled("searchsorted", searching, takes="number", gives="int64", scalars=("values",))
+_add("isin", gives="bool_")
+_ruled("multinomial", searching, takes="float", gives="int64")
+_add("bernoulli", takes="float", tape="NoTape")
+_ruled("cdist cosine_similarity", searching, takes="float")
+_ruled("meshgrid moveaxis mT diag diagonal unfold", arrays)
+_ruled("repeat_interleave", arrays, indices=("repeats",))
+_ruled("outer kron cross diff", arrays, takes="number")
+_ruled("tensordot", arrays, takes="float")
+_shared(arrays.spaced, "linspace logspace", gives="float32", rank=1)
 
 _ruled("reshape flatten unflatten squeeze unsqueeze permute transpose T broadcast_to expect_shape tile")
 _ruled("chunk split concat stack")
@@ -119,7 +138,9 @@ _shared(patterns.transformed, "rearrange")
 _ruled("flip roll tril triu", keeps_shape=True)
 _ruled("pad", scalars=("value",))
 _ruled("gather take select", indices=("index",))
-_ruled("scatter_add", takes="number", indices=("index",), keeps_shape=True)
+_shared(writes.scatter, "scatter", indices=("index",), scalars=("source",), keeps_shape=True)
+_shared(writes.scatter, "scatter_add scatter_reduce", takes="number", indices=("index",), keeps_shape=True)
+_ruled("index_add", writes, takes="number", indices=("index",), keeps_shape=True)
 _shared(writes.write, "at.set", scalars=("value",), keeps_shape=True)
 _shared(writes.write, "at.add", takes="number", scalars=("value",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")

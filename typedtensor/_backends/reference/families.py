@@ -12,7 +12,13 @@ from typedtensor._kernels.formulas import LAST, MAX, SUM
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Family, Gather, HostArray, Matmul, Reduce, Scan, Sort, index_error
 
-_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_UFUNCS: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "logsumexp": np.logaddexp,
+}
 
 
 def _launch(

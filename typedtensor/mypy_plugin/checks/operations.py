@@ -31,7 +31,7 @@ from typedtensor.mypy_plugin.encoding.names import (
     mentions_ours,
     tuple_of,
 )
-from typedtensor.mypy_plugin.encoding.shapes import UNKNOWN_SHAPE
+from typedtensor.mypy_plugin.encoding.shapes import UNKNOWN_SHAPE, found_size
 from typedtensor.mypy_plugin.encoding.tensors import (
     TensorType,
     clearest,
@@ -63,6 +63,10 @@ def parameters_of(rule: Callable[..., Any]) -> tuple[inspect.Parameter, ...]:
     return tuple(inspect.signature(rule).parameters.values())
 
 
+def finds_a_size(op: Op) -> bool:
+    return op.rule is not None and any(each.name == "found" for each in parameters_of(op.rule))
+
+
 def tensor_in(argument: Argument) -> TensorType | None:
     """The tensor that an argument is or may be."""
     if not any(is_a(each, TENSOR) for each in members(argument.declared)) or argument.is_starred:
@@ -81,8 +85,12 @@ def value_of(call: Call, argument: Argument) -> Any:
             return [tensor.shape for tensor in map(read_tensor, member.items) if tensor]
     if read_tensor(argument.declared):  # mypy has said that this is no tensor
         raise Undecided
-    if any(is_a(each, TENSOR) for each in members(argument.declared)) and operands.number_dtype(argument.type):
-        return ()  # a number in a tensor's place
+    takes = members(argument.declared)
+    if all(any(is_a(each, kind) for each in takes) for kind in (TENSOR, "builtins.float")):
+        if operands.number_dtype(argument.type):
+            return ()  # a number in a tensor's place
+        if not isinstance(argument.type, NoneType):
+            raise Undecided
     try:
         return call.values.of(argument.expr, argument.type)
     except Undecided:
@@ -187,12 +195,18 @@ class Operation:
         return self._wrapped([replace(result, shape=each) for each in shapes], isinstance(shape, list))
 
     def _wrapped(self, results: list[TensorType], is_counted: bool) -> Type:
+        if self.name == "meshgrid" and len(results) == len(self.tensors):  # each comes from one tensor alone
+            results = [replace(grid, tape=x.tape) for grid, (_, x) in zip(results, self.tensors, strict=True)]
+        if len(results) > _MAX_PARTS:
+            results, is_counted = [replace(results[0], shape=ranks.common([each.shape for each in results]))], False
         types = [each.write() for each in results]
-        if self.name in ("chunk", "split"):
+        if self.name in ("chunk", "split", "meshgrid"):
             return tuple_of(types) if is_counted else instance(TUPLE, types[0])
-        if self.name == "topk":
-            indices = replace(results[0], dtype=dtype_named("int64"), tape=untainted(results[0].tape))
-            return tuple_of([types[0], indices.write()])
+        if self.name == "unique" and not is_counted:
+            return anything()
+        if self.name == "topk" or (self.name == "unique" and len(results) > 1):
+            others = [replace(x, dtype=dtype_named("int64"), tape=untainted(x.tape)) for x in results[1:] or results]
+            return tuple_of([types[0], *[each.write() for each in others]])
         declared = get_proper_type(self.call.signature.ret_type)
         if isinstance(declared, TupleType):  # the rule gave a shape for each part, or could not tell any
             return tuple_of(types if is_counted else types * len(declared.items))
@@ -216,6 +230,8 @@ class Operation:
         if self.name == "einsum" and any(each.is_starred for each in call.arguments):
             return None
         positional, keywords = rule_arguments(call, rule)
+        if finds_a_size(self.op):
+            keywords["found"] = found_size(f"{self.name}@{call.site.context.line}:{call.site.context.column + 1}")
         if self.name == "chunk" and not (type(positional[1]) is int and positional[1] <= _MAX_PARTS):
             rule = _rules.chunk_shape
         shape = ranks.apply(_expected if self.name == "expect_shape" else rule, *positional, **keywords)
@@ -274,7 +290,7 @@ class Operation:
     def _dtype(self) -> Type:
         call, op = self.call, self.op
         dtypes = self._operand_dtypes()
-        dtype = clearest(dtypes) if dtypes else anything()
+        dtype = clearest(dtypes) if dtypes else dtype_named("int64") if self.name == "bincount" else anything()
         for other in dtypes[1:]:
             if dtypes_differ(dtypes[0], other):
                 call.complain(DTYPE, _rules.dtype_mismatch(call.label, name_of(dtypes[0]), name_of(other)))

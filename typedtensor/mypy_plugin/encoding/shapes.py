@@ -67,6 +67,10 @@ def count_of(shape: Shape) -> Any:
     return total
 
 
+def found_size(name: str) -> Any:
+    return read_dim(instance(PLUGIN_TYPES + "Found", LiteralType(name, instance("builtins.str"))))
+
+
 def read_dim(typ: Type) -> Any:
     size = _read_dim(typ)
     return UNKNOWN if isinstance(size, Poly) and not dims.symbols_in(size) else size
@@ -91,6 +95,8 @@ def _read_dim(typ: Type) -> Any:
         return _ARITHMETIC[name](*map(_read_dim, proper.args))
     if name == PLUGIN_TYPES + "Count":
         return count_of(read_shape(proper.args[0]))
+    if name == PLUGIN_TYPES + "Found":
+        return dims.found_symbol(str(getattr(proper.args[0], "value", "")), proper)
     if name in (PLUGIN_TYPES + "Batch", BATCH):
         return dims.of_atom(Symbol("Batch", name, proper, usually=read_dim(proper.args[0]) if proper.args else UNKNOWN))
     return dims.symbol(proper.type.name, name, proper) if proper.type.is_newtype else UNKNOWN

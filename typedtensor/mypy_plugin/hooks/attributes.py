@@ -31,11 +31,11 @@ from typedtensor.mypy_plugin.reading.source import Binding, is_anothers, path_of
 
 
 def of_tensor(name: str, site: Site, context: AttributeContext) -> Type:
-    """`x.T`, `x.size` and `x.shape`."""
+    """`x.T`, `x.mT`, `x.size` and `x.shape`."""
     tensor = read_tensor(context.type)
     if tensor is None or site.is_internal:
         return context.default_attr_type
-    if name == "T":
+    if name in ("T", "mT"):
         receiver = dispatch.receiver_of(site, context.type)
         return dispatch.check_op(Call(site, name, f"{TENSOR}.{name}", no_signature(), [receiver], receiver), name)
     if name == "size":

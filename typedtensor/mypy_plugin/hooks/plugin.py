@@ -262,7 +262,7 @@ class TypedTensorPlugin(Plugin):
         owner, _, name = fullname.rpartition(".")
         hook: Callable[[Site, AttributeContext], Type] = attributes.of_holder
         if owner == TENSOR:
-            if name not in ("shape", "size", "T"):
+            if name not in ("shape", "size", "T", "mT"):
                 return None
             hook = partial(attributes.of_tensor, name)
         elif owner == loaders.FIELDS:

@@ -15,7 +15,7 @@ from typedtensor._rules.solver import ANY_DIMS, Rest
 from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.checks import dispatch
 from typedtensor.mypy_plugin.checks.calls import Argument, Call, no_signature
-from typedtensor.mypy_plugin.checks.operations import Operation
+from typedtensor.mypy_plugin.checks.operations import Operation, finds_a_size
 from typedtensor.mypy_plugin.encoding.names import MODULE, TENSOR, find, is_a, parts
 from typedtensor.mypy_plugin.encoding.signatures import erased, role_of
 from typedtensor.mypy_plugin.encoding.tensors import SLOTS, described, unknown_tensor
@@ -142,6 +142,9 @@ class Library:
 
     def _outcome(self, request: _Request) -> _Outcome:
         key = request.name, key_of(request.arguments), key_of(request.keywords), self.machine.may_be_frozen
+        if request.name in OPS and finds_a_size(OPS[request.name]):  # which is named after the place
+            self.site.context.set_line(self.machine.place.node.lineno, self.machine.place.node.col_offset)
+            return self._check(request)
         try:
             return self._outcomes[key]
         except KeyError:
@@ -158,7 +161,7 @@ class Library:
         op = dispatch.op_called(key, owner)
         # An op's own check reads its tensor, so one signature serves them all.
         callee = self.type_named(request.name, unknown_tensor().write() if op and is_a(owner, TENSOR) else owner)
-        signatures = [no_signature()] if op == "T" else callee.items if isinstance(callee, FunctionLike) else []
+        signatures = [no_signature()] if op in ("T", "mT") else callee.items if isinstance(callee, FunctionLike) else []
         bound = [
             (each, given) for each in signatures if (given := _bind(each, arguments, request.keywords)) is not None
         ]

@@ -239,7 +239,7 @@ class Objects(Statements):
                 return Typed(TypeType(get_proper_type(x.type.dtype)))
             case "device":
                 return value_of(self.heap, x.type.device)
-            case "T":
+            case "T" | "mT":
                 return self.library.method(x, name)
             case "at":
                 return Typed(instance(writes.AT, x.type.write()))
