@@ -1,30 +1,26 @@
-"""Tokens a second from GPT-2, beside PyTorch with transformers: python -m benchmarks.gpt2"""
+"""Tokens a second from GPT-2 or a Llama, beside PyTorch with transformers: python -m benchmarks.gpt2"""
 
 import argparse
 import sys
 import time
 from collections.abc import Callable
-from itertools import islice
-from pathlib import Path
 
 import torch
-from transformers import GPT2LMHeadModel
+from transformers import AutoModelForCausalLM
 
 import typedtensor as tt
+from typedtensor import models
 
-PROMPT = [464, 1266, 1517, 546, 9037, 3858, 318]  # "The best thing about static types is"
+PROMPT = [464, 1266, 1517, 546, 9037, 3858, 318]  # to GPT-2, "The best thing about static types is"
 
 
 def with_typedtensor(source: str, count: int) -> Callable[[], list[int]]:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-    from gpt2 import load_gpt2
-
-    model = load_gpt2(source)
-    return lambda: list(islice(model.generate(PROMPT, temperature=0, top_k=1), count))
+    model = models.from_pretrained(source, dtype=tt.float32)
+    return lambda: models.generate(model, [PROMPT], count, stop=())[0]
 
 
 def with_pytorch(source: str, count: int) -> Callable[[], list[int]]:
-    model = GPT2LMHeadModel.from_pretrained(source).eval()
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).eval()
 
     # A bare loop, since transformers' own generate() does more work for each token.
     @torch.inference_mode()

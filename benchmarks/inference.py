@@ -1,4 +1,4 @@
-"""Times the examples' GPT-2 and ResNet-18 beside the same models in PyTorch, with random weights, in turns."""
+"""Times the examples' GPT and a ResNet-18 beside the same models in PyTorch, with random weights, in turns."""
 
 import argparse
 import sys
@@ -13,10 +13,10 @@ import torch
 from torch.nn import functional
 
 import typedtensor as tt
+from typedtensor.models import ResNet, ResNetConfig
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 from gpt import Gpt
-from resnet import ResNet18
 
 VOCABULARY, WIDTH, HEADS, LAYERS = 50257, 768, 12, 6  # DistilGPT2
 PROMPT, NEW_TOKENS = 16, 16
@@ -68,7 +68,7 @@ def gpt_runs() -> tuple[Run, Run]:
 
 
 def resnet_runs() -> tuple[Run, Run]:
-    model, image = ResNet18(), tt.randn((1, 3, 224, 224))
+    model, image = ResNet(ResNetConfig()), tt.randn((1, 3, 224, 224))
     weights, channels_last = weights_of(model), torch.tensor(image.numpy()).to(memory_format=torch.channels_last)
 
     def layer(conv: str, norm: str, x: torch.Tensor, stride: int) -> torch.Tensor:

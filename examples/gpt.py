@@ -1,4 +1,4 @@
-"""A GPT with a key-value cache. char_gpt.py trains one, and gpt2.py loads one."""
+"""A GPT with a key-value cache. char_gpt.py trains one."""
 
 from collections.abc import Iterator, Sequence
 

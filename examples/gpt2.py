@@ -1,45 +1,28 @@
 """Generate text with GPT-2's published weights. Needs: pip install ".[examples]" in a clone."""
 
 import argparse
-import json
 import sys
 import time
-from itertools import islice, takewhile
+from collections.abc import Iterator
 
-from gpt import Gpt
-from pretrained import model_file
-from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 import typedtensor as tt
-
-# The published name of each layer, and its name in gpt.py.
-LAYERS = {"wte": "tokens", "wpe": "positions", "h": "blocks", "ln_f": "norm"}
-NORMS = {"ln_1": "attention_norm", "ln_2": "mlp_norm"}
-LINEARS = {"attn.c_attn": "qkv", "attn.c_proj": "mix", "mlp.c_fc": "expand", "mlp.c_proj": "shrink"}
+from typedtensor import models
 
 
-def load_gpt2(source: str) -> Gpt:
-    config = json.loads(model_file(source, "config.json").read_bytes())
-    # Nothing in the weights would show that a model was trained with other settings.
-    settings = {"model_type": "gpt2", "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}
-    settings |= {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False, "tie_word_embeddings": True}
-    for key, value in settings.items():
-        if config.get(key, value) != value:
-            raise tt.FormatError(f"{source}: {key} is {config[key]!r}, and this example is written for {value!r}")
-    model = Gpt(config["vocab_size"], config["n_embd"], config["n_head"], config["n_layer"], config["n_positions"])
-
-    state = {}
-    for name, tensor in tt.read_tensors(model_file(source, "model.safetensors")).items():
-        if name.endswith((".attn.bias", ".attn.masked_bias", "lm_head.weight")):
-            continue  # causal masks, and a copy of the tokens' table
-        path = f".{name.removeprefix('transformer.')}"
-        is_transposed = name.endswith(tuple(f"{linear}.weight" for linear in LINEARS))  # GPT-2 keeps (in, out)
-        for theirs, ours in (LAYERS | NORMS | LINEARS).items():
-            path = path.replace(f".{theirs}.", f".{ours}.")
-        state[path[1:]] = tensor.T if is_transposed else tensor
-    model.load_state_dict(state)
-    return model
+def write(model: models.GPT2, prompt: list[int], count: int, temperature: float, top_k: int) -> Iterator[int]:
+    """Up to `count` tokens. When the model runs out of positions, it starts again from the latest half of the text."""
+    text = prompt[-model.context :]
+    while count > 0:
+        room, start = min(count, model.context + 1 - len(text)), len(text)
+        for (token,) in models.stream(model, [text], room, temperature=temperature, top_k=top_k):
+            if token is not None:
+                text.append(token)
+                yield token
+        if len(text) - start < room:  # it has ended the text
+            return
+        text, count = text[-max(model.context // 2, 1) :], count - room
 
 
 def main() -> None:
@@ -55,17 +38,15 @@ def main() -> None:
     if args.tokens < 1 or args.top_k < 1 or not args.temperature >= 0:
         parser.error("--tokens and --top-k must be at least 1, and --temperature at least 0")
 
-    device = tt.device(args.device)
-    model = load_gpt2(args.model).to(device)
-    tokenizer = Tokenizer.from_file(str(model_file(args.model, "tokenizer.json")))
-    end = tokenizer.token_to_id("<|endoftext|>")
+    model = models.GPT2.from_pretrained(args.model, dtype=tt.float32, device=tt.device(args.device))
+    tokenizer = models.load_tokenizer(args.model)
     tt.manual_seed(args.seed)
 
     print(args.prompt, end="", flush=True)
-    tokens = model.generate(tokenizer.encode(args.prompt or "<|endoftext|>").ids, args.temperature, args.top_k)
+    prompt = tokenizer.encode(args.prompt or "<|endoftext|>").ids
     stream = DecodeStream()  # holds a token back if it ends within a character
     count, start = 0, time.perf_counter()
-    for token in takewhile(lambda token: token != end, islice(tokens, args.tokens)):
+    for token in write(model, prompt, args.tokens, args.temperature, args.top_k):
         print(stream.step(tokenizer, token) or "", end="", flush=True)
         count += 1
     print(flush=True)

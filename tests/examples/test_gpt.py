@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
+from tests.models import tiny
 
 VERSE = "Sphinx of black quartz, judge my vow.\n"
 
@@ -59,6 +60,18 @@ def test_the_character_model_refuses_bad_input(run, capsys, options, message):
 def test_gpt2_refuses_a_folder_that_it_would_get_wrong(run, tmp_path):
     with pytest.raises(SystemExit, match=r"has no config\.json"):
         run("gpt2.py", "--model", tmp_path)
-    (tmp_path / "config.json").write_text(json.dumps({"activation_function": "relu"}))
-    with pytest.raises(SystemExit, match="activation_function is 'relu'"):
+    (tmp_path / "config.json").write_text(json.dumps({"scale_attn_weights": False}))
+    with pytest.raises(SystemExit, match="scale_attn_weights is False"):
         run("gpt2.py", "--model", tmp_path)
+
+
+def test_gpt2_writes_on_past_the_context(examples):
+    from gpt2 import write
+
+    model = tiny.gpt2(n_positions=6)
+    text = [1, 2, *write(model, [1, 2], 12, temperature=0, top_k=1)]
+    assert len(text) == 14
+    assert model(tt.tensor([text[:6]])).argmax(2).tolist()[0][1:] == text[2:7]
+    assert model(tt.tensor([text[4:10]])).argmax(2).tolist()[0][2:] == text[7:11]
+    model.stop_tokens = text[2]
+    assert list(write(model, [1, 2], 12, temperature=0, top_k=1)) == []

@@ -11,6 +11,10 @@ MASK = [[True] * 5, [True] * 3 + [False] * 2]
 CLASSIFIERS = {
     "bert": (lambda: tiny.bert(models.BertClassifier), lambda: tt.tensor(TOKENS)),
     "resnet": (lambda: tiny.resnet(num_labels=2), lambda: tt.randn((2, 3, 33, 40))),
+    "dinov2": (
+        lambda: tiny.vit(models.ViTClassifier, model_type="dinov2", layerscale_value=1.0, use_swiglu_ffn=True),
+        lambda: tt.randn((2, 3, 12, 20)),
+    ),
 }
 
 

@@ -131,9 +131,54 @@ def test_a_tokenizer_comes_from_a_vocabulary_and_never_cuts_a_text(tmp_path):
 
 def test_timm_names_a_resnet_and_only_known_names_load(tmp_path):
     config = {"architecture": "resnet18", "num_classes": 2, "pretrained_cfg": {"mean": [0.5] * 3}}
+    config["model_args"] = {"num_classes": 2, "in_chans": 3, "global_pool": "avg"}
     tiny.publish(tmp_path, models.ResNet(models.ResNetConfig(num_labels=2)), config | {"label_names": ["cat", "dog"]})
     found = models.from_pretrained(tmp_path).config
     assert (found.labels, found.image_mean) == (["cat", "dog"], [0.5] * 3)
+    edit(tmp_path, model_args={"output_stride": 16})
+    with pytest.raises(tt.FormatError, match="output_stride is 16"):
+        models.from_pretrained(tmp_path)
     edit(tmp_path, architecture="resnet18d")
     with pytest.raises(tt.FormatError, match="architecture is 'resnet18d'"):
         models.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "rope_type is 'dynamic'"),
+        ({"rope_parameters": {"rope_type": "longrope"}}, "rope_type is 'longrope'"),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 2.0, "mscale": 0.7}}, "mscale is 0.7"),
+        ({"rope_scaling": "linear"}, "must be an object"),
+        ({"rope_interleaved": True}, "rope_interleaved is True"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
+        ({"sliding_window": 4}, "sliding_window is 4"),
+        ({"tie_word_embeddings": True}, "tied in the model, but given different values"),
+    ],
+)
+def test_a_llama_of_another_kind_is_refused(tmp_path, changes, message):
+    tiny.publish(tmp_path, tiny.llama(), tiny.LLAMA | {"model_type": "llama"} | changes)
+    with pytest.raises(tt.FormatError, match=message):
+        models.from_pretrained(tmp_path)
+
+
+def test_older_files_scale_the_rope_and_end_a_text_in_their_own_words(tmp_path):
+    scaling = {"rope_theta": 100, "rope_scaling": {"type": "linear", "factor": 2.0}}
+    tiny.publish(tmp_path, tiny.llama(), tiny.LLAMA | {"model_type": "llama", "eos_token_id": 2} | scaling)
+    (tmp_path / "generation_config.json").write_text('{"eos_token_id": [2, 7]}')
+    model = models.from_pretrained(tmp_path)
+    assert (model.frequencies, model.stop_tokens) == (pytest.approx([0.5, 0.05]), [2, 7])
+
+
+@pytest.mark.parametrize(
+    ("make", "config"),
+    [
+        (tiny.gpt2, tiny.GPT2 | {"model_type": "gpt2"}),
+        (tiny.vit, tiny.VIT | {"model_type": "vit"}),
+        (tiny.whisper, tiny.WHISPER | {"model_type": "whisper"}),
+        (tiny.resnet, tiny.RESNET | {"model_type": "resnet"}),
+    ],
+)
+def test_what_tt_save_writes_beside_a_config_loads_back(tmp_path, make, config):
+    saved = make()
+    assert values(models.from_pretrained(tiny.publish(tmp_path, saved, config))) == values(saved)

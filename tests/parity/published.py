@@ -1,6 +1,8 @@
 """The largest difference from transformers on published weights: python -m tests.parity.published NAME_OR_FOLDER..."""
 
+import subprocess
 import sys
+import tempfile
 
 import numpy as np
 
@@ -26,12 +28,33 @@ def texts(source):
     return np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch]) == 1
 
 
+def speak(text, path, voice="en-us"):
+    subprocess.run(["espeak-ng", "-v", voice, "-s", "140", "-w", path, text], check=True)
+    return path
+
+
+def heard(ours, source):
+    """Each library makes its own spectrogram."""
+    import torch
+    import transformers
+
+    with tempfile.TemporaryDirectory() as folder:
+        sound = tt.data.read_audio(speak(TEXTS[0], f"{folder}/speech.wav"), 16000)
+    tokens = [models.load_tokenizer(source).encode(TEXTS[0]).ids]
+    mel = transformers.WhisperFeatureExtractor.from_pretrained(source)(sound.numpy(), sampling_rate=16000)
+    theirs = transformers.WhisperForConditionalGeneration.from_pretrained(source).requires_grad_(False)
+    expected = theirs(torch.tensor(np.array(mel.input_features)), decoder_input_ids=torch.tensor(tokens)).logits
+    return ours(ours.log_mel(sound.unsqueeze(0)), tt.tensor(tokens)).numpy(), expected.numpy()
+
+
 def outputs(source):
     """Ours and theirs, in float32."""
     import torch
     import transformers
 
     ours = models.from_pretrained(source, dtype=tt.float32)
+    if isinstance(ours, models.Whisper):
+        return heard(ours, source)
     inputs = [photograph(ours.config)] if hasattr(ours.config, "image_mean") else texts(source)
     found = ours(*map(tt.tensor, inputs)).numpy()
     name = transformers.AutoConfig.from_pretrained(source).architectures[0].replace("ForMaskedLM", "Model")

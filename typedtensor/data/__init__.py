@@ -1,5 +1,6 @@
 """MNIST, tables of numbers, folders of images, and batches of any tensors or data sets."""
 
+from typedtensor.data._audio import read_audio
 from typedtensor.data._batches import Batch, Batches, batches
 from typedtensor.data._collate import Padded, collate
 from typedtensor.data._image_folder import ImageFolder
@@ -23,5 +24,6 @@ __all__ = [
     "batches",
     "collate",
     "mnist",
+    "read_audio",
     "read_csv",
 ]

@@ -8,13 +8,22 @@ import typedtensor as tt
 from typedtensor.models._files import Files, Source
 from typedtensor.models._pretrained import Pretrained
 from typedtensor.models.bert import Bert, BertClassifier
+from typedtensor.models.gpt2 import GPT2
+from typedtensor.models.llama import Llama
 from typedtensor.models.resnet import ResNet
+from typedtensor.models.vit import ViT, ViTClassifier
+from typedtensor.models.whisper import Whisper
 
 # For each model_type: the class that gives its plain output, and the one with a classification head.
 _CLASSES: dict[str, tuple[type[Pretrained], type[Pretrained] | None]] = {
     "bert": (Bert, BertClassifier),
     "distilbert": (Bert, BertClassifier),
+    "gpt2": (GPT2, None),
+    "llama": (Llama, None),
     "resnet": (ResNet, ResNet),
+    "vit": (ViT, ViTClassifier),
+    "dinov2": (ViT, ViTClassifier),
+    "whisper": (Whisper, None),
 }
 # The endings of transformers' classes that the plain model stands for. A head for pretraining is dropped.
 _PLAIN = ("Model", "ForMaskedLM", "ForPreTraining", "ForMaskedImageModeling", "ForCausalLM", "ForConditionalGeneration")

@@ -3,35 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import ClassVar, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
 
 import typedtensor as tt
 from typedtensor import Tensor, nn
 from typedtensor.models._files import Files, Source
 from typedtensor.models._settings import Settings
-
-Activation = Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"]
-_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "gelu": nn.GELU,
-    "gelu_new": partial(nn.GELU, "tanh"),
-    "gelu_pytorch_tanh": partial(nn.GELU, "tanh"),
-    "relu": nn.ReLU,
-    "silu": nn.SiLU,
-    "swish": nn.SiLU,
-}
-
-
-def activation(name: Activation) -> nn.Module:
-    """The layer that a config.json means by this name.
-
-    >>> models.activation("gelu_new")
-    GELU(approximate='tanh')
-    """
-    if name not in _ACTIVATIONS:
-        raise ValueError(f"activation: {name!r} is not one of {', '.join(_ACTIVATIONS)}")
-    return _ACTIVATIONS[name]()
 
 
 class Pretrained(nn.Module):
@@ -69,7 +47,9 @@ class Pretrained(nn.Module):
         with nn.deferred_init():
             model = cls.from_settings(settings)  # first, so that no weights are fetched for a model that is refused
             weights = files.weights()
-            model = model.astype(dtype or tt.stored_dtype(weights)).to(device or tt.Cpu())
+            model = model.astype(dtype or tt.stored_dtype(weights))
+            if device is not None:
+                model = model.to(device)
 
             def convert(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
                 ours = model.convert(tensors)

@@ -58,6 +58,17 @@ class Settings:
         """Give keys these values, except for None and for the keys that the caller has changed."""
         self._values |= {key: x for key, x in values.items() if x is not None and key not in self._changes}
 
+    def default(self, **values: object) -> None:
+        """Give keys these values if they are absent or null."""
+        self._values |= {key: x for key, x in values.items() if self._values.get(key) is None}
+
+    def unpack(self, key: str) -> None:
+        """Treat what is in this key's object as keys of the file, each of which must be used in its turn."""
+        inner = self.get(key, {})
+        if not isinstance(inner, dict):
+            raise self.error(f"{key} is {inner!r:.80}, and must be an object")
+        self.set(**inner)
+
     def choice(self, key: str, *allowed: object) -> Any:  # Any: one of `allowed`
         """A key's value, which must be one of these. The first is the default."""
         value = self.get(key, allowed[0])

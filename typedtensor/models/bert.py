@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 import typedtensor as tt
 from typedtensor import Bool, Float, Int, Tensor, nn
-from typedtensor.models import Activation, Pretrained, Settings, activation, check_tokens
+from typedtensor.models import Activation, ActivationName, Pretrained, Settings, check_tokens
 
 # DistilBERT's word for each setting.
 DISTILBERT = {
@@ -34,7 +34,7 @@ class BertConfig:
     max_position_embeddings: int = 512
     type_vocab_size: int = 2
     pad_token_id: int | None = 0
-    hidden_act: Activation = "gelu"
+    hidden_act: ActivationName = "gelu"
     layer_norm_eps: float = 1e-12
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
@@ -45,7 +45,7 @@ class BertConfig:
 
 def read_config(settings: Settings) -> BertConfig:
     if settings.choice("model_type", "bert", "distilbert") == "distilbert":
-        settings.set(type_vocab_size=0, num_hidden_layers=6, classifier_dropout=0.2)
+        settings.default(type_vocab_size=0, num_hidden_layers=6, classifier_dropout=0.2)
         settings.set(**{ours: settings.get(theirs) for ours, theirs in DISTILBERT.items()})
     settings.require(position_embedding_type="absolute", is_decoder=False)
     # Sinusoids are in the file as any table of positions is. The others are for heads that are not here, or are
@@ -65,7 +65,7 @@ class Layer(nn.Module):
         self.mix_dropout = nn.Dropout(config.hidden_dropout_prob if config.model_type == "bert" else 0)
         self.attention_norm = nn.LayerNorm(width, config.layer_norm_eps)
         self.expand = nn.Linear(width, config.intermediate_size)
-        self.activation = activation(config.hidden_act)
+        self.activation = Activation(config.hidden_act)
         self.shrink = nn.Linear(config.intermediate_size, width)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
         self.mlp_norm = nn.LayerNorm(width, config.layer_norm_eps)

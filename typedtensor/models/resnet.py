@@ -126,6 +126,7 @@ class ResNet(Pretrained):
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
+        settings.unpack("model_args")
         settings.require(model_type="resnet", hidden_act="relu", global_pool="avg")
         settings.ignore("stage_names", "out_features", "out_indices", "num_features", "label_descriptions")
         wide = (256, 512, 1024, 2048)
@@ -135,13 +136,13 @@ class ResNet(Pretrained):
             if name not in ("resnet18", "resnet34"):
                 settings.set(layer_type="bottleneck", hidden_sizes=wide)
             settings.set(depths=depths, groups=groups, width_per_group=width, num_labels=settings.get("num_classes"))
+            settings.set(num_channels=settings.get("in_chans"))
             if len(names := settings.get("label_names", ())) == settings.get("num_labels"):
                 settings.set(labels=names)
             images = settings.get("pretrained_cfg", {})
             settings.set(image_mean=images.get("mean"), image_std=images.get("std"))
         else:
-            for key, default in {"layer_type": "bottleneck", "depths": (3, 4, 6, 3), "hidden_sizes": wide}.items():
-                settings.set(**{key: settings.get(key, default)})  # transformers' defaults are ResNet-50's
+            settings.default(layer_type="bottleneck", depths=(3, 4, 6, 3), hidden_sizes=wide)
             images = settings.file("preprocessor_config.json")
             settings.set(image_mean=images.get("image_mean"), image_std=images.get("image_std"))
         return cls(settings.fill(ResNetConfig))

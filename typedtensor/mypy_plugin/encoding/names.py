@@ -71,7 +71,12 @@ def is_a(typ: Type | None, fullname: str) -> TypeGuard[Instance]:
 
 
 def in_library(fullname: str) -> bool:
-    return fullname == "typedtensor" or fullname.startswith("typedtensor.")
+    return f"{fullname}.".startswith("typedtensor.") and not in_models(fullname)
+
+
+def in_models(fullname: str) -> bool:
+    """The published models are written as a user's are, and have no rules of their own."""
+    return f"{fullname}.".startswith("typedtensor.models.")
 
 
 def members(typ: Type) -> list[Type]:

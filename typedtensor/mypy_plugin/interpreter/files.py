@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from typedtensor.mypy_plugin.encoding.names import in_library
+from typedtensor.mypy_plugin.encoding.names import in_library, in_models
 from typedtensor.mypy_plugin.reading.source import MUTATORS
 from typedtensor.mypy_plugin.report import Span
 
@@ -78,8 +78,8 @@ class Place:
 
 
 def is_users(module: str, path: str) -> bool:
-    """Installed packages and stubs are not followed."""
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    """Stubs are not followed, and nor are installed packages, apart from our own models."""
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts) and not in_models(module)
     return path.endswith(".py") and not is_installed and not in_library(module)
 
 
