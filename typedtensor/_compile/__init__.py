@@ -9,7 +9,8 @@
 | `results`, `tapes` | note how to make the returned value again, with its tapes |
 | `subexpressions` | drops the nodes that repeat earlier ones |
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
-| `fusion`, `maps`, `slopes` | drop dead work and join the rest |
+| `fusion`, `maps`, `rows` | drop dead work and join the rest |
+| `slopes`, `inlining` | choose between storing a value and computing it again |
 | `launches`, `planner`, `program` | turn the tasks into launches, give each buffer its place, and run them |
 
 `debugging` compares one capture with the next, and `interpreter` stands in for `program` where nothing can be built.

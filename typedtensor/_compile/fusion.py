@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from typedtensor._compile import maps
+from typedtensor._compile import maps, rows
+from typedtensor._compile.inlining import with_constants_inlined, with_normalised_values_inlined
 from typedtensor._compile.slopes import with_early_slopes
 from typedtensor._compile.tasks import ORDER, Call, Key, Map, Task, WithEpilogue, is_real
-from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.sink import Write, new_slot
-
-_CHEAP = 16  # the depth of a constant's formula, up to which each user computes it for itself
 
 
 def simplified(tasks: Sequence[Task], results: set[Key]) -> list[Task]:
     """The same results and effects from fewer tasks."""
     tasks = with_early_slopes(without_dead_work(tasks, results))
-    tasks = without_dead_work(_with_constants_inlined(tasks), results)
-    return _merged(_merged(tasks, _join_maps), _join_epilogue)
+    tasks = without_dead_work(with_normalised_values_inlined(with_constants_inlined(tasks), results), results)
+    tasks = _merged(tasks, _join_maps)
+    for _ in range(2):  # the second round finds the siblings that had no reductions yet when they met
+        tasks = _merged(tasks, rows.Joiner(tasks, results), siblings=True)
+    return _merged(tasks, _join_epilogue)
 
 
 def without_dead_work(tasks: Sequence[Task], results: Iterable[Key]) -> list[Task]:
@@ -31,34 +31,6 @@ def without_dead_work(tasks: Sequence[Task], results: Iterable[Key]) -> list[Tas
             needed |= task.reads
             kept.append(task)
     return kept[::-1]
-
-
-def _with_constants_inlined(tasks: Sequence[Task]) -> list[Task]:
-    """Where a map reads a buffer that holds one number everywhere, it computes that number in its place."""
-    writers = Counter(key for task in tasks for key in task.writes)
-    constants: dict[Key, Map] = {}
-    changed = []
-    for task in tasks:
-        if isinstance(task, Map):
-            for key in task.reads & constants.keys():
-                task = _with_constant(task, key, constants[key])
-            formula, _, (out, *others) = task.parts[-1]
-            is_uniform = not task.reads and not formula.positional and not others and not is_real(out)
-            if is_uniform and writers[id(out.memory)] == 1 and task.depth <= _CHEAP:
-                constants[id(out.memory)] = task
-        changed.append(task)
-    return changed
-
-
-def _with_constant(task: Map, key: Key, constant: Map) -> Map:
-    # No other task knows of the private slot, so it is never stored.
-    formula, numbers, (out,) = maps.composed(constant, {key})
-    private = new_slot(task.backend, task.shape, out.dtype)
-    parts = [Write(formula, numbers, [private])]
-    for part in task.parts:
-        operands = [private if isinstance(x, Buffer) and id(x.memory) == key else x for x in part.operands]
-        parts.append(part._replace(operands=operands))
-    return Map(task.reads - {key}, task.writes, task.backend, task.shape, parts, task.depth + constant.depth)
 
 
 def _join_maps(first: Task, second: Task) -> Task | None:
@@ -95,10 +67,11 @@ class _Group:
         return group
 
 
-def _merged(tasks: Sequence[Task], join: Callable[[Task, Task], Task | None]) -> list[Task]:
+def _merged(tasks: Sequence[Task], join: Callable[[Task, Task], Task | None], siblings: bool = False) -> list[Task]:
     """Join each task to those that feed it, where `join` can and the order allows.
 
     A task can move up to the last one that it waits for, and one that nothing waits for yet can move down to it.
+    With `siblings`, a task that joins none of those may join one that reads the same memory.
     """
     groups: list[_Group] = []
     writer: dict[Key, _Group] = {}
@@ -119,6 +92,14 @@ def _merged(tasks: Sequence[Task], join: Callable[[Task, Task], Task | None]) ->
                     group.position, group.awaited = other.position, other.awaited
             else:
                 other.awaited = True
+        if siblings and group.task is task:
+            others = {readers[key][-1].current() for key in task.reads - {ORDER} if readers[key]}
+            for other in sorted(others, key=lambda other: -other.position):
+                is_late_enough = not waits_for or other.position > waits_for[0].position
+                if is_late_enough and (joined := join(other.task, task)):
+                    group.task, other.absorbed_by = joined, group
+                    group.position, group.awaited = other.position, other.awaited
+                    break
         for key in task.reads - task.writes:
             readers[key].append(group)
         writer.update(dict.fromkeys(task.writes, group))

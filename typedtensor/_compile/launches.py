@@ -5,10 +5,23 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-from typedtensor._compile import maps
-from typedtensor._compile.tasks import Call, Fence, Key, Map, OnHost, Task, Transfer, WithEpilogue, is_real, keys_of
+from typedtensor._compile import maps, rows
+from typedtensor._compile.tasks import (
+    Call,
+    Fence,
+    Key,
+    Map,
+    OnHost,
+    Reducing,
+    Task,
+    Transfer,
+    WithEpilogue,
+    is_real,
+    keys_of,
+)
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.rows import repeated_axes, unrepeated
 from typedtensor._kernels.sink import Launch, Recorder, Slot, Write
 
 # Among an epilogue's operands. More, as in Adam's update, push the product's own data out of the cache, so such a map
@@ -58,6 +71,8 @@ class Schedule:
             return [Run(task.backend, task.launch)]
         if isinstance(task, Map):
             return self._written(task.backend, self._in_place(task, maps.composed(task, self._needed), ()))
+        if isinstance(task, Reducing):
+            return self._reduced(task)
         assert isinstance(task, WithEpilogue)
         backend, launch = task.call.backend, task.call.launch
         write = self._in_place(task, maps.composed(task.epilogue, self._needed), task.call.reads)
@@ -66,11 +81,27 @@ class Schedule:
             return [Run(backend, Launch(launch.kernel, words))]
         return [Run(backend, launch), *self._written(backend, write)]
 
-    def _written(self, backend: Backend, write: Write) -> list[Step]:
+    def _recorder(self, backend: Backend) -> Recorder:
         if backend not in self._recorders:
             self._recorders[backend] = Recorder(backend)
-        recorder = self._recorders[backend]
-        recorder.launches = []
+        self._recorders[backend].launches = []
+        return self._recorders[backend]
+
+    def _reduced(self, task: Reducing) -> list[Step]:
+        recorder = self._recorder(task.work.backend)
+        if len(task.work.parts) == 1:  # eager mode has this kernel too
+            (op,), (_, (x,), (out,)) = task.ops.values(), task.work.parts[0]
+            assert isinstance(x, Buffer)
+            recorder.backend.reduce.launch(op, x, repeated_axes(out), unrepeated(out))
+        else:
+            write = rows.composed(task, self._needed)
+            operands, outputs = [x for x in write.operands if x is not None], [x for x in write.outputs if x]
+            self._in_place(task, Write(write.formula, operands, outputs), ())
+            recorder.backend.rows.launch(write, self._specialise)
+        return [Run(task.work.backend, launch) for launch in recorder.launches]
+
+    def _written(self, backend: Backend, write: Write) -> list[Step]:
+        recorder = self._recorder(backend)
         elementwise = recorder.backend.elementwise
         (elementwise.launch_fixed if self._specialise else elementwise.launch)(*write)
         return [Run(backend, launch) for launch in recorder.launches]

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
-from typedtensor._compile import maps, tasks
+from typedtensor._compile import maps, rows, tasks
 from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol
 from typedtensor._compile.tasks import ORDER, Call, Task, Transfer, keys_of
 from typedtensor._core.primitives.effects import TRANSFER
 from typedtensor._devices import Device
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.sink import Launch, Recorder, Word, Write, new_slot
 
 
@@ -29,6 +30,13 @@ class _Tasks(Recorder):
     def write(self, backend: Backend, write: Write) -> None:
         self._touched |= keys_of(write.outputs)
         self._found.append(maps.single(self.real, write))
+
+    def reduce(self, backend: Backend, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        if x.size == out.size:
+            super().reduce(backend, op, x, axes, out)
+        else:
+            self._touched.add(id(out.memory))
+            self._found.append(rows.single(self.real, op, x, out))
 
     def add(self, launch: Launch) -> None:
         """A launch does not say which buffers it writes, but those can only be the primitive's own new ones."""

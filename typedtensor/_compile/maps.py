@@ -13,7 +13,7 @@ from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import Expr, Formula, cast, walk
 from typedtensor._kernels.sink import LateFloat, LateInt, Write
 
-_DEEPEST = 150  # formulas are walked by recursion
+DEEPEST = 150  # formulas are walked by recursion
 
 # Which elements of which memory a buffer in a map's shape reaches.
 View = tuple[Key, int, Dims]
@@ -69,20 +69,28 @@ def reshaped(node: Map, shape: Dims) -> Map | None:
 
 def join(first: Map, second: Map) -> Map | None:
     """Both as one loop, if each element of the second depends on the same element of the first alone."""
-    reads, writes, depth = first.reads | second.reads, first.writes | second.writes, first.depth + second.depth
-    if first.backend is not second.backend or depth > _DEEPEST:
+    if first.backend is not second.backend or first.depth + second.depth > DEEPEST:
         return None
     for shape in (first.shape, second.shape):
         a, b = reshaped(first, shape), reshaped(second, shape)
         if a is None or b is None:
             continue
-        joined = Map(reads, writes, first.backend, shape, a.parts + b.parts, depth)
-        views = set(map(view_of, buffers_of(joined)))
-        one_view_each = sum(key in writes for key, _, _ in views) == len(writes)
+        joined = chained(a, b)
         # What is both read and written is passed twice.
-        if one_view_each and len(views) + len(reads & writes) <= first.backend.most_buffers:
+        buffers = len(set(map(view_of, buffers_of(joined)))) + len(joined.reads & joined.writes)
+        if buffers <= first.backend.most_buffers and has_one_view_each(joined):
             return joined
     return None
+
+
+def chained(a: Map, b: Map) -> Map:
+    """The parts of two maps of one shape, one after the other."""
+    return Map(a.reads | b.reads, a.writes | b.writes, a.backend, a.shape, a.parts + b.parts, a.depth + b.depth)
+
+
+def has_one_view_each(node: Map) -> bool:
+    """Whether all parts reach the memory that it writes in the same way."""
+    return sum(key in node.writes for key, _, _ in set(map(view_of, buffers_of(node)))) == len(node.writes)
 
 
 def composed(node: Map, needed: Container[Key]) -> Write:

@@ -9,6 +9,7 @@ from typing import Final
 from typedtensor._core.context import HostStep
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.sink import Launch, Slot, Write
 
 # A piece of memory, real or a slot, goes by its `id`. The tasks keep it alive.
@@ -48,6 +49,20 @@ class Map(Task):
     shape: Dims
     parts: list[Write]
     depth: int  # of the one formula that they make, at most
+
+
+@dataclass(eq=False)
+class Reducing(Task):
+    """Reductions, with any maps that run in the same kernel.
+
+    In `work`, a reduction is a copy to an output that is broadcast along the reduced axes, and a map with one element
+    for each row has such outputs too.
+    """
+
+    work: Map
+    ops: dict[Key, Reduction]  # by the output
+    used: frozenset[Key] = frozenset()  # those whose results the work itself reads
+    axes: Dims = ()  # that they reduce, which are those of a row
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from typedtensor._kernels.buffer import Buffer, Dims, Operand
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY, SUM
 from typedtensor._kernels.library import Library
+from typedtensor._kernels.rows import Rows
 from typedtensor._kernels.sink import Launch, Locate, Sink, Stage, Word, link_calls
 from typedtensor._kernels.windows import ComposedAvgPool, ComposedConv, ComposedMaxPool
 
@@ -36,6 +37,7 @@ class Backend(ABC):
         # Gives `function(self, settings, *operands)`, which may look at layouts but must only pass numbers on.
         # Any: a buffer, several, or nothing.
         self.run: Callable[[Callable[..., object], object, Sequence[Word]], Any] = self._call
+        self.rows = Rows(self)
         self.softmax = fused.Softmax(self)
         self.cross_entropy = fused.CrossEntropy(self)
         self.norm = fused.Norm(self)

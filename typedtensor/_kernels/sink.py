@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.expr import Formula
+from typedtensor._kernels.records import Reduction
 
 if TYPE_CHECKING:
     from typedtensor._kernels.backend import Backend
@@ -70,6 +71,10 @@ class Sink(ABC):
     def write(self, backend: Backend, write: Write) -> None:
         """Run a formula. A sink gets it before it is a kernel, so that it can fuse it with others."""
         backend.elementwise.launch(*write)
+
+    def reduce(self, backend: Backend, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        """As `write`, for a reduction."""
+        backend.reduce.launch(op, x, axes, out)
 
 
 class Slot:

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from numpy.typing import NDArray
 
 from typedtensor._dtypes import DType
-from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
+from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides, reduced_shape
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.sink import Write
@@ -98,8 +98,16 @@ class Reduce(Family, Protocol):
     """Sum, product, maximum and minimum over any axes. Results keep the reduced axes, with size 1."""
 
     @abstractmethod
+    def launch(self, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        """Do a `forward` whose x is not empty, into a new, packed buffer."""
+
     def forward(self, op: Reduction, x: Buffer, axes: Dims, dtype: type[DType]) -> Buffer:
         """Combine in `computed_as(dtype)` and store as `dtype`. A long sum must not lose accuracy as it grows."""
+        if 0 in x.shape:
+            return self.backend.full(reduced_shape(x.shape, axes), op.identity(dtype), dtype)
+        out = self.backend.sink.empty(reduced_shape(x.shape, axes), dtype)
+        self.backend.sink.reduce(self.backend, op, x, axes, out)
+        return out
 
     @abstractmethod
     def locate(self, op: Reduction, x: Buffer, axis: int) -> Buffer:

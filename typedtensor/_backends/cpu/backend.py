@@ -7,6 +7,7 @@ from typedtensor._backends.cpu.attention import CpuAttention
 from typedtensor._backends.cpu.conv import CpuConv
 from typedtensor._backends.cpu.elementwise import CpuElementwise
 from typedtensor._backends.cpu.fallback import or_numpy
+from typedtensor._backends.cpu.fused_rows import CpuRows
 from typedtensor._backends.cpu.gather import CpuGather
 from typedtensor._backends.cpu.launch_cache import Recordings
 from typedtensor._backends.cpu.lines import CpuScan, CpuSort
@@ -56,6 +57,7 @@ class CpuBackend(Backend):
         self.memory = CpuMemory(self)
         self.elementwise = CpuElementwise(self)
         self.reduce = CpuReduce(self)
+        self.rows = CpuRows(self)
         self.matmul = CpuMatmul(self)
         self.gather = CpuGather(self)
         self.scan = CpuScan(self)

@@ -30,7 +30,7 @@ class _Pass(NamedTuple):
     dtype: type[DType]
 
 
-def _total_type(op: Reduction, dtype: type[DType]) -> type[DType]:
+def total_type(op: Reduction, dtype: type[DType]) -> type[DType]:
     return float64 if op is SUM and dtype.kind == "float" else computed_as(dtype)
 
 
@@ -70,24 +70,21 @@ def _plan(
     *outer, columns = padded(merged(sorted(others, key=lambda axis: -abs(axis[1]))), 1, 2)
     words = (length, step, block, *columns, blocks, out_strides[0], len(outer), *by_array(outer))
 
-    total = _total_type(op, dtype)
+    total = total_type(op, dtype)
     if prod(left) == 1:
         return [_Pass(_kernel(op, source, total, dtype), words, reduced_shape(shape, axes), dtype)]
     first = _Pass(_kernel(op, source, total, total), words, out_shape, total)
-    *middle, last = _plan(op, total, out_shape, out_strides, tuple(range(len(left))), dtype)
-    return [first, *middle, last._replace(shape=reduced_shape(shape, axes))]
+    return [first, *_plan(op, total, out_shape, out_strides, tuple(range(len(left))), dtype)]
 
 
 class CpuReduce(CpuFamily, Reduce):
-    def forward(self, op: Reduction, x: Buffer, axes: Dims, dtype: type[DType]) -> Buffer:
-        backend = self.backend
-        if 0 in x.shape:
-            return backend.full(reduced_shape(x.shape, axes), op.identity(dtype), dtype)
-        for step in _plan(op, x.dtype, x.shape, x.strides, axes, dtype):
-            out = backend.memory.empty(step.shape, step.dtype)
-            backend.launch(step.kernel, x, out, step.block)
-            x = out
-        return x
+    def launch(self, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        *passes, last = _plan(op, x.dtype, x.shape, x.strides, axes, out.dtype)
+        for step in passes:
+            parts = self.backend.memory.empty(step.shape, step.dtype)
+            self.backend.launch(step.kernel, x, parts, step.block)
+            x = parts
+        self.backend.launch(last.kernel, x, out, last.block)
 
     def locate(self, op: Reduction, x: Buffer, axis: int) -> Buffer:
         return run_on_lines(self.backend, "locate", x, axis, with_dim(x.shape, axis, 1), int64, descending=op is MAX)

@@ -29,6 +29,11 @@ def cost_of(program: TypedFormula) -> int:
     return sum(map(_cost, program.instructions)) + 2
 
 
+def is_costly(step: Instruction) -> bool:
+    """Whether it takes longer than storing it in the cache and loading it again."""
+    return step.op == "div" or _cost(step) > 2
+
+
 def _cost(step: Instruction) -> int:
     if step.op in ("pow", "mod", "floordiv"):
         return 300

@@ -45,10 +45,14 @@ def shaped_kernel(formula: Formula, operands: Sequence[Operand], outputs: Sequen
         return None
     if any(step not in (0, 1) for step in inner[1 : len(slots) + 1]):  # a transposition is faster in tiles
         return None
-    source = _render(formula, operands, outputs, outer, inner)
+    return fixed_kernel(_render(formula, operands, outputs, outer, inner), "shaped")
+
+
+def fixed_kernel(source: str, name: str) -> Kernel | None:
+    """A kernel that has sizes in its source, unless there are too many already."""
     if source not in _built and len(_built) < MOST_KERNELS:
         with suppress(MissingKernel):
-            _built[source] = runtime().build(source, "shaped")
+            _built[source] = runtime().build(source, name)
     return _built.get(source)
 
 

@@ -9,6 +9,7 @@ from typedtensor._backends.gpu import forks
 from typedtensor._backends.gpu.attention import GpuAttention
 from typedtensor._backends.gpu.blas import BlasMatmul
 from typedtensor._backends.gpu.elementwise import GpuElementwise
+from typedtensor._backends.gpu.fused_rows import GpuRows
 from typedtensor._backends.gpu.gather import GpuGather
 from typedtensor._backends.gpu.library import GpuLibrary
 from typedtensor._backends.gpu.matmul import GpuMatmul
@@ -38,6 +39,7 @@ class GpuBackend(Backend):
         self.memory = GpuMemory(self)
         self.elementwise = GpuElementwise(self)
         self.reduce = GpuReduce(self)
+        self.rows = GpuRows(self)
         self.matmul = GpuMatmul(self) if runtime.blas is None else BlasMatmul(self, runtime.blas)
         self.gather = GpuGather(self)
         self.scan = GpuScan(self)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from typedtensor._backends.c_family import statements
@@ -50,17 +50,22 @@ def render(
     reads = {f"in{place}": next(remaining) for place, kind in enumerate(pattern) if kind is None}
     samples = [kind() if kind else reads[f"in{place}"] for place, kind in enumerate(pattern)]
     program = lower(formula, kinds_of(samples), outputs)
-    if not hardware.has_float64 and any(step.dtype is float64 for step in program.instructions):
-        raise DTypeError("this op computes in float64, which the device lacks: use astype(tt.float32) first")
 
     def operand(place: int) -> str:
         return f"a.number{place}" if pattern[place] else f"LOAD_in{place}(ELEMENT(in{place}))"
 
-    numbers = {f"number{place}": _passed_as(program, place, kind) for place, kind in enumerate(pattern) if kind}
+    numbers = numbers_of(hardware, program, [(place, kind) for place, kind in enumerate(pattern) if kind])
     return Body(statements(program, operand, position), [f"v{place}" for place in program.results], reads, numbers)
 
 
-def _passed_as(program: TypedFormula, place: int, kind: type[int] | type[float]) -> type[DType]:
+def numbers_of(hardware: Hardware, program: TypedFormula, kinds: Iterable[tuple[int, type]]) -> dict[str, type[DType]]:
+    """The arguments for the operands that are numbers, given the place and the type of each."""
+    if not hardware.has_float64 and any(step.dtype is float64 for step in program.instructions):
+        raise DTypeError("this op computes in float64, which the device lacks: use astype(tt.float32) first")
+    return {f"number{place}": _passed_as(program, place, kind) for place, kind in kinds}
+
+
+def _passed_as(program: TypedFormula, place: int, kind: type) -> type[DType]:
     """A number is converted on the host where it can be. Then x + 1 and x + 1.0 are one kernel, with no doubles."""
     uses = {step.dtype for step in program.instructions if step.op == "scalar" and step.value == place}
     if uses <= {float32}:

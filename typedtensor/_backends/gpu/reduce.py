@@ -21,8 +21,8 @@ _PLACE_IF_CHOSEN = Formula(lambda x, best, beyond: where(equal(x, best) | isnan(
 
 
 class GpuReduce(GpuFamily, Reduce):
-    def forward(self, op: Reduction, x: Buffer, axes: Dims, dtype: type[DType]) -> Buffer:
-        return self.combine(op, COPY, (x,), axes, dtype)
+    def launch(self, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        self.combine(op, COPY, (x,), axes, out.dtype, out=out)
 
     def locate(self, op: Reduction, x: Buffer, axis: int) -> Buffer:
         best = self.forward(op, x, (axis,), x.dtype)
@@ -36,6 +36,7 @@ class GpuReduce(GpuFamily, Reduce):
         axes: Dims,
         dtype: type[DType],
         divisor: float | None = None,
+        out: Buffer | None = None,
     ) -> Buffer:
         """Reduce a formula's values without storing them, and divide the result by `divisor`.
 
@@ -45,8 +46,8 @@ class GpuReduce(GpuFamily, Reduce):
         x = next(x for x in operands if isinstance(x, Buffer))
         if share(self.hardware, x.shape, x.strides, axes).parts > 1:
             partial = self.by_parts(op, formula, operands, axes, computed_as(dtype))
-            return self.combine(op, COPY, (partial,), axes[:1], dtype, divisor)
-        return self.by_parts(op, formula, operands, axes, dtype, divisor)
+            return self.combine(op, COPY, (partial,), axes[:1], dtype, divisor, out)
+        return self.by_parts(op, formula, operands, axes, dtype, divisor, out)
 
     def by_parts(
         self,
@@ -56,6 +57,7 @@ class GpuReduce(GpuFamily, Reduce):
         axes: Dims,
         dtype: type[DType],
         divisor: float | None = None,
+        out: Buffer | None = None,
     ) -> Buffer:
         """One launch. The results of a row's parts lie along the first of `axes`."""
         buffers, numbers, pattern = split(operands)
@@ -63,7 +65,7 @@ class GpuReduce(GpuFamily, Reduce):
         shape = reduced_shape(x.shape, axes)
         if axes:
             shape = with_dim(shape, axes[0], share(self.hardware, x.shape, x.strides, axes).parts)
-        out = self.backend.memory.empty(shape, dtype)
+        out = out or self.backend.memory.empty(shape, dtype)
         if 0 not in shape:
             if divisor is not None:
                 numbers.append(divisor)

@@ -66,13 +66,14 @@ def per_row(
     *,
     extra: Mapping[str, Dims] = {},
     part_steps: Mapping[str, int] | None = None,
+    leader: Buffer | None = None,
 ) -> Kernel:
-    """A kernel that begins with START_ROW. The first buffer has the full shape, and the others broadcast to it.
+    """A kernel that begins with START_ROW. The `leader`, by default the first buffer, has the full shape and layout.
 
     `extra` gives the strides of further coordinates, or replaces a buffer's. With `part_steps`, a group takes only a
     part of a row, which starts at the coordinate `first`, and the named coordinates move on by a step for each part.
     """
-    x = next(iter(reads.values()))
+    x = leader or next(iter(reads.values()))
     shape = x.shape
     sharing = share(hardware, shape, x.strides, axes)
     walked = {name: y for name, y in {**reads, **writes}.items() if name != "fault" and name not in extra}

@@ -25,25 +25,28 @@ def _launch(
     family: Family, compute: Callable[..., HostArray], inputs: Sequence[Buffer], shape: Dims, dtype: type[DType]
 ) -> Buffer:
     """`compute` of the inputs' values, in a new buffer."""
+    return _launch_into(family, compute, inputs, family.backend.sink.empty(shape, dtype))
 
+
+def _launch_into(family: Family, compute: Callable[..., HostArray], inputs: Sequence[Buffer], out: Buffer) -> Buffer:
     def kernel(buffers: Sequence[Buffer], numbers: Sequence[float]) -> None:
         with np.errstate(all="ignore"):
-            array_of(buffers[-1])[...] = encode(compute(*map(read, buffers[:-1])), dtype)
+            array_of(buffers[-1])[...] = encode(compute(*map(read, buffers[:-1])), buffers[-1].dtype)
 
-    out = family.backend.sink.empty(shape, dtype)
     family.backend.sink.launch(kernel, (*inputs, out), ())
     return out
 
 
 class ReferenceReduce(Reduce):
-    def forward(self, op: Reduction, x: Buffer, axes: Dims, dtype: type[DType]) -> Buffer:
+    def launch(self, op: Reduction, x: Buffer, axes: Dims, out: Buffer) -> None:
+        dtype = out.dtype
         # NumPy sums pairwise only along the fastest axis, so floats are summed in float64.
         wide = np.dtype(np.float64) if op is SUM and dtype.kind == "float" else STORED_AS[computed_as(dtype)]
 
         def reduce(x: HostArray) -> HostArray:
             return np.asarray(_UFUNCS[op.name].reduce(x, axes, wide, keepdims=True, initial=op.identity(dtype)))
 
-        return _launch(self, reduce, [x], reduced_shape(x.shape, axes), dtype)
+        _launch_into(self, reduce, [x], out)
 
     def locate(self, op: Reduction, x: Buffer, axis: int) -> Buffer:
         find = np.argmax if op is MAX else np.argmin

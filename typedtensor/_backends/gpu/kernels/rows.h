@@ -35,44 +35,46 @@
 /* Defines name(value, scratch), which gives every lane the combination of all the lanes' values. */
 #if LANES == 1
 
-#define GROUP_REDUCTION(name, COMBINE) \
-  FN REAL name(REAL value, LOCAL REAL* scratch) { return value; }
+#define GROUP_REDUCTION_OF(T, name, COMBINE) \
+  FN T name(T value, LOCAL T* scratch) { return value; }
 
 #elif defined(WARP) && !defined(ACROSS)
 
-#define GROUP_REDUCTION(name, COMBINE)                                                             \
-  FN REAL name(REAL value, LOCAL REAL* scratch) {                                                  \
-    UNROLL for (int distance = (LANES < WARP ? LANES : WARP) / 2; distance > 0; distance /= 2) {   \
-      const REAL other = (REAL)SHUFFLE_XOR(value, distance);                                       \
-      value = COMBINE(value, other);                                                               \
-    }                                                                                              \
-    if (LANES > WARP) {                                                                            \
-      if (LOCAL_ID % WARP == 0) scratch[LOCAL_ID / WARP] = value;                                  \
-      BARRIER();                                                                                   \
-      const int first = (LOCAL_ID - LANE) / WARP;                                                  \
-      value = scratch[first];                                                                      \
+#define GROUP_REDUCTION_OF(T, name, COMBINE)                                                         \
+  FN T name(T value, LOCAL T* scratch) {                                                             \
+    UNROLL for (int distance = (LANES < WARP ? LANES : WARP) / 2; distance > 0; distance /= 2) {     \
+      const T other = (T)SHUFFLE_XOR(value, distance);                                               \
+      value = COMBINE(value, other);                                                                 \
+    }                                                                                                \
+    if (LANES > WARP) {                                                                              \
+      if (LOCAL_ID % WARP == 0) scratch[LOCAL_ID / WARP] = value;                                    \
+      BARRIER();                                                                                     \
+      const int first = (LOCAL_ID - LANE) / WARP;                                                    \
+      value = scratch[first];                                                                        \
       for (int warp = 1; warp < LANES / WARP; warp++) value = COMBINE(value, scratch[first + warp]); \
-      BARRIER(); /* before the next reduction writes to scratch */                                 \
-    }                                                                                              \
-    return value;                                                                                  \
+      BARRIER(); /* before the next reduction writes to scratch */                                   \
+    }                                                                                                \
+    return value;                                                                                    \
   }
 
 #else
 
-#define GROUP_REDUCTION(name, COMBINE)                                                                        \
-  FN REAL name(REAL value, LOCAL REAL* scratch) {                                                             \
-    scratch[LOCAL_ID] = value;                                                                                \
-    BARRIER();                                                                                                \
-    for (int distance = LANES / 2; distance > 0; distance /= 2) {                                             \
+#define GROUP_REDUCTION_OF(T, name, COMBINE)                                                                       \
+  FN T name(T value, LOCAL T* scratch) {                                                                           \
+    scratch[LOCAL_ID] = value;                                                                                     \
+    BARRIER();                                                                                                     \
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {                                                  \
       if (LANE < distance) scratch[LOCAL_ID] = COMBINE(scratch[LOCAL_ID], scratch[LOCAL_ID + distance * SPACING]); \
-      BARRIER();                                                                                              \
-    }                                                                                                         \
-    value = scratch[LOCAL_ID - LANE * SPACING];                                                               \
-    BARRIER(); /* before the next reduction writes to scratch */                                              \
-    return value;                                                                                             \
+      BARRIER();                                                                                                   \
+    }                                                                                                              \
+    value = scratch[LOCAL_ID - LANE * SPACING];                                                                    \
+    BARRIER(); /* before the next reduction writes to scratch */                                                   \
+    return value;                                                                                                  \
   }
 
 #endif
+
+#define GROUP_REDUCTION(name, COMBINE) GROUP_REDUCTION_OF(REAL, name, COMBINE)
 
 FN REAL plus(REAL left, REAL right) { return left + right; }
 GROUP_REDUCTION(group_sum, plus)
