@@ -11,8 +11,9 @@ from typedtensor._compile import compile
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dry_run import dry_run
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
-from typedtensor._errors import CompileError, DeviceError, DTypeError, FormatError, ShapeError, TapeError
+from typedtensor._errors import CompileError, DeviceError, DTypeError, ExportError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
+from typedtensor._onnx import OnnxSignature, export_onnx
 from typedtensor._ops import _pytorch_names
 from typedtensor._ops.arrays import meshgrid
 from typedtensor._ops.choose import lerp, maximum, minimum, where
@@ -79,6 +80,7 @@ __all__ = [
     "DeviceError",
     "Dim",
     "Div",
+    "ExportError",
     "Float",
     "FormatError",
     "Generator",
@@ -86,6 +88,7 @@ __all__ = [
     "Int",
     "Mul",
     "NoTape",
+    "OnnxSignature",
     "OpenCL",
     "Shape",
     "ShapeError",
@@ -113,6 +116,7 @@ __all__ = [
     "device",
     "dry_run",
     "einsum",
+    "export_onnx",
     "eye",
     "float16",
     "float32",

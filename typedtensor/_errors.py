@@ -31,3 +31,7 @@ class CompileError(RuntimeError):
 
 class MissingKernel(DeviceError):
     """There is no compiler, and the cache lacks a kernel. Whoever meets it does the work in another way."""
+
+
+class ExportError(RuntimeError):
+    """Something that `tt.export_onnx` cannot put in a file, such as a Python loop over a dynamic dim."""

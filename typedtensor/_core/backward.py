@@ -18,6 +18,7 @@ from typedtensor._devices import Device
 from typedtensor._errors import TapeError
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.formulas import ADD
+from typedtensor._rules.dims import Dynamic
 from typedtensor._rules.tapes import TRACED
 
 _Step = tuple[
@@ -142,7 +143,12 @@ def _step_kernel(backend: Backend, step: _Step, grad: Value, *saved: Value) -> S
 
 
 # In a graph, the gradient of a primitive that has a fused kernel for it is one node.
-FUSED_BACKWARD = Primitive("backward", infer=lambda step, *_: [x and Spec(*x) for x in step[3]], kernel=_step_kernel)
+FUSED_BACKWARD = Primitive(
+    "backward",
+    infer=lambda step, *_: [x and Spec(*x) for x in step[3]],
+    kernel=_step_kernel,
+    expand=lambda run, step, grad, *saved: _vjp(run, step, grad, saved),
+)
 
 
 def _unchecked(device: Device) -> Run:
@@ -180,7 +186,7 @@ class _Parts:
     def add(self, part: Part) -> bool:
         self._parts.append(part)
         self._room -= prod(part.values.shape)
-        return self._room <= 0
+        return not isinstance(self._room, Dynamic) and self._room <= 0  # an export must not depend on this
 
     def added_to(self, total: Value) -> Value:
         parts = self._parts if total is None else [Part(whole(self._shape), total), *self._parts]

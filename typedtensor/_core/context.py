@@ -7,8 +7,9 @@ function here just does its work.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from typedtensor._errors import CompileError
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Numbers = tuple[float, ...]
 HostStep = Callable[[], Numbers]
 Choice = TypeVar("Choice")
+P = ParamSpec("P")
 
 
 class _Context(threading.local):
@@ -31,6 +33,7 @@ class _Context(threading.local):
     levels: tuple[Level, ...] = ()  # of the transforms that are running, from the outermost
     recomputation: Recomputation | None = None
     deferral: Deferral | None = None  # inside `nn.deferred_init`
+    substitutes: Mapping[object, Callable[..., Any]] | None = None  # during an export. Any: as each op gives
     cuts = 0  # how often values have left a tape or a transform, by being read or detached
 
 
@@ -54,6 +57,22 @@ def each_call(step: HostStep, kinds: Sequence[type] = (), changes: Sequence[obje
 def once(choose: Callable[[], Choice]) -> Choice:
     """`choose()`, or under `tt.recompute` what that gave in the forward pass: a random key, or a layer's mode."""
     return choose() if context.recomputation is None else context.recomputation.once(choose)
+
+
+def substitutable(op: Callable[P, Choice]) -> Callable[P, Choice]:
+    """Let an export run something else for an op that loops over a dim, or works out a table from one.
+
+    The substitute is given the op, to fall back on, and then the arguments. A transform always sees the op itself.
+    """
+
+    @wraps(op)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Choice:
+        if context.substitutes is None or context.levels:
+            return op(*args, **kwargs)
+        result: Choice = context.substitutes[call](op, *args, **kwargs)
+        return result
+
+    return call
 
 
 def watch(owner: object, name: str) -> None:

@@ -120,13 +120,13 @@ def scalar(op: str, value: object, dtype: type[DType]) -> float:
     """A number that takes `dtype`, if it can."""
     value = number(op, value)
     if dtype.kind == "float":
-        return float(value)
+        return value * 1.0  # float() and int() would read a dynamic size of an export, where arithmetic follows it
     if isinstance(value, float):
         raise DTypeError(_rules.scalar_mismatch(op, dtype))
     low, high = limits(dtype)
     if not low <= value <= high:
         raise DTypeError(f"{op}: {value} does not fit in {dtype}. Convert the tensor with .astype(...) first")
-    return int(value)
+    return value + 0
 
 
 def beside(op: str, x: AnyTensor, other: object) -> AnyTensor | float:

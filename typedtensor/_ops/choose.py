@@ -121,6 +121,11 @@ def lerp(
     return unary("lerp", formulas.LERP, a, *others)
 
 
+def _diagonal(k: int) -> int:
+    """Within what a kernel's integers hold, which is far outside any matrix."""
+    return max(-(2**62), min(_rules.integer("tril", "k", k), 2**62))
+
+
 def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     """Zero what is above the k-th diagonal of the last two axes.
 
@@ -128,7 +133,7 @@ def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     [[True, False], [True, True]]
     """
     rows, columns = _rules.tril(x.shape, k)[-2:]
-    high = max(-rows, min(int(k), columns))
+    high = _diagonal(k)
     return unary("tril", formulas.BAND, x, rows, columns, -rows, high)
 
 
@@ -139,5 +144,5 @@ def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     [[0.0, 1.0], [0.0, 0.0]]
     """
     rows, columns = _rules.triu(x.shape, k)[-2:]
-    low = max(-rows, min(int(k), columns))
+    low = _diagonal(k)
     return unary("triu", formulas.BAND, x, rows, columns, low, columns)

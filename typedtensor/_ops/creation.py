@@ -160,7 +160,7 @@ def arange(
         return from_host(
             start + np.arange(shape[0], dtype=np.float64) * step, wanted, _checks.device_or_cpu("arange", device)
         )
-    for end in (start, start + (shape[0] - 1) * step)[: shape[0]]:
+    for end in (start, start + (shape[0] - 1) * step) if shape[0] else ():
         _checks.scalar("arange", end, wanted)
     return generate(
         "arange",

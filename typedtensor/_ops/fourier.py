@@ -8,14 +8,16 @@ import numpy as np
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
+from typedtensor._core.primitives.elementwise import GENERATE
 from typedtensor._core.primitives.fourier import FOURIER, Fourier
 from typedtensor._dtypes import computed_as, int32
+from typedtensor._kernels.expr import POSITION
+from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, FloatDT, NewDev, Tp
 from typedtensor._ops.interop import from_host
 from typedtensor._ops.rearrange import PadMode, pad_last
-from typedtensor._ops.slicing import narrow
 from typedtensor._rules import signals
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 
+_FRAMED = Pointwise(lambda size, hop: POSITION // size * hop + POSITION % size)
+
 
 def _transform(name: str, x: AnyTensor, axis: int, length: int, norm: str) -> AnyTensor:
     """x is cut or padded with zeros to fit the length, and the transform runs on its axis moved to the end."""
@@ -31,9 +35,8 @@ def _transform(name: str, x: AnyTensor, axis: int, length: int, norm: str) -> An
     inverse = name == "irfft"
     last, size = x.ndim - 1 - inverse, length // 2 + 1 if inverse else length
     y: AnyTensor = x.astype(computed_as(x.dtype)).transpose(axis, last)
-    if y.shape[last] > size:
-        y = narrow(name, y, last, 0, size)
-    elif y.shape[last] < size:
+    if y.shape[last] != size:
+        y = y[(*[slice(None)] * last, slice(size))]
         y = pad_last(y, [(0, size - y.shape[last]), *[(0, 0)] * inverse])
     return apply(name, FOURIER, Fourier(inverse, length, norm), y).transpose(axis, last).astype(x.dtype)
 
@@ -97,7 +100,7 @@ def stft(
     y: AnyTensor = x.astype(wide)
     if center:
         y = pad_last(y, [(size // 2, size // 2)], pad_mode)
-    frames = y.take(table(np.arange(shape[-2])[:, None] * hop + np.arange(size), int32, y), -1)
+    frames = y.take(apply(name, GENERATE, (_FRAMED, int32, (shape[-2], size)), size, hop, device=x._device), -1)
     weights = table(np.ones(win_length), wide, x) if window is None and win_length else window
     if weights is not None:
         spare = size - weights.size

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from typedtensor._core.apply import apply, apply_all
+from typedtensor._core.context import substitutable
 from typedtensor._core.primitives.windows import AVG_POOL, MAX_POOL
 from typedtensor._dtypes import computed_as, int64
 from typedtensor._kernels.fused import Window
@@ -70,13 +71,20 @@ def avg_pool(
     if axes < 3 and not ceil_mode and with_padding:
         return _each_axis(lambda window, x: apply(name, AVG_POOL, window, x), x, slides)
     y = _each_axis(lambda window, x: apply(name, AVG_POOL, window, x), x.astype(computed_as(x.dtype)), slides)
-    factors = np.ones(())  # the kernel divides by the whole window, of which only a part may count
+    return over_what_counts(y, slides, with_padding).astype(x.dtype)
+
+
+@substitutable
+def over_what_counts(y: AnyTensor, slides: list[Slide], with_padding: bool) -> AnyTensor:
+    """The kernel divides by the whole window, of which only a part may count."""
+    factors = np.ones(())
     for length, count, span, step, margin, _ in slides:
         starts, reach = np.arange(count) * step - margin, margin if with_padding else 0
         factors = factors[..., None] * span / (np.minimum(starts + span, length + reach) - np.maximum(starts, -reach))
-    return (y if (factors == 1).all() else y * table(factors, y.dtype, y)).astype(x.dtype)
+    return y if (factors == 1).all() else y * table(factors, y.dtype, y)
 
 
+@substitutable
 def adaptive_max_pool(name: str, axes: int, x: AnyTensor, size: Ints) -> AnyTensor:
     _checks.operands(name, x)
     shape = pools.adaptive(name, axes, x.shape, size)

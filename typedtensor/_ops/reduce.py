@@ -118,7 +118,7 @@ def mean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False)
     """
     dtype, axes = _checks.operands("mean", x), _axes("mean", x, axis, keepdims)
     total = apply("mean", REDUCE, (formulas.SUM, axes, bool(keepdims), computed_as(dtype)), x)  # a half might overflow
-    return apply("mean", MAP, (formulas.DIVIDE, dtype), total, float(math.prod([x.shape[each] for each in axes])))
+    return apply("mean", MAP, (formulas.DIVIDE, dtype), total, math.prod([x.shape[a] for a in axes], start=1.0))
 
 
 def _variance(name: str, x: AnyTensor, axis: Axes, keepdims: bool, ddof: int) -> AnyTensor:

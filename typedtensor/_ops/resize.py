@@ -14,6 +14,7 @@ import numpy as np
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
+from typedtensor._core.context import substitutable
 from typedtensor._core.primitives.resample import RESAMPLE
 from typedtensor._dtypes import computed_as, int32
 from typedtensor._kernels.buffer import Dims
@@ -78,6 +79,7 @@ def _taps(length: int, count: int, scale: float | None, mode: str, align_corners
     return np.clip(places, 0, length - 1), weights
 
 
+@substitutable
 def resized(
     name: str,
     x: AnyTensor,

@@ -24,6 +24,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.gather import take_rows
 from typedtensor._ops.reshape import reshaped
+from typedtensor._rules.indexing import span
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -133,11 +134,11 @@ def _basic(x: AnyTensor, items: Sequence[object]) -> AnyTensor:
             shape += source[axis : axis + skipped]
             region += whole(source[axis : axis + skipped])
         elif isinstance(item, slice):
-            steps = range(*item.indices(source[axis]))
-            shape.append(len(steps))
-            region.append((steps.start, len(steps), steps.step if len(steps) > 1 else 1))
+            region.append(span(source[axis], item))
+            shape.append(region[-1][1])
         else:
-            region.append((_rules.integer("index", "an index", item) % source[axis], 1, 1))
+            position = _rules.integer("index", "an index", item)
+            region.append((position + source[axis] if position < 0 else position, 1, 1))
     rest = source[len(region) :]
     return apply("index", SLICE, ((*region, *whole(rest)), (*shape, *rest)), x)
 

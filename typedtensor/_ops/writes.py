@@ -21,6 +21,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, S
 from typedtensor._ops.slicing import Picks, items_of, offsets
 from typedtensor._rules import writes as rules
+from typedtensor._rules.indexing import span
 
 if TYPE_CHECKING:
     from typedtensor._ops.slicing import Item
@@ -100,8 +101,8 @@ def _write(name: str, op: Reduction, x: AnyTensor, items: list[object], given: A
     # The axes from the first that is not taken whole to the last become one, which one flat index can reach.
     sizes = iter(x.shape)
     shape = (*[1 if each is None else next(sizes) for each in picks.slices], *sizes) or (1,)
-    spans = [range(size)[each or slice(None)] for size, each in zip(shape, picks.slices, strict=False)]
-    cut = [axis for axis, span in enumerate(spans) if axis in picks.indices or span != range(shape[axis])]
+    spans = [span(size, each or slice(None)) for size, each in zip(shape, picks.slices, strict=False)]
+    cut = [axis for axis, each in enumerate(spans) if axis in picks.indices or each != (0, shape[axis], 1)]
     first, end = (cut[0], cut[-1] + 1) if cut else (0, 0)
     index = _flat_index(run, shape[first:end], [picks.indices.get(axis, spans[axis]) for axis in range(first, end)])
 
@@ -116,15 +117,15 @@ def _write(name: str, op: Reduction, x: AnyTensor, items: list[object], given: A
     return _checks.tensor(name, run.reshape(merged(name, op, run.reshape(x, table), line, source, first), x.shape))
 
 
-def _flat_index(run: Run, sizes: Dims, picked: list[AnyTensor | int | range]) -> AnyTensor:
+def _flat_index(run: Run, sizes: Dims, picked: list[AnyTensor | int | tuple[int, int, int]]) -> AnyTensor:
     """Where the picked elements lie once axes of these sizes are merged."""
     strides = packed_strides(sizes)
-    spans = [(each, stride) for each, stride in zip(picked, strides, strict=True) if isinstance(each, range)]
+    spans = [(each, stride) for each, stride in zip(picked, strides, strict=True) if isinstance(each, tuple)]
     lines = [
-        run(GENERATE, (COUNT, int64, (len(span), *[1] * after)), span.start * stride, span.step * stride)
-        for after, (span, stride) in enumerate(reversed(spans))
+        run(GENERATE, (COUNT, int64, (length, *[1] * after)), start * stride, step * stride)
+        for after, ((start, length, step), stride) in enumerate(reversed(spans))
     ]
-    terms = offsets([0 if isinstance(each, range) else each for each in picked], sizes, strides)
+    terms = offsets([0 if isinstance(each, tuple) else each for each in picked], sizes, strides)
     lines += [run.reshape(each, each.shape + (1,) * len(spans)) for each in terms if is_tensor(each)]
     start = sum(each for each in terms if isinstance(each, int))
     index: AnyTensor = sum(lines[1:], lines[0]) if lines else run.full((), 0, int64)

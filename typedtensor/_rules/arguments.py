@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from typedtensor._errors import ShapeError
-from typedtensor._rules.dims import Symbolic, below, show
+from typedtensor._rules.dims import Dynamic, Symbolic, below, show
 
 Dims: TypeAlias = tuple[int, ...]
 
@@ -21,14 +21,14 @@ class Tracked(int):
 
 def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     """`value` as a plain int (NumPy's integers count, bools do not), which is `least` or more."""
-    if type(value) is not int and not isinstance(value, (Symbolic, Tracked)):
+    if type(value) is not int and not isinstance(value, (Symbolic, Tracked, Dynamic)):
         try:
             if isinstance(value, bool):
                 raise TypeError
             value = operator.index(value)
         except TypeError:
             raise ShapeError(f"{op}: {name} must be an int, not {value!r}") from None
-    if least is not None and below(value, least):
+    if least is not None and below(value, least):  # type: ignore[arg-type]  # as below
         raise ShapeError(f"{op}: {name} must be at least {least}, not {value}")
     return value  # type: ignore[return-value]  # a symbol stands in for an int
 

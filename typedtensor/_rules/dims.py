@@ -52,6 +52,14 @@ class Symbolic:
     __rmul__ = __mul__
 
 
+class Dynamic:
+    """A number of a function that is being exported. It passes for an int or a float, and the rules take it for one."""
+
+    def span(self, size: int, part: slice) -> tuple[int, int, int]:
+        """As `indexing.span`, for which Python's own `slice.indices` would read the value."""
+        raise NotImplementedError
+
+
 class _Unknown(Symbolic):
     def __repr__(self) -> str:
         return "?"

@@ -6,7 +6,7 @@ from typing import Any
 from typedtensor._errors import ShapeError
 from typedtensor._rules.arguments import Dims, axis_index, fits, integer, replaced
 from typedtensor._rules.arithmetic import broadcast
-from typedtensor._rules.dims import UNKNOWN, Symbolic, at_most, below, better, differ, shapes_differ, show
+from typedtensor._rules.dims import UNKNOWN, Dynamic, at_most, below, better, differ, shapes_differ, show
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,15 @@ def _position(bound: int, size: int) -> Any:
     return UNKNOWN
 
 
+def span(size: int, part: slice) -> tuple[int, int, int]:
+    """The start, the length and the step of what a slice takes of an axis."""
+    for each in (size, part.start, part.stop, part.step):
+        if isinstance(each, Dynamic):
+            return each.span(size, part)
+    steps = range(*part.indices(size))
+    return steps.start, len(steps), steps.step if len(steps) > 1 else 1
+
+
 def _slice_length(size: int, part: slice) -> int:
     start, stop, step = (
         None if bound is None else integer("index", "a slice's bound", bound)
@@ -40,15 +49,15 @@ def _slice_length(size: int, part: slice) -> int:
     )
     if step == 0:
         raise ShapeError("index: a slice's step must not be 0")
-    if not any(isinstance(each, Symbolic) for each in (size, start, stop, step)):
-        return len(range(*slice(start, stop, step).indices(size)))
+    if all(each is None or isinstance(each, int) for each in (size, start, stop, step)):
+        return span(size, slice(start, stop, step))[1]
     step = 1 if step is None else step
     if not below(0, step):
         return (size - step - 1) // -step if start is None and stop is None and below(step, 0) else UNKNOWN
     first = 0 if start is None else _position(start, size)
     last = size if stop is None else _position(stop, size)
-    span = last - first
-    return 0 if at_most(span, 0) and type(span) is int else (span + step - 1) // step
+    reach = last - first
+    return 0 if at_most(reach, 0) and type(reach) is int else (reach + step - 1) // step
 
 
 def _axes_used(item: object) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from typedtensor._dtypes import float64
 from typedtensor._ops import _checks
 from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor
@@ -14,8 +15,8 @@ def real(op: str, name: str, value: object, low: float = -math.inf, high: float 
     """A finite number from `low` to `high`."""
     if isinstance(value, bool):
         raise TypeError(f"{op}: {name} must be a number, not {value}")
-    number = float(_checks.number(f"{op}: {name}", value))
-    if not math.isfinite(number):
+    number = _checks.scalar(f"{op}: {name}", value, float64)
+    if not -math.inf < number < math.inf:
         raise ValueError(f"{op}: {name} must be finite, not {value}")
     if not low <= number <= high:
         limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _rules
@@ -76,7 +75,8 @@ def _in_groups(x: AnyTensor, groups: int) -> AnyTensor:
 
 
 def _default_scale(q: AnyTensor) -> float:
-    return 1 / math.sqrt(max(q.shape[-1], 1))
+    root: float = (q.shape[-1] or 1) ** 0.5
+    return 1 / root
 
 
 class MultiheadAttention(Module[FloatDT, NewDev], Generic[Features, Args, FloatDT, NewDev]):

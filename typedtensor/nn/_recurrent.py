@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _rules
+from typedtensor._core.context import substitutable
 from typedtensor._dtypes import bool_
 from typedtensor._ops import _checks, fused
 from typedtensor._ops._checks import flag
@@ -31,6 +32,27 @@ def _suffix(layer: int, backwards: bool) -> str:
     return f"_l{layer}_reverse" if backwards else f"_l{layer}"
 
 
+@substitutable
+def scan(
+    name: str, step: _Step, x: AnyTensor, mask: AnyTensor | None, state: State, weights: State, backwards: bool
+) -> tuple[AnyTensor, State]:
+    """One layer in one direction: h at every step, and the last state."""
+    weight_ih, weight_hh, bias_ih, bias_hh = weights
+    # The inputs do not depend on the state, so one product serves every step.
+    inputs = list(fused.linear(name, x, weight_ih, bias_ih).transpose(0, 1))
+    outputs = []
+    times = range(len(inputs))
+    for time in reversed(times) if backwards else times:
+        stepped = step(inputs[time], fused.linear(name, state[0], weight_hh, bias_hh), state)
+        if mask is not None:
+            stepped = [where(mask[:, time], new, old) for new, old in zip(stepped, state, strict=True)]
+        state = stepped
+        outputs.append(state[0])
+    output = stack(outputs[::-1] if backwards else outputs, 1)
+    return output if mask is None else where(mask, output, 0), state
+
+
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _MOST_LAYERS = 10_000  # layers are built one by one, so a wild count would run until memory ends
 
 
@@ -90,32 +112,12 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
                 x = x.dropout(self.dropout)
             outputs = []
             for backwards in self._directions():
-                output, end = self._scan(name, step, x, mask, [part[len(ends)] for part in start], layer, backwards)
+                weights = [getattr(self, attribute + _suffix(layer, backwards)) for attribute in _WEIGHTS]
+                output, end = scan(name, step, x, mask, [part[len(ends)] for part in start], weights, backwards)
                 outputs.append(output)
                 ends.append(end)
             x = concat(outputs, 2) if self.bidirectional else outputs[0]
         return x, [stack(part) for part in zip(*ends, strict=True)]
-
-    def _scan(
-        self, name: str, step: _Step, x: AnyTensor, mask: AnyTensor | None, state: State, layer: int, backwards: bool
-    ) -> tuple[AnyTensor, State]:
-        """One layer in one direction: h at every step, and the last state."""
-        weight_ih, weight_hh, bias_ih, bias_hh = (
-            getattr(self, attribute + _suffix(layer, backwards))
-            for attribute in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        )
-        # The inputs do not depend on the state, so one product serves every step.
-        inputs = list(fused.linear(name, x, weight_ih, bias_ih).transpose(0, 1))
-        outputs = []
-        times = range(len(inputs))
-        for time in reversed(times) if backwards else times:
-            stepped = step(inputs[time], fused.linear(name, state[0], weight_hh, bias_hh), state)
-            if mask is not None:
-                stepped = [where(mask[:, time], new, old) for new, old in zip(stepped, state, strict=True)]
-            state = stepped
-            outputs.append(state[0])
-        output = stack(outputs[::-1] if backwards else outputs, 1)
-        return output if mask is None else where(mask, output, 0), state
 
     def _settings(self) -> str:
         return settings(

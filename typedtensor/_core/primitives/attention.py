@@ -34,7 +34,7 @@ def softmax_of_scores(run: Run, how: Attending, q: Value, k: Value, mask: Value,
         scores = run.map(ADD, scores, _wide(run, bias))
         masks.append(run.map(_DOES_NOT_HIDE, bias, dtype=bool_))
     may_be_blind = bool(masks) or (how.causal and queries > keys)
-    if how.causal and queries > 1:
+    if how.causal and queries != 1:
         masks.append(run(GENERATE, (_CAUSAL, bool_, (queries, keys)), queries, keys))
     if not masks:
         return run(SOFTMAX, (len(scores.shape) - 1, False), scores)

@@ -18,7 +18,7 @@ def _infer(how: Normalization, x: Value, weight: Value, bias: Value) -> list[Spe
 
 
 def _mean(run: Run, how: Normalization, x: Value) -> Value:
-    return run.map(DIVIDE, run.reduce(SUM, x, how.axes), float(prod(x.shape[axis] for axis in how.axes)))
+    return run.map(DIVIDE, run.reduce(SUM, x, how.axes), prod([x.shape[axis] for axis in how.axes], start=1.0))
 
 
 def _statistics(run: Run, how: Normalization, x: Value) -> tuple[Value, Value]:
