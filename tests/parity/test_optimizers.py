@@ -21,6 +21,10 @@ CASES = [
     ("RMSprop", {}),
     ("RMSprop", {"alpha": 0.9, "eps": 1e-2, "weight_decay": 0.1, "momentum": 0.5}),
     ("RMSprop", {"alpha": 0.8, "centered": True}),
+    ("Adagrad", {}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.2, "weight_decay": 0.1, "initial_accumulator_value": 0.5}),
+    ("Adafactor", {}),
+    ("Adafactor", {"lr": 0.5, "beta2_decay": -0.5, "eps": (1e-3, 0.1), "d": 1.5, "weight_decay": 0.1}),
 ]
 
 
@@ -96,3 +100,54 @@ def test_the_dynamic_scale():
         scaler.update()
         assert_same(w, twin_w, 2e-6, f"step {step}")
         assert optimizer.loss_scale == scaler.get_scale()
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (9, 4)])
+@pytest.mark.parametrize("settings", [{}, {"nesterov": False, "momentum": 0.5, "adjust_lr_fn": "match_rms_adamw"}])
+def test_muon(shape, settings):
+    ours = nn.parameter(tt.randn(shape))
+    theirs, start, grad = to_torch(ours).requires_grad_(), ours.detach(), tt.randn((6, *shape))
+    mine, other = optim.Muon([ours], lr=0.1, **settings), torch.optim.Muon([theirs], lr=0.1, **settings)
+    for each in grad:
+        mine.step(tt.Gradients({ours: each}))
+        theirs.grad = to_torch(each)
+        other.step()
+    assert (ours - tt.tensor(theirs.detach().numpy())).norm() < 0.03 * (ours - start).norm()  # theirs is in bfloat16
+
+
+def test_lbfgs():
+    def loss(w):
+        return (w * w).sum() + (w[1:] * w[:-1]).exp().sum()
+
+    ours = nn.parameter(tt.randn((6,), dtype=tt.float64))
+    theirs = to_torch(ours).requires_grad_()
+    settings = {"lr": 0.5, "max_iter": 4, "history_size": 3}
+    mine, other = optim.LBFGS([ours], **settings), torch.optim.LBFGS([theirs], **settings)
+
+    def closure():
+        other.zero_grad()
+        loss(theirs).backward()
+        return loss(theirs).detach()
+
+    for _ in range(3):
+        assert_same(mine.step(lambda: loss(ours)), other.step(closure), 1e-9)
+        assert_same(ours, theirs, 1e-9)
+
+
+def test_one_cycle_and_plateau():
+    def made():
+        return torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=1.0)
+
+    other = made()
+    schedule = torch.optim.lr_scheduler.OneCycleLR(other, 1.0, total_steps=25, cycle_momentum=False)
+    for step in range(25):
+        assert optim.OneCycle(25)(step) == pytest.approx(other.param_groups[0]["lr"])
+        other.step()
+        schedule.step()
+    for mode in ("min", "max"):
+        other, ours = made(), optim.ReduceOnPlateau(mode, 0.5, 2, threshold=0.1, cooldown=1, floor=0.01)
+        schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(other, mode, 0.5, 2, 0.1, cooldown=1, min_lr=0.01)
+        for value in np.random.default_rng(0).random(40):
+            ours.report(value)
+            schedule.step(value)
+            assert ours(0) == other.param_groups[0]["lr"]

@@ -25,6 +25,7 @@ from typedtensor.nn._batch_norm import statistics_beside
 from typedtensor.optim import _repairs, _schedules, _settings
 from typedtensor.optim._groups import Parameters, grouped
 from typedtensor.optim._loss_scale import DynamicScale, Scaler
+from typedtensor.optim._matrix_rules import MatrixRule
 from typedtensor.optim._rules import Rule
 from typedtensor.optim._schedules import Schedule
 from typedtensor.optim._slot import Slot
@@ -48,7 +49,7 @@ class Options(TypedDict, total=False):
 
 
 class Optimizer:
-    """The base of `SGD`, `Adam`, `AdamW` and `RMSprop`, each of which takes these keywords too.
+    """The base of `SGD`, `Adam` and the others, each of which takes these keywords too.
 
     With a `Rule` of your own, it is an optimizer of your own.
 
@@ -86,6 +87,8 @@ class Optimizer:
         name = type(self).__name__
         if not isinstance(rule, Rule):
             raise TypeError(f"{name}: expected an optim.Rule, got {type(rule).__name__}")
+        if isinstance(rule, MatrixRule) and not decoupled_weight_decay:
+            raise ValueError(f"{name}: its weight decay is always decoupled")
         members = grouped(name, parameters)
         device = members[0][0].device
         self.lr = lr
@@ -250,9 +253,15 @@ class Optimizer:
         # Whatever needs memory or a new kernel comes first, so that a failure leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
+        states: list[list[Data]] = []
+        if isinstance(self._rule, MatrixRule):
+            for place, slot in enumerate(slots):
+                grads[place], state = slot.transformed(self._rule, grads[place])
+                states.append(state)
+            needs_kernels = True
         count = len(slots) * (2 if self._may_skip else 2 + self._factor_count)
         if needs_kernels and context.capture is None:  # a capture builds all of its kernels before it runs one
-            self._write(slots, grads, (0.0,) * count, skip, repairs, _prepare)
+            self._write(slots, grads, states, (0.0,) * count, skip, repairs, _prepare)
             for slot, grad in zip(slots, grads, strict=True):
                 slot.built_for = (grad.dtype, grad.strides, grad.offset)
         watch(self, "_moves")
@@ -260,12 +269,13 @@ class Optimizer:
             for slot in slots:
                 writable(slot.parameter)
             numbers = each_call(partial(self._advance, slots), (float,) * count, (self, *slots))
-            self._write(slots, grads, numbers, skip, repairs, write)
+            self._write(slots, grads, states, numbers, skip, repairs, write)
 
     def _write(
         self,
         slots: Sequence[Slot],
         grads: Sequence[Buffer],
+        states: Sequence[Sequence[Data]],
         numbers: Numbers,
         skip: Data | None,
         repairs: Sequence[tuple[AnyTensor, Data]],
@@ -274,6 +284,8 @@ class Optimizer:
         width = len(numbers) // len(slots)
         for place, slot in enumerate(slots):
             slot.write(grads[place], numbers[place * width : (place + 1) * width], skip, write)
+            if states:
+                slot.write_matrix_state(states[place], skip, write)
         if self._scaler and skip is not None:
             self._scaler.record(skip, write)
         for counter, total in repairs:

@@ -1,11 +1,13 @@
 """The optimizers, with PyTorch's arguments and defaults. `Optimizer` lists the keywords that they share."""
 
-from typing import Unpack
+from typing import Literal, Unpack
 
+from typedtensor._ops import _checks
 from typedtensor.optim._groups import Parameters
+from typedtensor.optim._matrix_rules import AdafactorRule, MuonRule
 from typedtensor.optim._optimizer import Optimizer, Options
-from typedtensor.optim._rules import AdamRule, RMSpropRule, SGDRule
-from typedtensor.optim._settings import fraction, non_negative, switch
+from typedtensor.optim._rules import AdagradRule, AdamRule, RMSpropRule, SGDRule
+from typedtensor.optim._settings import count, fraction, non_negative, positive, switch
 
 
 class SGD(Optimizer):
@@ -126,4 +128,104 @@ class RMSprop(Optimizer):
             non_negative("momentum", momentum),
             switch("centered", centered),
         )
+        super().__init__(parameters, rule, lr, weight_decay, **options)
+
+
+class Adagrad(Optimizer):
+    """w -= lr * grad / (sqrt(s) + eps), where s is the sum of all squared gradients so far.
+
+    >>> w = nn.parameter(tt.tensor([1.0]))
+    >>> optim.Adagrad([w], lr=0.25).backward_step((3 * w).sum())
+    >>> round(w.item(), 4)
+    0.75
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float = 0.01,
+        lr_decay: float = 0.0,
+        weight_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+        **options: Unpack[Options],
+    ) -> None:
+        initial = non_negative("initial_accumulator_value", initial_accumulator_value)
+        rule = AdagradRule(non_negative("lr_decay", lr_decay), initial, non_negative("eps", eps))
+        super().__init__(parameters, rule, lr, weight_decay, **options)
+
+
+class Adafactor(Optimizer):
+    """Like RMSprop, but a matrix remembers only one mean square for each row and for each column.
+
+    A step is the share min(lr, 1 / sqrt(steps)) of the parameter's root mean square, or of `eps[1]` if that is more.
+
+    >>> w = nn.parameter(tt.full((2, 2), 2.0))
+    >>> optim.Adafactor([w], lr=0.25).backward_step(w.sum())
+    >>> w.tolist()
+    [[1.5, 1.5], [1.5, 1.5]]
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float = 0.01,
+        beta2_decay: float = -0.8,
+        eps: tuple[float | None, float] = (None, 1e-3),
+        d: float = 1.0,
+        weight_decay: float = 0.0,
+        **options: Unpack[Options],
+    ) -> None:
+        if not isinstance(eps, tuple | list) or len(eps) != 2:
+            raise TypeError(f"eps must be a pair, not {eps!r}")
+        decay = -non_negative("minus beta2_decay", -_checks.number("beta2_decay", beta2_decay))
+        eps1 = None if eps[0] is None else non_negative("eps[0]", eps[0])
+        options.setdefault("decoupled_weight_decay", True)
+        rule = AdafactorRule(decay, eps1, non_negative("eps[1]", eps[1]), positive("d", d))
+        super().__init__(parameters, rule, lr, weight_decay, **options)
+
+
+class Muon(Optimizer):
+    """Momentum, made nearly orthogonal, for hidden layers' matrices and filters. Train the rest with `AdamW`.
+
+    With `adjust_lr_fn="match_rms_adamw"`, a rate and a decay that suit `AdamW` suit it too.
+
+    >>> w = nn.parameter(tt.eye(2))
+    >>> optim.Muon([w], lr=0.5, weight_decay=0).backward_step(w[0, 0] + 50 * w[1, 1])
+    >>> [0.3 < 1 - w[i, i].item() < 0.6 for i in range(2)]  # both move about as far
+    [True, True]
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float = 1e-3,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
+        nesterov: bool = True,
+        ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
+        eps: float = 1e-7,
+        ns_steps: int = 5,
+        adjust_lr_fn: Literal["original", "match_rms_adamw"] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if not isinstance(ns_coefficients, tuple | list) or len(ns_coefficients) != 3:
+            raise TypeError(f"ns_coefficients must be three numbers, not {ns_coefficients!r}")
+        if adjust_lr_fn not in (None, "original", "match_rms_adamw"):
+            raise ValueError(f'adjust_lr_fn is "original" or "match_rms_adamw", not {adjust_lr_fn!r}')
+        rule = MuonRule(
+            fraction("momentum", momentum),
+            switch("nesterov", nesterov),
+            tuple(float(_checks.number("ns_coefficients", each)) for each in ns_coefficients),
+            positive("eps", eps),
+            count("ns_steps", ns_steps),
+            adjust_lr_fn == "match_rms_adamw",
+        )
+        options.setdefault("decoupled_weight_decay", True)
         super().__init__(parameters, rule, lr, weight_decay, **options)

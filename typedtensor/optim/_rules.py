@@ -36,6 +36,9 @@ class Rule(ABC):
         """The numbers that depend on which step this is for the parameter, counting from 1."""
         return ()
 
+    def _rate(self, lr: Expr, factors: Sequence[Expr]) -> Expr:
+        return lr
+
     @abstractmethod
     def direction(self, grad: Expr, state: dict[str, Expr], factors: Sequence[Expr]) -> Expr:
         """What the weight falls by at a learning rate of 1. It also puts the new values in `state`."""
@@ -107,6 +110,24 @@ class RMSpropRule(Rule):
         if self.momentum:
             direction = state["momentum_buffer"] = self.momentum * state["momentum_buffer"] + direction
         return direction
+
+
+@dataclass(frozen=True)
+class AdagradRule(Rule):
+    lr_decay: float
+    initial: float
+    eps: float
+
+    @property
+    def state(self) -> tuple[str, ...]:
+        return ("sum",)
+
+    def factors(self, step: Count) -> tuple[Count, ...]:
+        return (1 / (1 + (step - 1) * self.lr_decay),)
+
+    def direction(self, grad: Expr, state: dict[str, Expr], factors: Sequence[Expr]) -> Expr:
+        state["sum"] += grad * grad
+        return factors[0] * grad / (sqrt(self.initial + state["sum"]) + self.eps)
 
 
 def _average(old: Expr, new: Expr, decay: float) -> Expr:

@@ -12,7 +12,7 @@ from typedtensor._ops.interop import tensor
 from typedtensor._ops.mutable import buffer
 from typedtensor._tensor import AnyTensor
 from typedtensor.nn import _state as loading
-from typedtensor.optim import _settings
+from typedtensor.optim import _schedules, _settings
 
 if TYPE_CHECKING:
     from typedtensor.optim._optimizer import Optimizer
@@ -33,14 +33,16 @@ class State:
         self.tensors = {"lr": self._lr, "steps": self._steps} | optimizer._repairs
         if optimizer._scaler:
             self.tensors |= optimizer._scaler.state()
+        self._schedule = _schedules.state_of(optimizer._schedule)
+        self.tensors |= {f"schedule.{name}": x for name, x in self._schedule.items()}
         for place, slot in enumerate(optimizer._slots):
-            own = dict(zip(slot.update.state, slot.state, strict=True))
+            own = dict(zip(slot.update.state, slot.state, strict=True)) | slot.matrix_state
             own["step"] = self._slot_steps[place] if slot.device_steps is None else slot.device_steps
             self.tensors |= {f"state.{names[place] if names else place}.{key}": x for key, x in own.items()}
 
     @property
     def on_device(self) -> list[AnyTensor]:
-        stand_ins = {id(x) for x in (self._lr, self._steps, *self._slot_steps)}
+        stand_ins = {id(x) for x in (self._lr, self._steps, *self._slot_steps, *self._schedule.values())}
         return [x for x in self.tensors.values() if id(x) not in stand_ins]
 
     def match(self, values: Mapping[str, AnyTensor]) -> list[loading.Update]:

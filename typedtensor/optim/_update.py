@@ -62,11 +62,13 @@ def _results(weight: Expr, state: dict[str, Expr]) -> tuple[Expr, ...]:
     return (weight, *(weight if name == "master" else value for name, value in state.items()))
 
 
+def master_or_stored(master: Expr, stored: Expr, dtype: type[DType]) -> Expr:
+    """A half that is no longer its master's rounding has been assigned or loaded, and is the one to believe."""
+    return where(equal(cast(master, dtype), stored), master, stored)
+
+
 def _current_weight(update: Update, stored: Expr, master: Expr | None) -> Expr:
-    weight = stored
-    if master is not None:
-        # A parameter that is no longer its master's rounding has been assigned or loaded, and is the one to believe.
-        weight = where(equal(cast(master, update.dtype), stored), master, stored)
+    weight = stored if master is None else master_or_stored(master, stored, update.dtype)
     if update.repair_weights:
         weight = where(isfinite(stored), weight, 1 / (POSITION + 1))
     return weight
@@ -81,7 +83,7 @@ def _step(
         weight = weight * (1 - lr * decay)
     elif update.decays:
         grad = grad + decay * weight
-    weight = weight - lr * update.rule.direction(grad, state, factors)
+    weight = weight - update.rule._rate(lr, factors) * update.rule.direction(grad, state, factors)
     if computed_as(update.dtype) is float32:
         # Once a gradient has gone to 0 its averages would stick at a subnormal number, which processors are slow at.
         for name in state.keys() & _FADE_QUICKLY:
