@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-import functools
 from typing import Any, Generic, TypeVar
 
 from typedtensor._core.tensor import buffer_of
 from typedtensor._core.variables import new_variable, writable, write
-from typedtensor._dtypes import DType, computed_as
+from typedtensor._dtypes import DTYPES, DType, computed_as
 from typedtensor._errors import ShapeError
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.expr import Expr, Formula
@@ -23,13 +22,15 @@ M = TypeVar("M", bound=Module[Any, Any])
 _TOWARDS = Formula(lambda average, new, share: average + share * (new - average))
 
 
-@functools.cache
 def _towards_with_master(dtype: type[DType]) -> Formula:
     def both(stored: Expr, master: Expr, new: Expr, share: Expr) -> tuple[Expr, Expr]:
         average = master_or_stored(master, stored, dtype)
         return (average + share * (new - average),) * 2
 
     return Formula(both)
+
+
+_WITH_MASTER = {dtype: _towards_with_master(dtype) for dtype in DTYPES if dtype.kind == "float"}
 
 
 class MovingAverage(Module[Any, Any], Generic[M]):
@@ -58,7 +59,7 @@ class MovingAverage(Module[Any, Any], Generic[M]):
             if computed_as(x.dtype) is not x.dtype
         }
 
-    def update(self, model: M) -> None:
+    def update(self, model: Module[Any, Any]) -> None:
         """Move towards the model's weights as they are now. Call it after each step."""
         share = 1 - _settings.fraction("MovingAverage: decay", self.decay)
         parameters = _paired(self.model.named_parameters(), model.named_parameters())
@@ -68,7 +69,7 @@ class MovingAverage(Module[Any, Any], Generic[M]):
         with uninterrupted():
             for name, kept, new in parameters:
                 own = [writable(x) for x in (kept, self.masters.get(name)) if x is not None]
-                formula = _towards_with_master(kept.dtype) if name in self.masters else _TOWARDS
+                formula = _WITH_MASTER[kept.dtype] if name in self.masters else _TOWARDS
                 write(kept.device, formula, (*own, buffer_of("update", new._data), share), own)
             for _, kept, new in buffers:
                 kept.assign(new)

@@ -184,7 +184,7 @@ class LBFGS:
     def _evaluate(self, closure: Loss, place: AnyTensor) -> _Point:
         self._move_to(place)
         loss: AnyTensor = closure()
-        grads = differentiate("LBFGS", loss, {x._ghost for x in self._parameters})
+        grads = differentiate("LBFGS", loss, {x._ghost for x in self._parameters if x._ghost})
         grads._among("LBFGS", self._parameters)  # which refuses a loss that depends on none of them
         parts = [grads[x].detach() if x in grads else zeros_like(x) for x in self._parameters]
         return _Point(place, loss.detach(), concat([x.flatten() for x in parts]))
