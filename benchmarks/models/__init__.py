@@ -1,0 +1,1 @@
+"""Eight kinds of model that people really train, beside PyTorch: python -m benchmarks.models"""
