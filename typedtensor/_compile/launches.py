@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from typedtensor._compile import maps, rows
+from typedtensor._compile.in_place import plain_copy, without_round_trips
 from typedtensor._compile.tasks import (
     Call,
     Fence,
@@ -45,13 +47,14 @@ class Schedule:
         self._shares: dict[Slot, Slot] = {}
         self._recorders: dict[Backend, Recorder] = {}
         self._needed = set(results)  # by the tasks after the one at hand
-        self._lasting = {*inputs, *self._needed}
+        tasks, self._homes = without_round_trips(tasks, self._needed)
+        self._lasting = {*inputs, *self._needed, *self._homes}
         self._first_writer = {key: task for task in reversed(tasks) for key in task.writes}
         backwards = []
         for task in reversed(tasks):
             backwards.append(self._steps_of(task))
             self._needed |= task.reads
-        self.steps = [step for steps in reversed(backwards) for step in steps]
+        self.steps = [self._at_home(step) for steps in reversed(backwards) for step in steps]
 
     def owner(self, slot: Slot) -> Slot:
         """The slot whose memory this one uses."""
@@ -62,6 +65,32 @@ class Schedule:
             self._shares[slot] = found
         return found
 
+    def _at_home(self, step: Step) -> Step:
+        """The step, with each slot that lies in a real buffer replaced by that."""
+
+        def moved(x: Buffer) -> Buffer:
+            return x.over(self._homes[id(x.memory)].memory) if id(x.memory) in self._homes else x
+
+        if isinstance(step, OnHost) or not self._homes:
+            return step
+        if isinstance(step, Transfer):
+            return replace(step, sources=list(map(moved, step.sources)))
+        words = tuple([moved(x) if isinstance(x, Buffer) else x for x in step.launch.words])
+        return Run(step.backend, step.launch._replace(words=words))
+
+    def _takes_over(self, task: Task, write: Write) -> bool:
+        """Whether it copies a spent slot to a new one, as a scatter does first. If so, the two are now one."""
+        source, target = plain_copy(write) or (None, None)
+        if source is None or target is None or is_real(target) or self._first_writer[id(target.memory)] is not task:
+            return False
+        if not self._is_temporary(source) or id(source.memory) in self._needed or id(target.memory) in self._homes:
+            return False
+        if source.memory.nbytes != target.memory.nbytes:
+            return False
+        self._shares[source.memory] = target.memory
+        self._lasting.add(id(source.memory))  # so that it shares with no other
+        return True
+
     def _steps_of(self, task: Task) -> list[Step]:
         if isinstance(task, Fence):
             return []
@@ -70,7 +99,8 @@ class Schedule:
         if isinstance(task, Call):
             return [Run(task.backend, task.launch)]
         if isinstance(task, Map):
-            return self._written(task.backend, self._in_place(task, maps.composed(task, self._needed), ()))
+            write = maps.composed(task, self._needed)
+            return [] if self._takes_over(task, write) else self._written(task.backend, self._in_place(task, write, ()))
         if isinstance(task, Reducing):
             return self._reduced(task)
         assert isinstance(task, WithEpilogue)

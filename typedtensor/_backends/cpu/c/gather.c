@@ -71,6 +71,13 @@ static i64 count_rows(const Gather *job) {
   return rows;
 }
 
+/* On one thread, so that repeated indices take their turns in the same order every time. A compiled step may give a
+ * model's buffer as the table, so a bad index must be found before anything is written. */
+FN Status scatter(const Gather *job, const Move how) {
+  const Status checked = move_rows(job, 0, count_rows(job), CHECK);
+  return checked ? checked : move_rows(job, 0, count_rows(job), how);
+}
+
 #ifndef PUT
 static Status gather_rows(const void *job, i64 begin, i64 end) { return move_rows(job, begin, end, READ); }
 
@@ -78,12 +85,7 @@ EXPORT Status gather(const Gather *job) {
   return tt_parallel(gather_rows, job, count_rows(job), count_rows(job) * job->rest[job->rank - 1]);
 }
 
-/* On one thread, so that repeated indices add up in the same order every time. */
-EXPORT Status scatter_add(const Gather *job) { return move_rows(job, 0, count_rows(job), ADD); }
+EXPORT Status scatter_add(const Gather *job) { return scatter(job, ADD); }
 #else
-/* The table may be a model's buffer, so a bad index must be found before anything is written. */
-EXPORT Status put(const Gather *job) {
-  const Status checked = move_rows(job, 0, count_rows(job), CHECK);
-  return checked ? checked : move_rows(job, 0, count_rows(job), PUT);
-}
+EXPORT Status put(const Gather *job) { return scatter(job, PUT); }
 #endif
