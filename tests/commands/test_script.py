@@ -207,6 +207,20 @@ def test_the_time_limit(run):
     assert problems(outcome) == [(2, "error", "shape-ambiguous"), (3, "warning", None)]
 
 
+def test_a_loader_with_workers_is_saved_and_resumed(run):
+    outcome = run(
+        """
+        loader = tt.data.Loader([([1] * (1 + n % 9), n % 3) for n in range(90)], 16, pad=0, shuffle=True, num_workers=2)
+        for epoch in range(loader.epoch, 3):
+            for (tokens, mask), labels in loader:
+                train(x.take(tokens).mean(1), labels)
+            tt.save("run.safetensors", {"model": model, "loader": loader}, optimizer)
+        tt.load("run.safetensors", {"model": model, "loader": loader}, optimizer)
+        """
+    )
+    assert (problems(outcome), outcome.is_finished) == ([], True)
+
+
 def test_a_download_is_kept(run, tmp_path):
     outcome = run(
         """

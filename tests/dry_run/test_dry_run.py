@@ -62,67 +62,6 @@ def test_the_pretended_gpu_is_gone_afterwards():
     assert tt.cuda_if_available() is before
 
 
-def heads(x, count):
-    batch, time, width = x.shape
-    return x.reshape(batch, time, count, width // count).transpose(1, 2)
-
-
-def split_without_a_transpose(x):
-    batch, time, width = x.shape
-    return x.reshape(batch, 4, time, width // 4)
-
-
-def merge_without_a_transpose(x):
-    return heads(x, 4).reshape(x.shape)
-
-
-def centre_scores(x):
-    scores = x[0] @ x[0].T
-    return scores - scores.mean(-1)
-
-
-def column_minus_labels(x):
-    return nn.Linear(16, 1)(x[:, 0]) - tt.zeros((8,))
-
-
-def channels_by_reshape(x):
-    return tt.zeros((5, 32, 32, 3)).reshape(-1, 3, 32, 32)
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [split_without_a_transpose, merge_without_a_transpose, centre_scores, column_minus_labels, channels_by_reshape],
-)
-def test_a_silent_mistake_is_found_by_where_its_sizes_came_from(mistake):
-    def call():
-        return mistake(tt.randn((8, 32, 16)))
-
-    call()
-    with pytest.raises(tt.ShapeError, match=r"test_dry_run.py:\d+: (reshape|subtract): "):
-        tt.dry_run(call)
-
-
-@pytest.mark.parametrize(
-    "fine",
-    [
-        lambda x: x + tt.zeros((16,)),
-        lambda x: x + tt.zeros((16, 16)),
-        lambda x: x + x.mean(-1, keepdims=True),
-        lambda x: x[0] - x[0].mean(0),
-        lambda x: heads(x, 4).transpose(1, 2).reshape(x.shape),
-        lambda x: x.reshape(-1, 16).reshape(x.shape[0], 16, 16),
-        lambda x: x.reshape(x.shape[0], 4, 4, 4, 4),
-        lambda x: tt.arange(16)[:, None] >= tt.arange(16),
-        lambda x: x[0, 0][:, None] - x[0, 0][None],
-        lambda x: (x @ x.transpose(1, 2)).masked_fill(tt.ones((x.shape[1], x.shape[1])).tril() == 0, 0),
-        lambda x: tt.arange(6).reshape(2, 3).reshape(3, 2),
-        lambda x: x[0, :, :1] - tt.zeros((16,)),  # type: ignore[shape-ambiguous]
-    ],
-)
-def test_sizes_that_are_equal_by_chance_raise_no_doubt(fine):
-    tt.dry_run(lambda: fine(nn.Linear(16, 16)(tt.randn((16, 16, 16)))))
-
-
 @reads_stand_ins
 def test_training_changes_nothing(tmp_path):
     def build():

@@ -1,9 +1,10 @@
-"""A dry run gives what a real one does, for every op."""
+"""A dry run gives what a real one does, for every op, layer and loss."""
 
 import pytest
 
 import typedtensor as tt
 from tests.compare import with_gradients
+from tests.nn.cases import CASES
 from tests.ops.table import ROWS
 from typedtensor._devices import Reference
 from typedtensor._dry_run.listener import DryRun
@@ -37,3 +38,13 @@ def test_stand_ins_change_at_most_the_sizes_that_depend_on_values(row):
         assert [x and (len(x[0]), *x[1:]) for x in dry] == [x and (len(x[0]), *x[1:]) for x in real]
     else:
         assert dry == real
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+def test_a_layer_or_a_loss_does_too(case):
+    def types():
+        return types_of(case.make(tt.float32, Reference())[0], case.make_inputs(tt.float32, Reference()))
+
+    real = types()
+    with DryRun().listening():
+        assert types() == real

@@ -57,6 +57,9 @@ def run(options: argparse.Namespace) -> int:
     except CommandError as error:
         print(f"typedtensor {options.command}: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as from `| head`
+        sys.stdout = None
+        return 141
     except KeyboardInterrupt:
         return 130
     return status

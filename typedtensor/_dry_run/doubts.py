@@ -51,10 +51,15 @@ def check_broadcast(op: str, a: tuple[Dims, Values], b: tuple[Dims, Values]) -> 
     if not 0 < len(short) < len(long):
         return
     if long[-1] == 1 and short[-1] != 1 and long[-2] == short[-1]:
-        if not _is_outer_product(long, of_long, short, of_short):
+        if not _is_outer_product(op, long, of_long, short, of_short):
             ambiguity.check_broadcast(op, tuple(map(int, long)), tuple(map(int, short)))
         return
-    if 1 in short or short != long[-len(short) :]:
+    if 1 in short and _same(short[0], long[0]) and not _same(short[0], long[-len(short)]) and long[-len(short)] != 1:
+        raise ambiguity.Ambiguous(
+            f"{op}: {long} and {short}: both begin with the same axis, but {short} is lined up from the right, where"
+            f" another has that size by chance. Did you mean to .unsqueeze(1) it?"
+        )
+    if 1 in short or short != long[-len(short) :] or of_short.was_made_a_column:
         return
     for axes in combinations(range(len(long)), len(short)):
         if all(_same(long[axis], size) for axis, size in zip(axes, short, strict=True)):
@@ -72,14 +77,19 @@ def _same(a: int, b: int) -> bool:
     return a == b and bool(powers_of(a)) and powers_of(a) == powers_of(b)
 
 
-def _is_outer_product(column: Dims, of_column: Values, row: Dims, of_row: Values) -> bool:
+def _is_outer_product(op: str, column: Dims, of_column: Values, row: Dims, of_row: Values) -> bool:
     """Whether an (n, 1) and an (n,) are likely to be meant to give (n, n)."""
-    is_same_axis = _same(column[-2], row[-1])
-    if not is_same_axis and _is_of_a_parameter(column[-2]) != _is_of_a_parameter(row[-1]):
+    is_same_axis, is_asked_for = _same(column[-2], row[-1]), column[-1] is ADDED
+    is_table = of_column.is_exact and of_row.is_exact  # such as a mask, which no model has had a part in
+    if is_asked_for and (is_table or of_row.was_made_a_column):
+        return True
+    if is_same_axis:
+        return False
+    if _is_of_a_parameter(column[-2]) != _is_of_a_parameter(row[-1]):
         return True  # a batch that happens to be as large as a layer is wide
-    if of_column.is_exact and of_row.is_exact:  # a table, such as a mask, that no model has had a part in
-        return column[-1] is ADDED or not is_same_axis
-    return column[-1] is ADDED and of_column.base() is of_row.base()
+    if of_row.spec.dtype.kind == "float" and op in ("add", "subtract"):
+        return op == "add" and of_row.is_reduced and of_column.has_kept_axes  # the norms, in pairwise distances
+    return is_table or (is_asked_for and of_row.spec.dtype.kind == "int")
 
 
 def _is_of_a_parameter(size: int) -> bool:

@@ -36,7 +36,9 @@ def running() -> tuple[Line, FrameType | None]:
     frame: FrameType | None = sys._getframe()
     callee = sys._getframe()
     while frame is not None and not is_the_programs(frame.f_code.co_filename):
-        callee, frame = frame, frame.f_back
+        if frame.f_code.co_argcount or frame.f_back is None:  # a wrapper has only `*args`
+            callee = frame
+        frame = frame.f_back
     if frame is None:
         return Line(callee.f_code.co_filename, callee.f_lineno), None
     is_op = callee.f_globals.get("__package__") == "typedtensor._ops"

@@ -90,7 +90,8 @@ class DryRun:
             shape = sizes.regrouped(shapes[0], spec.shape) if primitive is RESHAPE else spec.shape
             if op is not None and primitive.is_view and len(shape) > len(shapes[0]):
                 shape = sizes.with_added_axes(shapes[0], shape)
-            spec = Spec(sizes.inherited(shape, shapes), spec.dtype)
+                inputs[0].was_made_a_column |= shape[-1] is sizes.ADDED
+            spec = Spec(sizes.inherited(shape, () if primitive is RESHAPE else shapes), spec.dtype)
             if primitive is TRANSFER and settings.on_host is _MOVE:
                 return Hollow(inputs[0], source, self).buffer()
             return Hollow(Values.of_step(spec, primitive, settings, inputs, place), source, self).buffer()

@@ -62,15 +62,15 @@ class _Step(NamedTuple):
 class Values:
     """The values of one tensor, not yet computed. They never change."""
 
-    __slots__ = ("_array", "_depth", "_draw", "_fetch", "_step", "is_exact", "is_large", "is_reduced", "spec")
-
     def __init__(self, spec: Spec, fetch: Callable[[], HostArray] | None = None) -> None:
         """Those that `fetch` gives, or else a stand-in."""
         self.spec = spec
         self.is_exact = fetch is not None  # whether a real run would have the same
         # Too large to compute with. Such a stand-in is one number throughout.
         self.is_large = fetch is None and prod(map(int, spec.shape)) > _LIMITS[spec.dtype.kind][0]
-        self.is_reduced = False  # whether they come straight from a reduction that dropped an axis
+        self.is_reduced = False  # whether they come straight from a reduction that dropped a later axis
+        self.has_kept_axes = False  # or from one that kept its axes
+        self.was_made_a_column = False  # by the program, as in `x[:, None]`
         self._fetch = fetch
         self._step: _Step | None = None
         self._array: HostArray | None = None
@@ -84,7 +84,8 @@ class Values:
         if values.is_large and is_known and primitive.is_view:
             values.is_large = prod(spec.shape) > prod(sources[0].spec.shape)
         if primitive is REDUCE:
-            values.is_reduced = len(spec.shape) < len(sources[0].spec.shape)
+            values.is_reduced = len(spec.shape) < len(sources[0].spec.shape) and max(settings[1]) >= len(settings[1])
+            values.has_kept_axes = settings[2]
         elif not primitive.is_view:
             values.is_reduced = any(x.is_reduced and x.spec.shape == spec.shape for x in sources)
         if primitive in PRODUCTS:
@@ -109,13 +110,6 @@ class Values:
             return self
         values = Values(self.spec, self.array)
         values.is_exact, values.is_large = False, self.is_large
-        return values
-
-    def base(self) -> Values:
-        """The values of which these are a view."""
-        values = self
-        while values._step is not None and values._step.primitive.is_view:
-            values = values._step.inputs[0]
         return values
 
     def _sources(self) -> list[Values]:

@@ -8,6 +8,7 @@ from typing import Any
 from typedtensor._errors import ShapeError
 from typedtensor._rules.arguments import (
     Dims,
+    Tracked,
     axes_of,
     axis_index,
     fits,
@@ -105,6 +106,8 @@ def _regroup(op: str, old: Dims, new: Dims, what: Callable[[], str]) -> Dims:
     missing = divide(math.prod(left), math.prod(others))
     if missing is None or (missing is UNKNOWN and _is_near_miss(left, others)):
         raise ShapeError(f"{op}: {what()} has {count} elements, which do not divide into {show(new)}")
+    if isinstance(missing, Tracked):  # sizes that were equal by chance may have cancelled
+        missing = int(missing)
     return replaced(new, new.index(-1), missing)
 
 

@@ -58,11 +58,14 @@ class Guard:
 
     def _is_free(self, name: str) -> bool:
         is_cache = not {".cache", "__pycache__"}.isdisjoint(name.split(os.sep))
-        return name not in self._files and (is_cache or name.startswith(self._free) or name in self._made)
+        is_unspoilt = name in self._made and not self._has_computed()
+        return name not in self._files and (is_cache or is_unspoilt or name.startswith(self._free))
+
+    def _has_computed(self) -> bool:
+        return bool(self._run.products or self._run.backward_passes or self._run.stand_ins)
 
     def _is_download(self, name: str) -> bool:
-        has_computed = self._run.products or self._run.backward_passes or self._run.stand_ins
-        return not has_computed and name not in self._files and not os.path.lexists(name)
+        return not self._has_computed() and name not in self._files and not os.path.lexists(name)
 
     def _target(self, name: str, is_binary: bool, keeps_content: bool) -> str | Path:
         if is_binary and self._is_download(name):
