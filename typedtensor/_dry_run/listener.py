@@ -201,6 +201,8 @@ def _check_indices(primitive: Primitive, settings: Value, inputs: list[Value]) -
     axis, may_wrap = (-1, False) if primitive is CROSS_ENTROPY else settings[:2]
     size = settings[2] if primitive is SCATTER else inputs[0].spec.shape[axis]
     indices = inputs[1].array()
+    if primitive is CROSS_ENTROPY and settings is not None:  # the label to ignore
+        indices = indices[indices != settings]
     if indices.size and inputs[1].is_exact:
         for index in (int(indices.max()), int(indices.min())):
             if not -size * may_wrap <= index < size:
