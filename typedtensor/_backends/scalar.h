@@ -12,10 +12,10 @@
   FN T load_##T(T x) { return x; }    \
   FN T store_##T(T x) { return x; }
 
-/* `a != a` passes a NaN on, which fmax and fmin would drop. */
-#define ORDER(T)                                                 \
-  FN T max_##T(T a, T b) { return (a > b) | (a != a) ? a : b; }  \
-  FN T min_##T(T a, T b) { return (a < b) | (a != a) ? a : b; }
+/* `a != a` passes a NaN on, which fmax and fmin would drop. As one condition, gcc would not vectorise a clip. */
+#define ORDER(T)                                                                  \
+  FN T max_##T(T a, T b) { const T top = a > b ? a : b; return a != a ? a : top; } \
+  FN T min_##T(T a, T b) { const T low = a < b ? a : b; return a != a ? a : low; }
 
 /* Python's division: the quotient rounds down, and the remainder has the divisor's sign. */
 #define FLOAT_DIVISION(T)                                      \
