@@ -72,6 +72,39 @@ def test_it_takes_the_launches_and_the_memory_of_a_built_in_one(norm):
     assert by_hand.temporary_bytes <= 1.1 * built_in.temporary_bytes
 
 
+@pytest.mark.parametrize("kind", [nn.LayerNorm, nn.RMSNorm])
+def test_a_built_in_norm_takes_in_its_residual_and_its_activation(device, kind):
+    layer, out = kind(37).to(device), normal(37, 2, device=device) / 30
+    x = tt.concat([normal(19, 37), tt.full((1, 37), 1234.567)]).to(device)  # a constant row has no deviations at all
+
+    def block(x, w):
+        return layer(x + x * w).silu() + x
+
+    assert isinstance(device, Reference) or compiled_once(block, x, layer.weight).launches == 1
+    both_ways(lambda compile: [f(x) for f in [compile(lambda x: layer(x * 1))] * 2])
+    both_ways(lambda compile: [f(x[:19]) for f in [compile(training(block, layer.weight, out))] * 2])
+
+
+@pytest.mark.parametrize("make", [lambda: nn.BatchNorm2d(32), lambda: nn.GroupNorm(8, 32)], ids=["batch", "groups"])
+def test_a_norm_of_channels_stores_only_what_its_backward_pass_needs(make):
+    def scenario(compile):
+        first, norm, last = nn.Conv2d(32, 32, 1), make(), nn.Conv2d(32, 1, 1)
+
+        @compile
+        def step(x):
+            hidden = first(x.trace())
+            grads = last((norm(hidden) + hidden).relu()).square().mean().backward()
+            return [grads[each] for each in (first.weight, norm.weight, norm.bias)]
+
+        steps.append(step)
+        return [step(normal(4, 32, 16, 16)) for _ in range(2)], norm.state_dict()
+
+    steps = []
+    both_ways(scenario)
+    # The norm's input, the activation, and the gradient, which is updated in place.
+    assert programs(steps[-1])[0].temporary_bytes < 3.5 * 4 * 32 * 16 * 16 * 4
+
+
 REDUCTIONS = {
     "everything": lambda x: (x - 1).square().sum(),
     "columns": lambda x: ((x * x).sum((0, 1)), x.tanh().max((0, 1))),

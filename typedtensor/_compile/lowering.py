@@ -17,6 +17,8 @@ from typedtensor._kernels.sink import Launch, Recorder, Word, Write, new_slot
 
 
 class _Tasks(Recorder):
+    fuses = True
+
     def __init__(self, real: Backend, found: list[Task]) -> None:
         super().__init__(real)
         self._found = found

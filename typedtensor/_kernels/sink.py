@@ -57,6 +57,8 @@ class Launch(NamedTuple):
 class Sink(ABC):
     """Kernel families never look at a value, and do all their work through a sink. So a sink sees all of it."""
 
+    fuses = False  # whether it joins writes and reductions, so that those may be cheaper than a fused family's kernel
+
     @abstractmethod
     def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
         """A packed buffer that holds anything. Raises MemoryError if there is no room."""

@@ -24,6 +24,19 @@ def test_norm(dtype, shape, axes, weights):
         agree(norm, sample(rng, shape, dtype), weight, bias, sample(rng, shape, dtype), axes, center, needs, slack=10)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "weights"),
+    [((3, 4, 5, 6), (0, 2, 3), (4, 1, 1)), ((9, 20), (0,), (20,)), ((2, 3, 4, 10), (2, 3), (3, 4, 1))],
+    ids=["images", "features", "groups"],
+)
+def test_norms_of_channels(shape, axes, weights):
+    rng = np.random.default_rng(0)
+    for center, parameters, needs in product([True, False], range(3), [(True,) * 3, (False, True, False)]):
+        weight, bias = (sample(rng, weights, float32) if place < parameters else None for place in range(2))
+        x, grad = sample(rng, shape, float32), sample(rng, shape, float32)
+        agree(norm, x, weight, bias, grad, axes, center, needs, slack=10)
+
+
 def test_a_large_mean_does_not_swamp_the_variance():
     x = Sample(10_000.0 + np.arange(4096) % 2, float32).on(NATIVE)
     assert values_of(NATIVE, NATIVE.norm.forward(x, None, None, Normalization((0,), 0, True))[2]).tolist() == [0.25]

@@ -1,8 +1,9 @@
-"""Norms over the last axes, by c/norm.c. Batch norm and group norm are left to the basic kernels."""
+"""Norms over the last axes, by c/norm.c. Batch norm and group norm go to `channel_norm`."""
 
 from math import prod
 
 from typedtensor._backends.c_family import C_TYPE
+from typedtensor._backends.cpu.channel_norm import ChannelNorm, pixel_axes
 from typedtensor._backends.cpu.family import CpuFamily, is_native
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape
@@ -28,7 +29,8 @@ class CpuNorm(CpuFamily, Norm):
         axes, eps, center = how
         width = _row_width(x, weight or bias, axes)
         if not width:
-            return None
+            pixels = pixel_axes(x, weight or bias, axes)
+            return ChannelNorm(self.backend, x, how, pixels).forward(weight, bias) if pixels else None
         backend, kept = self.backend, reduced_shape(x.shape, axes)
         empty, pack = backend.memory.empty, backend.pack
         results = empty(x.shape, x.dtype), empty(kept, x.dtype), empty(kept, x.dtype)
@@ -50,6 +52,8 @@ class CpuNorm(CpuFamily, Norm):
         axes, eps, center = how
         width = _row_width(x, weight, axes)
         if not width:
+            if pixels := pixel_axes(x, weight, axes):
+                return ChannelNorm(self.backend, x, how, pixels).backward(grad, weight, mean, variance, needs)
             return None
         backend, rows = self.backend, mean.size
         empty, pack = backend.memory.empty, backend.pack

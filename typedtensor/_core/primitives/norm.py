@@ -7,9 +7,24 @@ from math import prod
 from typedtensor._core.primitive import Primitive, Saved, Spec, Value, Wanted, saving
 from typedtensor._core.primitives.run import Run
 from typedtensor._dtypes import computed_as
-from typedtensor._kernels.buffer import reduced_shape
-from typedtensor._kernels.formulas import DIVIDE, MULTIPLY, NORM_GRAD, NORMALIZED, SQUARED_DEVIATION, STANDARD, SUM
-from typedtensor._kernels.fused import Normalization
+from typedtensor._kernels.backend import Backend
+from typedtensor._kernels.buffer import Buffer, reduced_shape
+from typedtensor._kernels.expr import maximum
+from typedtensor._kernels.formulas import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    NORM_GRAD,
+    NORMALIZED,
+    SQUARED_DEVIATION,
+    STANDARD,
+    SUBTRACT,
+    SUM,
+)
+from typedtensor._kernels.fused import Grads, Normalization
+from typedtensor._kernels.records import Pointwise
+
+_LESS_SQUARE = Pointwise(lambda variance, error: maximum(variance - error * error, 0))
 
 
 def _infer(how: Normalization, x: Value, weight: Value, bias: Value) -> list[Spec]:
@@ -28,9 +43,39 @@ def _statistics(run: Run, how: Normalization, x: Value) -> tuple[Value, Value]:
 
 
 def _expand(run: Run, how: Normalization, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
-    mean, variance = _statistics(run, how, x)
+    return _normalized(run, how, x, *_statistics(run, how, x), weight, bias)
+
+
+def _normalized(
+    run: Run, how: Normalization, x: Value, mean: Value, variance: Value, weight: Value, bias: Value
+) -> tuple[Value, ...]:
     affine = 1 if weight is None else weight, 0 if bias is None else bias
     return run.map(NORMALIZED, x, mean, variance, how.eps, *affine), mean, variance
+
+
+def _is_fused_anyway(backend: Backend, how: Normalization, x: Buffer) -> bool:
+    """Whether `tt.compile` makes one kernel of the expansion, which then takes in the maps before and after it too."""
+    is_last_axes = how.axes == tuple(range(len(x.shape) - len(how.axes), len(x.shape)))
+    return (
+        backend.sink.fuses and is_last_axes and x.packed and 0 not in x.shape and backend.rows.suits([x], [], how.axes)
+    )
+
+
+def _kernel(backend: Backend, how: Normalization, x: Buffer, weight: Value, bias: Value) -> tuple[Value, ...]:
+    run = Run.on_backend(backend)
+    if not _is_fused_anyway(backend, how, x):
+        return backend.norm.forward(x, weight, bias, how) or _expand(run, how, x, weight, bias)
+    mean, variance = _statistics(run, how, x)
+    if how.center:  # the deviations' own mean is the rounding error of the first, which would show in a constant row
+        error = _mean(run, how, run.map(SUBTRACT, x, mean, dtype=mean.dtype))
+        mean, variance = run.map(ADD, mean, error), run.map(_LESS_SQUARE, variance, error)
+    return _normalized(run, how, x, mean, variance, weight, bias)
+
+
+def _backward(backend: Backend, how: Normalization, grad: Buffer, saved: Saved, wanted: Wanted) -> Grads | None:
+    if _is_fused_anyway(backend, how, saved[0]) and grad.packed:
+        return None
+    return backend.norm.backward(grad, saved[0], saved[1], saved[4], saved[5], how, tuple(map(bool, wanted)))
 
 
 def _vjp(run: Run, how: Normalization, grad: Value, saved: Saved, wanted: Wanted) -> list[Value]:
@@ -57,12 +102,10 @@ def _batch(run: Run, how: Normalization, x: Value, *affine: Value) -> Value:
 NORM: Primitive = Primitive(
     "norm",
     infer=_infer,
-    kernel=lambda backend, how, *xs: backend.norm.forward(*xs, how) or _expand(Run.on_backend(backend), how, *xs),
+    kernel=_kernel,
     saves=saving(0, 1, 4, 5),
     vjp=_vjp,
     batch=_batch,
     expand=_expand,
-    backward=lambda backend, how, grad, saved, wanted: backend.norm.backward(
-        grad, saved[0], saved[1], saved[4], saved[5], how, tuple(map(bool, wanted))
-    ),
+    backward=_backward,
 )

@@ -4,11 +4,13 @@ KERNEL {
   START_ROW()
   REAL mean = 0;
 #ifdef CENTER
+  /* Measured from the first element, the mean of a constant row is exact. */
+  const REAL first = length ? READ(x, row.x) : 0;
   FOR_MY_SHARE(j) {
     AT(p, j)
-    mean += READ(x, p.x);
+    mean += READ(x, p.x) - first;
   }
-  mean = group_sum(mean, scratch) / (REAL)a.length;
+  mean = first + group_sum(mean, scratch) / (REAL)a.length;
 #endif
 
   /* A second pass, because the mean of the squares less the square of the mean cancels badly. */
