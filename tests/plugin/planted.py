@@ -1,7 +1,8 @@
 """Plants each mistake that is marked in corpus/, and counts what mypy finds: python -m tests.plugin.planted
 
 `# ! old -> new` marks a mistake on its line. The models are written with short signatures, and their plain style is
-the same text with each of those turned into a bare `Tensor`.
+the same text with each of those turned into a bare `Tensor`. A model is a script, or a folder that holds
+model.py and train.py.
 """
 
 import contextlib
@@ -9,25 +10,28 @@ import io
 import re
 import sys
 import tempfile
+import types
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
+
+import einops
 
 import typedtensor as tt
 from tests.plugin.programs import reports_for
 from typedtensor._devices import Reference
 
-CORPUS = sorted(Path(__file__).with_name("corpus").glob("*.py"))
+CORPUS = sorted(each for each in Path(__file__).with_name("corpus").glob("[a-z]*") if each.suffix != ".toml")
 CODES = {"shape", "dtype", "device", "tape", "shape-ambiguous"}
 
-_UNTYPED = "# mypy: allow-untyped-defs, allow-untyped-calls\n"
-_MARK = re.compile(r"  # ! (.*?) ->(?: (.*))?$")
+_UNTYPED = "# mypy: allow-untyped-defs, allow-untyped-calls, allow-incomplete-defs, warn-return-any=False\n"
+_MARK = re.compile(r"  # ! (.*) ->(?: (.*))?$")
 
 
 class Program(NamedTuple):
     name: str
-    source: str
-    line: int | None = None  # of the mistake
+    sources: list[str]  # the script last
+    place: tuple[int, int] | None = None  # of the mistake: which source, and its line
 
 
 def in_style(source, style):
@@ -37,28 +41,45 @@ def in_style(source, style):
     return re.sub(r"(?<=import )((Float|Int|Bool), )+", "", source)
 
 
+def _mistakes(marked):
+    """Each marked line's number, with the source in which it is wrong."""
+    lines = [_MARK.sub("", line) for line in marked]
+    for index, line in enumerate(marked):
+        if mark := _MARK.search(line):
+            before, found, after = lines[index].rpartition(mark[1])
+            assert found, line
+            yield index + 1, "\n".join([*lines[:index], before + (mark[2] or "") + after, *lines[index + 1 :], ""])
+
+
 def programs(style, paths=CORPUS):
     """Each model, and then each of its mistakes."""
     for path in paths:
-        marked = in_style(path.read_text(), style).splitlines()
-        lines = [_MARK.sub("", line) for line in marked]
-        yield Program(path.stem, "\n".join(lines) + "\n")
-        for index, line in enumerate(marked):
-            if mark := _MARK.search(line):
-                before, found, after = lines[index].rpartition(mark[1])
-                assert found, line
-                wrong = [*lines[:index], before + (mark[2] or "") + after, *lines[index + 1 :]]
-                yield Program(f"{path.stem}:{index + 1}", "\n".join(wrong) + "\n", index + 1)
+        files = [path / "model.py", path / "train.py"] if path.is_dir() else [path]
+        marked = [in_style(file.read_text(), style).splitlines() for file in files]
+        right = ["".join(_MARK.sub("", line) + "\n" for line in lines) for lines in marked]
+        yield Program(path.stem, right)
+        for index, file in enumerate(files):
+            name = file.relative_to(path.parent).with_suffix("").as_posix()
+            for line, wrong in _mistakes(marked[index]):
+                yield Program(f"{name}:{line}", [*right[:index], wrong, *right[index + 1 :]], (index, line))
 
 
 def raises(program):
     """Whether it raises when it runs with two devices to mix up."""
-    with mock.patch.object(tt, "cuda_if_available", Reference), contextlib.redirect_stdout(io.StringIO()):
+    model = types.ModuleType("model")
+    with (
+        mock.patch.object(tt, "cuda_if_available", Reference),
+        mock.patch.object(sys, "argv", [program.name]),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        sys.modules["model"] = model
         try:
-            with mock.patch.object(sys, "argv", [program.name]):
-                exec(program.source, {"__name__": "__main__"})
-        except (ValueError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError):
+            exec("".join(program.sources[:-1]), vars(model))
+            exec(program.sources[-1], {"__name__": "__main__"})
+        except (ValueError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError, einops.EinopsError):
             return True
+        finally:
+            del sys.modules["model"]
     return False
 
 
@@ -70,18 +91,27 @@ class Score(NamedTuple):
     mistakes: int
 
 
+def _places(reports, file):
+    """The lines of one source that the reports point at. What lies in the model, the script's reports name in words."""
+    named = [re.match(r"\w+\.py, line (\d+):", message) for each in reports[file + 1 :] for _, _, message, _ in each]
+    return [line for line, *_ in reports[file]] + [int(each[1]) for each in named if each]
+
+
 def score(style, folder, cache, paths=CORPUS):
     cases = list(programs(style, paths))
-    found = Score([], [], [], [], sum(each.line is not None for each in cases))
-    sources = [each.source + _UNTYPED for each in cases]
-    for case, reports in zip(cases, reports_for(sources, folder, cache), strict=True):
-        errors = [each for each in reports if each[1] == "error"]
-        if case.line is None:
+    found = Score([], [], [], [], sum(each.place is not None for each in cases))
+    sources = [source + _UNTYPED for case in cases for source in case.sources]
+    sources = [each.replace("from model import", f"from program_{i - 1} import") for i, each in enumerate(sources)]
+    by_source = iter(reports_for(sources, folder, cache))
+    for case in cases:
+        reports = [next(by_source) for _ in case.sources]
+        errors = [each for file in reports for each in file if each[1] == "error"]
+        if case.place is None:
             found.false_alarms.extend((case.name, each) for each in errors)
         elif not any(code in CODES for *_, code in errors):
             found.missed.append((case.name, errors))
         else:
-            found.elsewhere.extend([] if case.line in [each[0] for each in reports] else [case.name])
+            found.elsewhere.extend([] if case.place[1] in _places(reports, case.place[0]) else [case.name])
             found.repeated.extend([(case.name, errors)] if len(errors) > 1 else [])
     return found
 

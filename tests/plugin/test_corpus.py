@@ -18,6 +18,6 @@ def test_mypy_finds_the_mistakes_and_nothing_else(style, caught, located, tmp_pa
 @pytest.mark.slow
 def test_the_models_run_and_their_mistakes_are_real():
     cases = list(programs("short"))
-    assert [each.name for each in cases if each.line is None and raises(each)] == []
-    silent = [each.name for each in cases if each.line is not None and not raises(each)]
+    assert [each.name for each in cases if each.place is None and raises(each)] == []
+    silent = [each.name for each in cases if each.place is not None and not raises(each)]
     assert silent == ["actor_critic:61", "diffusion:59", "rotary_decoder:84", "slot_attention:44"]
