@@ -112,5 +112,5 @@ reveal_type(tt.grad(layer(point).sum(), point))  # T: Tensor[tuple[2, 3], float3
 reveal_type(tt.grad(layer(point).sum(), layer.weight))  # T: Tensor[tuple[3, 3], float32, Cpu, Traced]
 tt.grad(layer(point).sum(), point).square().sum().backward()
 tt.grad(layer(point).sum(), point) @ point  # E: [shape] the inner dims 3 and 2 differ
-tt.grad(layer(point), point)  # E: [shape] grad, argument "loss": expected shape (), got (2, 3)
+tt.grad(layer(point), point)  # E: [tape] the loss must be a scalar, not (2, 3)
 tt.recompute(layer)(tt.zeros((2, 4)))  # E: [shape]

@@ -14,7 +14,7 @@ reveal_type(tt.tensor([[1, 2.5]]))  # T: Tensor[tuple[1, 2], float32, Cpu, NoTap
 reveal_type(tt.tensor(True))  # T: Tensor[tuple[()], bool_, Cpu, NoTape]
 reveal_type(tt.tensor([float(i) for i in range(5)]))  # T: Tensor[tuple[5], float32, Cpu, NoTape]
 array = np.zeros(3, dtype=np.float32)
-reveal_type(tt.from_numpy(array))  # T: Tensor[tuple[Any, ...], float32, Cpu, NoTape]
+reveal_type(tt.from_numpy(array))  # T: Tensor[tuple[3], float32, Cpu, NoTape]
 reveal_type(tt.full((2,), 1))  # T: Tensor[tuple[2], int64, Cpu, NoTape]
 reveal_type(tt.arange(2, 11, 3))  # T: Tensor[tuple[3], int64, Cpu, NoTape]
 reveal_type(tt.arange(0, 1, 0.25))  # T: Tensor[tuple[4], float32, Cpu, NoTape]

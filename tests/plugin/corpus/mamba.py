@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from einops import einsum, rearrange, repeat
-
 import typedtensor as tt
+from einops import einsum, rearrange, repeat
 from typedtensor import Float, Int, Tensor, nn, optim
 
 

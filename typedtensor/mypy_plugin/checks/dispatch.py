@@ -50,6 +50,7 @@ Run: TypeAlias = Callable[[Call], Type]
 
 # These change nothing in place, so a call whose result is dropped is a mistake.
 _CONVERSIONS = {"to": DEVICE, "astype": DTYPE, "trace": TAPE, "detach": TAPE, "on_tape_of": TAPE}
+GRAD = "typedtensor._transforms.grad.grad"
 _OP_HOMES = (TENSOR + ".", "typedtensor._ops.", "typedtensor.nn._")
 _CONTAINER_METHODS = frozenset({"append", "insert", "__setitem__", "extend", "__iadd__"})
 
@@ -152,6 +153,14 @@ def _gradient(call: Call) -> Type:
     return functions.map_tensors(functions.result_of(call), lambda each: replace(each, tape=tape_in(GRADIENT)))
 
 
+def _grad(call: Call) -> Type:
+    """The loss is held to the rule of `backward`."""
+    if loss := call.argument("loss"):
+        as_backward = replace(call, key="backward", arguments=[replace(loss, name="x")])
+        operations.Operation(as_backward, "backward", OPS["backward"]).run()
+    return functions.result_of(replace(call, arguments=[each for each in call.arguments if each is not loss]))
+
+
 def _formula(call: Call, owner: Instance) -> Type:
     """A user's elementwise op, which follows the rule of the library's own."""
     call.label = owner.type.name
@@ -163,6 +172,7 @@ SPECIAL: dict[str, Run] = {
     "typedtensor._ops.interop.tensor": operations.make_tensor,
     "typedtensor._ops.interop.from_numpy": operations.make_tensor,
     "typedtensor._gradients.Gradients.__getitem__": _gradient,
+    GRAD: _grad,
     BATCHES: _batched,
     **dict.fromkeys(einops.FUNCTIONS, einops.check),
 }
@@ -276,6 +286,8 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
     result = calls.check(call, run, callee_varies)
     if is_replaced:
         result = functions.map_tensors(result, lambda _: unknown_tensor())
+    if is_a(owner, MODULE) and "with_parameters" in site.source.called:  # its weights may bring a tape of their own
+        result = functions.map_tensors(result, lambda each: replace(each, tape=anything()))
     if is_outdated:
         result = functions.map_tensors(result, lambda each: replace(each, dtype=anything(), device=anything()))
     if not callee_varies and not signature.is_type_obj() and not site.is_internal:

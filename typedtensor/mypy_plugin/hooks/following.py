@@ -128,7 +128,7 @@ def _is_reported_at_home(site: Site, run: Run, finding: Finding) -> bool:
     place, errors = finding.stack[-1], site.checker.errors
     if place.file is run.file or place.file.path in errors.ignored_files:
         return False
-    return any(each.stack[-1] == place for each in Run(site, place.file, set(), False).findings)
+    return any(place in each.stack for each in Run(site, place.file, set(), False).findings)
 
 
 def _report(site: Site, run: Run, finding: Finding) -> None:
@@ -140,13 +140,12 @@ def _report(site: Site, run: Run, finding: Finding) -> None:
     comments = checker.errors.ignored_lines.get(checker.errors.file, {})
     lines = [line for place in here for line in range(place.span.line, place.span.end_line + 1) if line in comments]
     ignored = [line for line in lines if not comments[line] or finding.code.code in comments[line]]
-    if ignored:
-        checker.fail(finding.message, nodes.Context(ignored[-1]), code=finding.code)
-        return
     place, inner = here[-1], finding.stack[-1]
-    checker.fail(
-        finding.message if inner is place else f"{_where(inner)}: {finding.message}", _context(place), code=finding.code
-    )
+    if not finding.is_echo:
+        message = finding.message if inner is place else f"{_where(inner)}: {finding.message}"
+        checker.fail(message, nodes.Context(ignored[-1]) if ignored else _context(place), code=finding.code)
+    if ignored:
+        return
     for noted, text in finding.notes:
         if noted.file is not run.file:
             checker.note(f"{_where(noted)}: {text}", _context(place), code=finding.code)

@@ -2,15 +2,26 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from typedtensor._rules import dims, show
 from typedtensor._rules.dims import Size
-from typedtensor.mypy_plugin.encoding.tensors import is_any, name_of
+from typedtensor.mypy_plugin.encoding.tensors import is_any, kind_of, name_of
 from typedtensor.mypy_plugin.interpreter.files import Place
 from typedtensor.mypy_plugin.interpreter.heap import children, content
 from typedtensor.mypy_plugin.interpreter.machine import Finding, Machine
-from typedtensor.mypy_plugin.interpreter.values import List, Mutable, Object, Step, Tensor, Value, is_constant, is_size
+from typedtensor.mypy_plugin.interpreter.values import (
+    ANYTHING,
+    List,
+    Mutable,
+    Object,
+    Step,
+    Tensor,
+    Value,
+    is_constant,
+    is_size,
+)
 from typedtensor.mypy_plugin.reading.site import AMBIGUOUS, SHAPE, Problem
 
 Clash = tuple[Size, Size]
@@ -66,13 +77,13 @@ def _built(machine: Machine, layer: Object, clash: Clash | None) -> Iterator[Not
     *outer, own = layer.calls
     name = name_in_program(machine, layer)
     yield own.place, f"{name} is built here, as {_spelled(own)}" if name else f"{_spelled(own)} is built here"
-    sizes = [size for size in clash or () if size != 1 and size in _sizes_given(own)]
-    givers = list(itertools.takewhile(lambda call: any(size in _sizes_given(call) for size in sizes), reversed(outer)))
+    sizes = [size for size in clash or () if size != 1 and size in sizes_given(own)]
+    givers = list(itertools.takewhile(lambda call: any(size in sizes_given(call) for size in sizes), reversed(outer)))
     for call in givers[-1:]:
         yield call.place, f"{name or own.name} has its size from {_spelled(call)}, here"
 
 
-def _sizes_given(call: Step) -> list[Value]:
+def sizes_given(call: Step) -> list[Value]:
     given = [*call.arguments, *call.keywords.values()]
     held = [inner for each in given if isinstance(each, List) for inner in content(each).known]
     return [each for each in (*given, *held) if is_size(each)]
@@ -82,25 +93,55 @@ def _is_inside(place: Place, function: ast.AST) -> bool:
     return isinstance(function, ast.stmt) and function.lineno <= place.line <= (function.end_lineno or 0)
 
 
+def _of_size(machine: Machine, x: Tensor, clash: Clash | None) -> list[Note]:
+    """The op or the layer that gave a tensor a size at fault."""
+    notes: list[Note] = []
+    for size in clash or ():
+        place, layer = x.history.sizes.get(size, (None, None))
+        if place and size != 1:
+            notes += [*(_built(machine, layer, clash) if layer else ()), (place, f"the size {size} comes from here")]
+    return notes
+
+
+def _of_tensor(machine: Machine, x: Tensor, aspect: str, clash: Clash | None) -> Iterator[Note]:
+    history, function, call = x.history, machine.frame.function, machine.frame.call
+    place: Place | None = getattr(history, aspect)
+    if aspect == "shape":
+        sized = _of_size(machine, x, clash)
+        if history.layer and not any(history.sizes.get(size, (None, None))[1] for size in clash or ()):
+            yield from _built(machine, history.layer, clash)
+        yield from [(place, f"the shape {show(x.type.shape)} comes from here")] if place else ()
+        yield from sized
+    elif place and (not is_any(slot := getattr(x.type, aspect)) or (aspect == "dtype" and kind_of(slot))):
+        yield place, f"the {aspect} {kind_of(slot) if is_any(slot) else name_of(slot)} comes from here"
+    if history.variable:
+        yield history.variable[1], f"{history.variable[0]} gets its value here"
+    if place and function and call and not _is_inside(place, function.node):
+        yield call.place, f"{call.name} is called from here"
+
+
+def _of_names(machine: Machine, place: Place, sizes: Sequence[Value]) -> Iterator[Note]:
+    """Where the variables that a line reads were given the sizes at fault."""
+    for node in ast.walk(place.node) if isinstance(place.node, ast.expr) else ():
+        name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+        yield from (
+            (found, f"{name} gets the size {size} here") for size in sizes if (found := machine.given.get((name, size)))
+        )
+
+
 def _notes(
     machine: Machine, problem: Problem, clash: Clash | None, tensors: Sequence[Tensor], layer: Object | None
-) -> Iterator[Note]:
+) -> list[Note]:
     aspect = "shape" if "shape" in problem.code.code or "scalar" in problem.message else problem.code.code
-    if layer and aspect == "shape":
-        yield from _built(machine, layer, clash)
-    function, function_call = machine.frame.function, machine.frame.call
-    for each in tensors:
-        history = each.history
-        place: Place | None = getattr(history, aspect)
-        found = show(each.type.shape) if aspect == "shape" else name_of(getattr(each.type, aspect))
-        if aspect == "shape" and history.layer:
-            yield from _built(machine, history.layer, clash)
-        if place and place != machine.place and not is_any(each.type.dtype if aspect == "dtype" else each.type.write()):
-            yield place, f"the {aspect} {found} comes from here"
-        if history.variable:
-            yield history.variable[1], f"{history.variable[0]} gets its value here"
-        if place and function and function_call and not _is_inside(place, function.node):
-            yield function_call.place, f"{function_call.name} is called from here"
+    notes = [note for each in tensors for note in _of_tensor(machine, each, aspect, clash)]
+    if aspect != "shape":
+        models = [each.receiver for each in machine.frames if isinstance(each.receiver, Object) and each.receiver.base]
+        whole = next(iter(models), layer) if layer and aspect != "tape" else None  # which is what is moved
+        return [*(_built(machine, whole, None) if whole else ()), *notes]
+    notes = [*(_built(machine, layer, clash) if layer else ()), *notes]
+    sizes = [size for size in clash or map(int, re.findall(r"\d+", problem.message)) if size != 1]
+    places = [machine.place, *(place for place, _ in notes)]
+    return notes + [note for place in places for note in _of_names(machine, place, sizes)]
 
 
 def report(
@@ -131,6 +172,19 @@ def report(
     entry = methods[0].call.place if methods and methods[0].call and not machine.building else None
     built = frozenset(each.calls[-1].place for each in layers if not each.cls)
     machine.findings.append(Finding(problem.code, message, stack, tuple(by_line.values()), cause, built, entry))
+    _spoil(machine, tensors)
+
+
+def _spoil(machine: Machine, tensors: Sequence[Tensor]) -> None:
+    """What a function has worked out up to a mistake may be wrong, so nothing more is said of it, or of its result."""
+    frame = machine.frame
+    if frame.function is None:
+        return
+    frame.is_spoiled = True
+    for name, value in list(frame.scope.fields.items()):
+        is_assigned = isinstance(value, Tensor) and value.history.variable and value.history.variable[0] == name
+        if is_assigned and any(each.history.shape is value.history.shape for each in tensors if each == value):
+            machine.heap.write(frame.scope, name, ANYTHING)
 
 
 def complain(machine: Machine, problem: Problem, tensors: Sequence[Value] = ()) -> None:

@@ -12,7 +12,7 @@ from mypy.types import FunctionLike
 from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin.checks import dispatch
 from typedtensor.mypy_plugin.encoding.names import MODULE, find, in_library
-from typedtensor.mypy_plugin.interpreter import layers, signatures
+from typedtensor.mypy_plugin.interpreter import arrays, configs, constants, layers, signatures, transforms  # noqa: F401  (two only add to FUNCTIONS)
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
 from typedtensor.mypy_plugin.interpreter.expressions import YIELDED
 from typedtensor.mypy_plugin.interpreter.files import CONSTRUCTORS
@@ -33,7 +33,9 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Object,
     Scope,
     Step,
+    Typed,
     Value,
+    is_constant,
     is_size,
 )
 
@@ -74,6 +76,9 @@ class Interpreter(Objects):
                 return self._call_function(callee, arguments, keywords)
             case Object():
                 return self.call(self.attribute(callee, "__call__"), arguments, keywords)
+            case Class(record="enum"):
+                members = [each for each in self.items(callee).known if [each.fields["value"]] == list(arguments)]
+                return members[0] if members and is_constant(arguments[0]) else ANYTHING
             case Class():
                 return self.construct(callee, arguments, keywords)
             case Applied(origin=Class() | External() as origin):
@@ -90,6 +95,13 @@ class Interpreter(Objects):
             return Applied(External(name), (frame.function.owner, frame.receiver)) if frame.function else ANYTHING
         if is_transparent(External(name)) and arguments and not is_spread:
             return arguments[0]
+        if (
+            name in constants.PURE
+            and (found := constants.computed(self.heap, constants.PURE[name], *arguments, **keywords)) is not MISSING
+        ):
+            return found
+        if name.startswith("numpy.") and not is_spread:
+            return arrays.call(self.library, name, arguments, keywords)
         if name in FUNCTIONS and not is_spread and not any(isinstance(each, Rest) for each in arguments):
             try:
                 _signature_of(FUNCTIONS[name]).bind(self.library, *arguments, **keywords)
@@ -109,7 +121,8 @@ class Interpreter(Objects):
         results = (
             [value_of(self.heap, each.ret_type) for each in callee.items] if isinstance(callee, FunctionLike) else []
         )
-        return self.heap.join_all(results) if results and all(map(scalar_kind, results)) else ANYTHING
+        is_inert = all(scalar_kind(each) or isinstance(each, Typed) for each in results)
+        return self.heap.join_all(results) if results and is_inert else ANYTHING
 
     def construct(self, cls: Class, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         made = self.new_object(cls, cls.base, Step(self.place, cls.node.name, tuple(arguments), keywords))

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from typedtensor._rules import dims
 from typedtensor._rules.dims import UNKNOWN, Undecided
 from typedtensor._rules.solver import rest_at
-from typedtensor.mypy_plugin.interpreter.heap import Heap, content
+from typedtensor.mypy_plugin.interpreter.constants import computed
+from typedtensor.mypy_plugin.interpreter.heap import Heap, content, scalar_kind
 from typedtensor.mypy_plugin.interpreter.machine import Machine
 from typedtensor.mypy_plugin.interpreter.values import (
     ANY_ITEMS,
@@ -15,7 +17,10 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Dict,
     Items,
     List,
+    Object,
+    Tensor,
     Value,
+    Window,
     is_constant,
     is_size,
 )
@@ -46,7 +51,14 @@ def item_of_tuple(heap: Heap, held: tuple[Value, ...], index: Value) -> Value:
         return MISSING
 
 
+def clamped(window: Window, size: Value) -> Value:
+    """A window is taken to be whole, as it is for every batch but the last, if there is room for it at all."""
+    return size if dims.at_most(size, window.length) else window.length
+
+
 def item_of_list(heap: Heap, items: Items, index: Value) -> Value:
+    if isinstance(index, Window):
+        return heap.new_list(unordered(heap, items, clamped(index, items.length)))
     if isinstance(index, slice):
         if items.is_closed and _is_fixed(index):
             return heap.new_list(Items(items.known[index]))
@@ -57,17 +69,34 @@ def item_of_list(heap: Heap, items: Items, index: Value) -> Value:
     return heap.each_of(items) if is_size(index) else ANYTHING
 
 
-def item_of_dict(heap: Heap, entries: Value, key: Value, default: Value = ANYTHING) -> Value:
+def item_of_dict(heap: Heap, entries: Value, key: Value, default: Value = MISSING) -> Value:
     if entries is ANYTHING:
         return ANYTHING
-    return entries.get(key, default) if is_constant(key) else ANYTHING
+    if is_key(key):
+        return entries.get(key, ANYTHING if default is MISSING else default)
+    found = heap.join_all((*entries.values(), default))
+    return found if scalar_kind(found) or isinstance(found, Tensor) else ANYTHING
+
+
+def is_key(value: Value) -> bool:
+    """Whether it is equal to itself alone."""
+    return is_constant(value) or (isinstance(value, Object) and value.cls is not None and value.cls.record == "enum")
+
+
+def fields_of(machine: Machine, holder: Value) -> Value:
+    """`vars(holder)`, as a copy. If the program may write to it, the holder is forgotten."""
+    if machine.frame.node not in machine.frame.scope.file.read_only:
+        machine.heap.forget(holder, records=True)
+        return ANYTHING
+    is_known = isinstance(holder, Object) and not holder.base and not machine.unsure_attributes & set(holder.fields)
+    return machine.heap.new_dict(dict(holder.fields)) if is_known else ANYTHING
 
 
 def set_item(heap: Heap, holder: Value, index: Value, value: Value) -> None:
     if isinstance(holder, Dict):
         entries = content(holder)
         heap.write(
-            holder, CONTENT, {**entries, index: value} if entries is not ANYTHING and is_constant(index) else ANYTHING
+            holder, CONTENT, {**entries, index: value} if entries is not ANYTHING and is_key(index) else ANYTHING
         )
     elif isinstance(holder, List):
         items = content(holder)
@@ -103,7 +132,8 @@ def list_method(machine: Machine, holder: List, name: str, arguments: Sequence[V
         case "copy", []:
             return heap.new_list(items)
         case "index" | "count", _:
-            return UNKNOWN
+            found = computed(heap, getattr(list, name), holder, *arguments)
+            return UNKNOWN if found is MISSING else found
         case _:
             result, items = ANYTHING, ANY_ITEMS
     heap.write(holder, CONTENT, items)
@@ -127,9 +157,16 @@ def dict_method(
             return item_of_dict(heap, entries, key, default[0] if default else None)
         case "copy", []:
             return heap.new_dict(entries)
-        case "update", []:
-            heap.write(holder, CONTENT, entries | keywords)
+        case "update", [] | [_]:
+            more = as_entries(machine, arguments[0]) if arguments else {}
+            heap.write(holder, CONTENT, ANYTHING if more is ANYTHING else entries | more | keywords)
             return None
+        case "pop", [key, *default] if is_key(key):
+            heap.write(holder, CONTENT, {each: held for each, held in entries.items() if each != key})
+            return item_of_dict(heap, entries, key, *default[:1])
+        case "setdefault", [key, default] if is_key(key):
+            heap.write(holder, CONTENT, entries | {key: entries.get(key, default)})
+            return entries.get(key, default)
     heap.write(holder, CONTENT, ANYTHING)
     return ANYTHING
 
@@ -139,5 +176,5 @@ def as_entries(machine: Machine, pairs: Value) -> Value:
     if isinstance(pairs, Dict):
         return content(pairs)
     items = machine.items(pairs)
-    fits = all(isinstance(each, tuple) and len(each) == 2 and is_constant(each[0]) for each in items.known)
+    fits = all(isinstance(each, tuple) and len(each) == 2 and is_key(each[0]) for each in items.known)
     return dict(items.known) if fits and items.is_closed else ANYTHING

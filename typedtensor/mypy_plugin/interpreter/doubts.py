@@ -37,11 +37,20 @@ class Symbols:
     parameters: set[str] = field(default_factory=set)  # those that stand for ints
     named: set[str] = field(default_factory=set)  # those in the function's short signature
     numbers: set[Size] = field(default_factory=set)  # likewise
+    neighbours: list[set[Symbol]] = field(default_factory=list)  # those that one of its shapes names side by side
     compared: set[Symbol] = field(default_factory=set)  # the program has asked whether these equal something
 
     def _is_named(self, size: Size) -> bool:
         found = dims.symbols_in(size)
         return all(each.scope in self.named for each in found) if found else size in self.numbers
+
+    def _is_beside(self, name: Size, other: Size) -> bool:
+        """Whether one is a name, and the other a part of its neighbour, as in `time` and `width // heads`."""
+        terms, own = dims.terms_of(other), dims.symbols_in(name)
+        if not repr(name).isidentifier() or len(terms) != 1 or own & dims.symbols_in(other):
+            return False
+        above = {atom for monomial in terms for atom, power in monomial if power > 0}
+        return len(above) == 1 and any(own | above <= each for each in self.neighbours)
 
     def is_mistake(self, a: Size, b: Size, has_passed: bool, is_conditional: bool) -> bool:
         """`is_conditional` says that the code may be run only when the sizes fit."""
@@ -59,6 +68,8 @@ class Symbols:
             return True
         if has_passed or left == right:
             return not has_passed
+        if self._is_beside(a, b) or self._is_beside(b, a):
+            return True
         are_parameters = all(each.scope in self.parameters for each in left | right)
         are_whole = dims.is_whole(a) and dims.is_whole(b)
         return are_parameters and are_whole and (left <= right or right <= left or len(left) == len(right) == 1)

@@ -20,8 +20,21 @@ from typedtensor.mypy_plugin.encoding.names import MODULE, TUPLE, anything, find
 from typedtensor.mypy_plugin.encoding.shapes import shape_type, value_type
 from typedtensor.mypy_plugin.encoding.tensors import kind_of, read_tensor
 from typedtensor.mypy_plugin.interpreter.heap import Heap, content
-from typedtensor.mypy_plugin.interpreter.values import ANYTHING, External, Items, List, Tensor, Typed, Value, is_size
+from typedtensor.mypy_plugin.interpreter.values import (
+    ANYTHING,
+    External,
+    Items,
+    List,
+    Tensor,
+    Typed,
+    Value,
+    Window,
+    is_size,
+)
 from typedtensor.mypy_plugin.reading.values import from_type, is_int, to_type
+
+# Their methods are given models and lists, and change none.
+_INERT = ("logging.Logger", "logging.RootLogger")
 
 
 def frozen(value: Value, depth: int = 0) -> Value:
@@ -73,7 +86,7 @@ def type_of(value: Value) -> Type:
             return to_type(value)
         case float():
             return instance("builtins.float")
-        case slice():
+        case slice() | Window():
             return instance("builtins.slice", anything(), anything(), anything())
         case Rest():
             whole = shape_type((value,))
@@ -145,4 +158,5 @@ def value_of(heap: Heap, typ: Type) -> Value:
     if isinstance(proper, Instance) and proper.type.fullname in ("builtins.float", "builtins.str"):
         return Typed(instance(proper.type.fullname))
     is_ours = isinstance(proper, Instance) and in_library(proper.type.fullname) and not is_a(proper, MODULE)
-    return Typed(proper) if is_ours or isinstance(proper, TypeType) else ANYTHING
+    is_inert = isinstance(proper, Instance) and proper.type.fullname in _INERT
+    return Typed(proper) if is_ours or is_inert or isinstance(proper, TypeType) else ANYTHING

@@ -1,16 +1,17 @@
 """Evaluates expressions."""
 
 import ast
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from typedtensor._rules import shape_strings, show
+from typedtensor._rules import dims, shape_strings, show
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import rest_at
 from typedtensor.mypy_plugin import report
-from typedtensor.mypy_plugin.encoding.names import TYPES
+from typedtensor.mypy_plugin.encoding.names import INT, TYPES, anything, instance, is_a
 from typedtensor.mypy_plugin.encoding.tensors import described
-from typedtensor.mypy_plugin.interpreter import blame, containers, operators
+from typedtensor.mypy_plugin.interpreter import arrays, blame, constants, containers, operators
 from typedtensor.mypy_plugin.interpreter.files import File, Place
 from typedtensor.mypy_plugin.interpreter.heap import content
 from typedtensor.mypy_plugin.interpreter.library import Library
@@ -21,6 +22,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     MISSING,
     Applied,
+    Array,
     Class,
     Dict,
     External,
@@ -31,8 +33,11 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Scope,
     Shaped,
     Tensor,
+    Typed,
     Value,
+    Window,
     is_constant,
+    is_size,
     some,
 )
 from typedtensor.mypy_plugin.reading.site import SHAPE, Problem, Site
@@ -92,7 +97,12 @@ class Expressions(Machine):
                     return found
                 return self.heap.new_list(self.items(found) if isinstance(found, tuple) else found)
             case ast.Slice(lower, upper, step):
-                return slice(*(None if each is None else self.evaluate(each) for each in (lower, upper, step)))
+                bounds = slice(*(None if each is None else self.evaluate(each) for each in (lower, upper, step)))
+                is_vague = not step and (bounds.start is UNKNOWN or not is_size(bounds.start))
+                return (self._window(lower, upper) if lower and upper and is_vague else None) or bounds
+            case ast.Set(elts=parts):
+                found = self._spread(parts)
+                return self.call(External("builtins.set"), [found], {}) if isinstance(found, tuple) else ANYTHING
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return operators.negated(self.evaluate(operand))
             case ast.UnaryOp(op, operand):
@@ -108,7 +118,10 @@ class Expressions(Machine):
                 return self._comprehension(loops, lambda: self.evaluate(each))
             case ast.DictComp(first, second, loops):
                 pairs = self._comprehension(loops, lambda: (self.evaluate(first), self.evaluate(second)))
-                return self.heap.new_dict(containers.as_entries(self, pairs))
+                entries, pair = containers.as_entries(self, pairs), self.heap.each_of(content(pairs))
+                if entries is ANYTHING and isinstance(pair, tuple) and is_size(pair[1]):  # such as a vocabulary
+                    return Typed(instance("builtins.dict", anything(), instance(INT)))
+                return self.heap.new_dict(entries)
             case ast.Dict(keys, values):
                 return self.heap.new_dict(
                     self._entries(
@@ -138,6 +151,21 @@ class Expressions(Machine):
                         self, gathered, "append" if isinstance(node, ast.Yield) else "extend", [value]
                     )
         return ANYTHING
+
+    def _window(self, lower: ast.expr, upper: ast.expr) -> Window | None:
+        """`i : i + n` and `i * n : (i + 1) * n` have a length, whatever i is."""
+
+        def formula(node: ast.expr) -> Value:
+            if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub, ast.Mult)):
+                return getattr(operator, operators.NAMES[type(node.op)])(formula(node.left), formula(node.right))
+            if not isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Constant)):
+                return UNKNOWN
+            found = self.evaluate(node)
+            return found if is_size(found) and found is not UNKNOWN else dims.symbol(ast.unparse(node), "window")
+
+        length = formula(upper) - formula(lower)
+        is_known = not any(each.scope == "window" for each in dims.symbols_in(length)) and dims.below(0, length)
+        return Window(length) if is_known else None
 
     def variable(self, name: str) -> Value:
         scope: Scope | None = self.frame.scope.homes.get(name, self.frame.scope)
@@ -217,7 +245,7 @@ class Expressions(Machine):
                 (content(value) if isinstance(value, Dict) else ANYTHING)
                 if is_spread
                 else {key: value}
-                if is_constant(key)
+                if containers.is_key(key)
                 else ANYTHING
             )
             if more is ANYTHING:
@@ -228,6 +256,9 @@ class Expressions(Machine):
     def _call(self, node: ast.Call) -> Value:
         callee, arguments = self.evaluate(node.func), self._spread(node.args)
         keywords = self._entries([(each.arg, self.evaluate(each.value), each.arg is None) for each in node.keywords])
+        for each in node.keywords if isinstance(callee, (Class, Function)) and keywords is not ANYTHING else ():
+            if each.arg and isinstance(each.value, ast.Constant):
+                self.note_size(each.arg, keywords[each.arg], each.value)
         self.at(node)
         # Arguments whose number is not known go as one `Items`.
         return (
@@ -261,7 +292,20 @@ class Expressions(Machine):
     def item(self, holder: Value, index: Value) -> Value:
         match holder:
             case Tensor():
-                return self.library.method(holder, "__getitem__", [index])
+                return self._item_of_tensor(holder, index)
+            case Array():
+                return arrays.item(self.library, holder, index, self._item_of_tensor)
+            case str():
+                found = (
+                    constants.computed(
+                        self.heap, lambda *bounds: holder[slice(*bounds)], index.start, index.stop, index.step
+                    )
+                    if isinstance(index, slice)
+                    else constants.computed(self.heap, holder.__getitem__, index)
+                )
+                return some("str") if found is MISSING else found
+            case Typed(type=typ) if is_a(typ, "builtins.dict"):
+                return UNKNOWN
             case tuple():
                 found = containers.item_of_tuple(self.heap, holder, index)
                 if found is MISSING and _is_shape(getattr(self.frame.node, "value", None)):
@@ -270,15 +314,46 @@ class Expressions(Machine):
             case List():
                 return containers.item_of_list(self.heap, content(holder), index)
             case Dict():
+                entries = content(holder)
+                if holder.factory is not MISSING and entries is not ANYTHING and index not in list(entries):
+                    containers.set_item(self.heap, holder, index, self.call(holder.factory, [], {}))
                 return containers.item_of_dict(self.heap, content(holder), index)
             case Object(cls=Class(record="namedtuple")):
                 return self.item(self.items(holder).known, index)
             case External(fullname=name) if name.removeprefix(TYPES) in shape_strings.KINDS:
                 return self._shaped(shape_strings.KINDS[name.removeprefix(TYPES)], index)
             case External() | Class():
-                return Applied(holder, index if isinstance(index, tuple) else (index,))
+                if isinstance(holder, Class) and holder.record == "enum":
+                    return holder.fields.get(index, ANYTHING) if isinstance(index, str) else ANYTHING
+                return Applied(holder, index if isinstance(index, tuple) and index else (index,))
         method = self.attribute(holder, "__getitem__")
         return ANYTHING if method is MISSING or method is ANYTHING else self.call(method, [index], {})
+
+    def _item_of_tensor(self, x: Tensor, index: Value) -> Value:
+        parts = index if isinstance(index, tuple) else (index,)
+        is_basic = all(
+            each is None or each is ... or is_size(each) or isinstance(each, (slice, Window)) for each in parts
+        )
+        if not is_basic or not any(isinstance(each, Window) for each in parts):
+            # An array indexes a tensor on any device.
+            lists = tuple(
+                Tensor(replace(arrays.as_tensor(each).type, device=anything())) if isinstance(each, Array) else each
+                for each in parts
+            )
+            return self.library.method(x, "__getitem__", [lists if isinstance(index, tuple) else lists[0]])
+        whole = tuple(slice(None) if isinstance(each, Window) else each for each in parts)
+        found = self.library.method(x, "__getitem__", [whole])
+        if not isinstance(found, Tensor):
+            return found
+        shape, kept = list(found.type.shape), [each for each in parts if not is_size(each)]
+        for place, part in enumerate(kept):
+            axis = place - len(kept) if ... in kept[:place] else place
+            passed = shape[axis:] if axis < 0 else shape[: axis + 1]
+            if isinstance(part, Window) and rest_at(tuple(passed)) is None:
+                shape[axis] = containers.clamped(part, shape[axis])
+            elif isinstance(part, Window):
+                return self.library.method(x, "__getitem__", [index])
+        return Tensor(replace(found.type, shape=tuple(shape)), replace(found.history, shape=self.place))
 
     def _shaped(self, kind: str, index: Value) -> Value:
         if not isinstance(index, tuple) or len(index) != 2 or not isinstance(index[1], str):
@@ -286,6 +361,12 @@ class Expressions(Machine):
         return Shaped(kind, index[1], self.place)
 
     def assign(self, target: ast.expr, value: Value, source: ast.expr | None = None) -> None:
+        if (
+            source
+            and isinstance(target, (ast.Name, ast.Attribute))
+            and not isinstance(source, (ast.Name, ast.Attribute))
+        ):
+            self.note_size(target.id if isinstance(target, ast.Name) else target.attr, value, target)
         match target:
             case ast.Name(id=name):
                 if isinstance(value, Tensor):

@@ -1,6 +1,8 @@
 """The user's files, parsed again, since mypy keeps no bodies for a module that it has finished or has cached."""
 
 import ast
+import builtins
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,6 +13,17 @@ from typedtensor.mypy_plugin.reading.source import MUTATORS
 from typedtensor.mypy_plugin.report import Span
 
 CONSTRUCTORS = ("__init__", "__post_init__")
+
+# The built-in classes above those that the library raises.
+_ERRORS = re.compile(r"(Base)?Exception|(Value|Type|Runtime|Index|Lookup)Error")
+
+
+def may_swallow(node: ast.AST) -> bool:
+    """Whether it is a handler that may catch a mistake, and go on."""
+    if not isinstance(node, ast.ExceptHandler) or isinstance(node.body[-1], ast.Raise):
+        return False
+    names = re.findall(r"\w+(?![\w.])", ast.unparse(node.type)) if node.type else ["Exception"]
+    return any(_ERRORS.fullmatch(each) or not hasattr(builtins, each) for each in names)
 
 
 @dataclass(eq=False)
@@ -45,6 +58,34 @@ class File:
         counts = Counter(each.id for each in names if isinstance(each.ctx, ast.Store))
         declared = {name for node in ast.walk(self.tree) if isinstance(node, ast.Global) for name in node.names}
         return declared | {name for name, count in counts.items() if count > 1}
+
+    @cached_property
+    def read_only(self) -> set[ast.AST]:
+        """The expressions whose value is only spread, passed, shown or looked into, and so is not changed here."""
+        found: set[ast.AST] = set()
+        for parent in ast.walk(self.tree):
+            match parent:
+                case ast.Attribute(value, "items" | "keys" | "get" | "copy") | ast.Subscript(value, ctx=ast.Load()):
+                    found.add(value)
+                case ast.Call(args=values) | ast.Dict(values=values):
+                    found.update(values)
+                case ast.keyword(value=value) | ast.FormattedValue(value):
+                    found.add(value)
+        return found
+
+    @cached_property
+    def catchers(self) -> set[str]:
+        """The functions and classes that, as context managers, may swallow an error."""
+        found = set()
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.FunctionDef) and any(map(may_swallow, ast.walk(node))):
+                found.add(node.name)
+            elif isinstance(node, ast.ClassDef):
+                exits = [each for each in node.body if getattr(each, "name", "") == "__exit__"]
+                results = [each.value for method in exits for each in ast.walk(method) if isinstance(each, ast.Return)]
+                if any(each and ast.unparse(each) not in ("None", "False") for each in results):
+                    found.add(node.name)
+        return found
 
     @cached_property
     def _spans(self) -> set[Span]:

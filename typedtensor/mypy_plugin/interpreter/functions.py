@@ -1,6 +1,5 @@
 """The functions from outside the program whose results matter to shapes, by their full names."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -8,10 +7,11 @@ from functools import partial, reduce
 from mypy import nodes
 
 from typedtensor._rules.dims import UNKNOWN
-from typedtensor._rules.solver import Rest
+from typedtensor._rules.solver import ANY_DIMS, Rest
 from typedtensor.mypy_plugin.encoding.names import CPU, TENSOR, find, instance
 from typedtensor.mypy_plugin.encoding.shapes import count_of
-from typedtensor.mypy_plugin.interpreter import containers, operators
+from typedtensor.mypy_plugin.interpreter import arrays, containers, operators
+from typedtensor.mypy_plugin.interpreter.constants import MAX_ITEMS
 from typedtensor.mypy_plugin.interpreter.heap import content, scalar_kind
 from typedtensor.mypy_plugin.interpreter.library import Library
 from typedtensor.mypy_plugin.interpreter.values import (
@@ -19,10 +19,12 @@ from typedtensor.mypy_plugin.interpreter.values import (
     CONTENT,
     MISSING,
     Applied,
+    Array,
     Bound,
     Class,
     External,
     Function,
+    History,
     Items,
     List,
     Native,
@@ -37,14 +39,16 @@ from typedtensor.mypy_plugin.interpreter.values import (
 # Each takes the library, and then the call's own arguments.
 FUNCTIONS: dict[str, Callable[..., Value]] = {}
 
-_MAX_RANGE = 256
+
+def models(*fullnames: str) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+    def register(function: Callable[..., Value]) -> Callable[..., Value]:
+        FUNCTIONS.update(dict.fromkeys(fullnames, function))
+        return function
+
+    return register
 
 
-def _is(*fullnames: str) -> Callable[[Callable[..., Value]], None]:
-    return lambda function: FUNCTIONS.update(dict.fromkeys(fullnames, function))
-
-
-@_is(
+@models(
     "typing.reveal_type",
     "builtins.reveal_type",
     "typing.assert_type",
@@ -57,30 +61,35 @@ def _first(library: Library, value: Value, *_: Value, **__: Value) -> Value:
     return value
 
 
-@_is("typing.cast")
+@models("typing.cast")
 def _cast(library: Library, hint: Value, value: Value) -> Value:
     return value
 
 
-@_is("typing.TypeVar")
+@models("typing.TypeVar")
 def _variable(library: Library, name: Value, *_: Value, **__: Value) -> Value:
     return Applied(External("typing.TypeVar"), (name,))
 
 
-@_is("builtins.print", "builtins.repr", "builtins.str", "builtins.format")
+@models("builtins.print", "builtins.repr", "builtins.format")
 def _text(library: Library, *_: Value, **__: Value) -> Value:
     return some("str")
+
+
+@models("builtins.str")
+def _str(library: Library, value: Value = "") -> Value:
+    return str(value) if isinstance(value, (int, str)) else some("str")
 
 
 # Sequences
 
 
-@_is("builtins.range")
+@models("builtins.range", "tqdm.trange", "tqdm.std.trange", "tqdm.auto.trange")
 def _range(library: Library, *bounds: Value, **_: Value) -> Value:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if all(type(each) is int for each in (start, stop, step)) and step:
         count = max(0, -((start - stop) // step))
-        known = tuple(range(start, stop, step)[:_MAX_RANGE])
+        known = tuple(range(start, stop, step)[:MAX_ITEMS])
         items = Items(known) if len(known) == count else Items(known, UNKNOWN, count)
     else:
         count = (stop - start) * step if all(map(is_size, (start, stop))) and step in (1, -1) else UNKNOWN
@@ -88,15 +97,12 @@ def _range(library: Library, *bounds: Value, **_: Value) -> Value:
     return library.machine.heap.new_list(items)
 
 
-FUNCTIONS["tqdm.trange"] = FUNCTIONS["tqdm.std.trange"] = FUNCTIONS["builtins.range"]
-
-
-@_is("builtins.list", "builtins.iter")
+@models("builtins.list", "builtins.iter")
 def _list(library: Library, values: Value = ()) -> Value:
     return library.machine.heap.new_list(library.machine.items(values))
 
 
-@_is("builtins.tuple")
+@models("builtins.tuple")
 def _tuple(library: Library, values: Value = ()) -> Value:
     items = library.machine.items(values)
     return (
@@ -108,13 +114,51 @@ def _tuple(library: Library, values: Value = ()) -> Value:
     )
 
 
-@_is("builtins.dict", "collections.OrderedDict")
+@models("builtins.dict", "collections.OrderedDict")
 def _dict(library: Library, pairs: Value = (), /, **more: Value) -> Value:
     entries = containers.as_entries(library.machine, pairs)
     return library.machine.heap.new_dict(ANYTHING if entries is ANYTHING else entries | more)
 
 
-@_is("builtins.next")
+@models("collections.defaultdict")
+def _default_dict(library: Library, factory: Value) -> Value:
+    made = library.machine.heap.new_dict({})
+    made.factory = factory
+    return made
+
+
+@models("builtins.sorted", "random.sample")
+def _reordered(library: Library, values: Value, k: Value = None, **_: Value) -> Value:
+    heap, items = library.machine.heap, library.machine.items(values)
+    return heap.new_list(containers.unordered(heap, items, items.length if k is None else k if is_size(k) else UNKNOWN))
+
+
+@models("builtins.set", "builtins.frozenset", "itertools.cycle")
+def _some_of(library: Library, values: Value) -> Value:
+    return _reordered(library, values, UNKNOWN)
+
+
+@models("itertools.islice")
+def _islice(library: Library, values: Value, *_: Value) -> Value:
+    return _some_of(library, values)
+
+
+@models("random.choice")
+def _choice(library: Library, values: Value) -> Value:
+    return library.machine.heap.each_of(library.machine.items(values))
+
+
+@models("functools.reduce")
+def _reduce(library: Library, function: Value, values: Value, *start: Value) -> Value:
+    machine = library.machine
+    items = machine.heap.chain(Items(start), machine.items(values))
+    if not items.known:
+        return ANYTHING
+    rest = replace(items, known=items.known[1:], count=items.count - 1)
+    return machine.fold(items.known[0], rest, lambda total, each: machine.call(function, [total, each], {}))
+
+
+@models("builtins.next")
 def _next(library: Library, iterator: Value, default: Value = MISSING) -> Value:
     heap = library.machine.heap
     if not isinstance(iterator, List):
@@ -124,12 +168,12 @@ def _next(library: Library, iterator: Value, default: Value = MISSING) -> Value:
     return items.known[0] if items.known else heap.join(heap.each_of(items), default)
 
 
-@_is("builtins.reversed")
+@models("builtins.reversed")
 def _reversed(library: Library, values: Value) -> Value:
     return library.machine.heap.new_list(containers.reverse(library.machine.heap, library.machine.items(values)))
 
 
-@_is("builtins.zip")
+@models("builtins.zip")
 def _zip(library: Library, *sequences: Value, strict: Value = False) -> Value:
     heap, columns = library.machine.heap, [library.machine.items(each) for each in sequences]
     known = tuple(zip(*(each.known for each in columns), strict=False))
@@ -139,7 +183,7 @@ def _zip(library: Library, *sequences: Value, strict: Value = False) -> Value:
     return heap.new_list(Items(known, tuple(heap.each_of(each, len(known)) for each in columns), count))
 
 
-@_is("builtins.enumerate")
+@models("builtins.enumerate")
 def _enumerate(library: Library, values: Value, start: Value = 0) -> Value:
     items, first = library.machine.items(values), start if is_size(start) else UNKNOWN
     known = tuple((first + index, each) for index, each in enumerate(items.known))
@@ -148,7 +192,7 @@ def _enumerate(library: Library, values: Value, start: Value = 0) -> Value:
     )
 
 
-@_is("itertools.pairwise")
+@models("itertools.pairwise")
 def _pairwise(library: Library, values: Value) -> Value:
     heap, items = library.machine.heap, library.machine.items(values)
     each = heap.each_of(items)
@@ -157,29 +201,31 @@ def _pairwise(library: Library, values: Value) -> Value:
     )
 
 
-@_is("itertools.chain")
+@models("itertools.chain")
 def _chain(library: Library, *sequences: Value) -> Value:
     machine = library.machine
     return machine.heap.new_list(reduce(machine.heap.chain, map(machine.items, sequences), Items()))
 
 
-@_is("builtins.map")
+@models("builtins.map")
 def _map(library: Library, function: Value, *sequences: Value) -> Value:
     machine = library.machine
-    rows = content(FUNCTIONS["builtins.zip"](library, *sequences))
+    rows = content(_zip(library, *sequences))
     return machine.heap.new_list(rows.map(lambda row: machine.call(function, row, {})))
 
 
-@_is("builtins.len")
+@models("builtins.len")
 def _len(library: Library, value: Value) -> Value:
     if isinstance(value, Object) and value.cls and isinstance(own := value.cls.lookup("__len__"), Function):
         return library.machine.call(own, [value], {})
+    if isinstance(value, Array):
+        value = arrays.as_tensor(value)
     if isinstance(value, Tensor):
         return next((UNKNOWN if isinstance(size, Rest) else size for size in value.type.shape), UNKNOWN)
-    return len(value) if isinstance(value, str) else library.machine.items(value).length
+    return library.machine.items(value).length
 
 
-@_is("builtins.sum")
+@models("builtins.sum")
 def _sum(library: Library, values: Value, start: Value = 0) -> Value:
     items = library.machine.items(values)
     rest = (
@@ -193,7 +239,7 @@ def _sum(library: Library, values: Value, start: Value = 0) -> Value:
 # Numbers
 
 
-@_is("math.prod")
+@models("math.prod")
 def _prod(library: Library, values: Value) -> Value:
     items = library.machine.items(values)
     if isinstance(values, tuple) and all(is_size(each) or isinstance(each, Rest) for each in values):
@@ -201,48 +247,53 @@ def _prod(library: Library, values: Value) -> Value:
     return reduce(partial(operators.binary, library, "mul"), items.known, 1) if items.is_closed else ANYTHING
 
 
-@_is("builtins.abs")
+@models("builtins.abs")
 def _abs(library: Library, value: Value) -> Value:
-    return library.method(value, "__abs__") if isinstance(value, Tensor) else _pure(abs, None, library, value)
+    if isinstance(value, Tensor):
+        return library.method(value, "__abs__")
+    return abs(value) if isinstance(value, (int, float)) else _number(None, library, value)
 
 
-@_is("builtins.bool")
+@models("builtins.bool")
 def _bool(library: Library, value: Value = False) -> Value:
     return operators.as_bool(operators.truth(value))
 
 
-def _converted(kind: type, library: Library, value: Value = 0) -> Value:
+@models("builtins.divmod")
+def _divmod(library: Library, a: Value, b: Value) -> Value:
+    return operators.binary(library, "floordiv", a, b), operators.binary(library, "mod", a, b)
+
+
+def _converted(kind: str, library: Library, value: Value = 0) -> Value:
     if isinstance(value, Tensor):
         library.method(value, "item")
-    return value if kind is int and is_size(value) else _pure(kind, kind.__name__, library, value)
+    return value if kind == "int" and is_size(value) else _number(kind, library)
 
 
-def _pure(function: Callable[..., Value], kind: str | None, library: Library, *values: Value) -> Value:
-    """Computed if the numbers are known. With no `kind`, the result is of the same kind as they are."""
-    if len(values) == 1 and function in (min, max):
-        items = library.machine.items(values[0])
-        values = (items.known * 2) if items.is_closed else (*items.known, items.rest, UNKNOWN)
-    if all(isinstance(each, (int, float)) for each in values):
-        return operators.computed(function, *values)
+def _number(kind: str | None, library: Library, *values: Value) -> Value:
+    """A number that is not known. With no `kind`, it is of the same kind as the values."""
     kinds = {kind} if kind else set(map(scalar_kind, values))
     return UNKNOWN if kinds == {"int"} else some("float") if kinds <= {"int", "float"} else ANYTHING
 
 
-FUNCTIONS["builtins.int"], FUNCTIONS["builtins.float"] = partial(_converted, int), partial(_converted, float)
-FUNCTIONS["builtins.min"], FUNCTIONS["builtins.max"] = partial(_pure, min, None), partial(_pure, max, None)
-FUNCTIONS["builtins.round"] = lambda library, value, digits=None: (
-    _pure(round, "int", library, value) if digits is None else some("float")
-)
-for _name in ("ceil", "floor", "isqrt", "gcd", "lcm", "sqrt", "log", "log2", "log10"):
-    FUNCTIONS[f"math.{_name}"] = partial(
-        _pure, getattr(math, _name), "float" if _name.startswith(("sqrt", "log")) else "int"
-    )
+@models("builtins.min", "builtins.max")
+def _extreme(library: Library, first: Value, *more: Value) -> Value:
+    values = (first, *more) if more else (library.machine.heap.each_of(library.machine.items(first)),)
+    return first if len(values) > 1 and all(each == first for each in more) else _number(None, library, *values)
+
+
+FUNCTIONS["builtins.int"], FUNCTIONS["builtins.float"] = partial(_converted, "int"), partial(_converted, "float")
+FUNCTIONS["builtins.round"] = lambda library, value, digits=None: UNKNOWN if digits is None else some("float")
+for _name in ("ceil", "floor", "trunc"):
+    FUNCTIONS[f"math.{_name}"] = partial(_number, "int")
+for _name in ("add", "sub", "mul", "matmul"):
+    FUNCTIONS[f"_operator.{_name}"] = lambda library, a, b, name=_name: operators.binary(library, name, a, b)
 
 
 # Objects
 
 
-@_is("builtins.isinstance")
+@models("builtins.isinstance")
 def _isinstance(library: Library, value: Value, kinds: Value) -> Value:
     return operators.as_bool(_is_instance(value, kinds))
 
@@ -265,13 +316,23 @@ def _is_instance(value: Value, kind: Value) -> bool | None:
     return info.has_base(wanted.fullname) if own and isinstance(info := find(own), nodes.TypeInfo) else None
 
 
-@_is("builtins.getattr")
+@models("builtins.getattr")
 def _getattr(library: Library, holder: Value, name: Value, default: Value = ANYTHING) -> Value:
     found = library.machine.attribute(holder, name) if isinstance(name, str) else ANYTHING
     return default if found is MISSING else found
 
 
-@_is("builtins.setattr", "builtins.object.__setattr__")
+@models("builtins.type")
+def _type(library: Library, value: Value) -> Value:
+    return value.cls if isinstance(value, Object) and value.cls else ANYTHING
+
+
+@models("functools.wraps")
+def _wraps(library: Library, wrapped: Value) -> Value:
+    return Native(lambda arguments, _: arguments[0] if arguments else ANYTHING)
+
+
+@models("builtins.setattr", "builtins.object.__setattr__")
 def _setattr(library: Library, holder: Value, name: Value, value: Value) -> Value:
     machine = library.machine
     if isinstance(name, str):
@@ -285,66 +346,17 @@ def _setattr(library: Library, holder: Value, name: Value, value: Value) -> Valu
     return None
 
 
-@_is("functools.partial")
+@models("functools.partial")
 def _partial(library: Library, callee: Value, /, *arguments: Value, **keywords: Value) -> Value:
     return Bound(callee, arguments, tuple(keywords.items()))
 
 
-@_is("copy.deepcopy")
+@models("copy.deepcopy")
 def _deepcopy(library: Library, value: Value) -> Value:
     return library.machine.heap.copy(value, lambda each: each)
 
 
-@_is("dataclasses.field")
-def _field(
-    library: Library, default: Value = MISSING, default_factory: Value = MISSING, init: Value = True, **_: Value
-) -> Value:
-    return Applied(External("dataclasses.field"), (default, default_factory, init))
-
-
-@_is("dataclasses.replace")
-def _replace(library: Library, old: Value, /, **changes: Value) -> Value:
-    if not isinstance(old, Object) or not old.cls:
-        return ANYTHING
-    return library.machine.call(
-        old.cls, [], {name: old.fields[name] for name in old.cls.declared() if name in old.fields} | changes
-    )
-
-
-@_is("argparse.ArgumentParser")
-def _parser(library: Library, *_: Value, **__: Value) -> Value:
-    """Gives the defaults, since a program must at least run with those."""
-    machine = library.machine
-    parser, options = Object(None, None, ()), Object(None, None, ())
-
-    def add(flags: list[Value], settings: dict[str, Value]) -> Value:
-        names = [each for each in flags if isinstance(each, str) and each.startswith("--")]
-        name, default = settings.get("dest", names[0][2:].replace("-", "_") if names else None), settings.get("default")
-        if isinstance(name, str):
-            by_type = {External("builtins.int"): UNKNOWN, External("builtins.float"): some("float")}
-            is_given = (
-                "nargs" not in settings
-                and settings.get("required") is True
-                and isinstance(settings.get("type"), External)
-            )
-            is_usable = default is not None and not (isinstance(default, str) and "type" in settings)
-            unset = (
-                False
-                if settings.get("action") == "store_true"
-                else by_type.get(settings["type"], ANYTHING)
-                if is_given
-                else ANYTHING
-            )
-            machine.heap.write(options, name, default if is_usable else unset)
-        return ANYTHING
-
-    machine.heap.write(parser, "add_argument", Native(add))
-    machine.heap.write(parser, "parse_args", Native(lambda given, _: options if given in ([], [None]) else ANYTHING))
-    machine.heap.write(parser, "set_defaults", Native(lambda *_: machine.give_up_on(options)))
-    return parser
-
-
-@_is("typedtensor._devices.device")
+@models("typedtensor._devices.device")
 def _device(library: Library, *arguments: Value, **keywords: Value) -> Value:
     return (
         Typed(instance(CPU))
@@ -353,7 +365,21 @@ def _device(library: Library, *arguments: Value, **keywords: Value) -> Value:
     )
 
 
-@_is("typedtensor.nn._lora.add_lora", "typedtensor.nn._lora.merge_lora")
+@models("typedtensor.nn._lora.add_lora", "typedtensor.nn._lora.merge_lora")
 def _adapted(library: Library, model: Value, *targets: Value, **options: Value) -> Value:
     library.machine.may_be_frozen = True
     return model
+
+
+@models("typedtensor._ops.interop.tensor")
+def _tensor(library: Library, data: Value, **keywords: Value) -> Value:
+    if isinstance(data, Array):
+        data = arrays.as_tensor(data)
+        keywords.setdefault("device", None)
+        data = replace(data, history=History(*[library.machine.place] * 4))
+    return library.function("typedtensor._ops.interop.tensor", [data], keywords)
+
+
+@models("typedtensor._ops.interop.from_numpy")
+def _from_numpy(library: Library, array: Value) -> Value:
+    return _tensor(library, array if isinstance(array, Array) else Array((ANY_DIMS,), None))

@@ -15,6 +15,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     CONTENT,
     MISSING,
+    Array,
     Bound,
     Class,
     Dict,
@@ -130,6 +131,8 @@ class Heap:
         match a, b:
             case Tensor(), Tensor():
                 return replace(a, type=_join_tensors(a.type, b.type))
+            case Array(), Array():
+                return Array(ranks.common([a.shape, b.shape]), a.dtype if a.dtype == b.dtype else None)
             case (Tensor() as total, 0) | (0, Tensor() as total):  # a sum that starts at nothing
                 return total
             case tuple(), tuple() if len(a) == len(b) and rest_at(a) is None and rest_at(b) is None:
@@ -138,6 +141,8 @@ class Heap:
                 return {key: self.join(a[key], b[key], depth + 1) for key in a}
             case (List(), List()) | (Dict(), Dict()):
                 return self._join_holders(a, b, depth)
+            case Object(cls=Class(record="enum")), _:
+                return ANYTHING
             case Object(), Object() if (a.cls, a.base) == (b.cls, b.base):
                 return self._join_holders(a, b, depth)
             case Typed(), Typed() if is_a(a.type, DEVICE) and is_a(b.type, DEVICE):
@@ -189,12 +194,16 @@ class Heap:
             return Items(a.known + b.known, b.rest, UNKNOWN if b.is_closed else a.length + b.length, added)
         return Items(a.known, self.join_all((a.rest, *b.known, b.rest)), a.length + b.length, added)
 
-    def forget(self, value: Value, objects: bool = True) -> None:
+    def forget(self, value: Value, objects: bool = True, records: bool = False) -> None:
         """Code that is not followed has been given the value, and may change anything in it."""
         for holder in reachable(value):
             if isinstance(holder, (List, Dict)):
                 self.write(holder, CONTENT, ANY_ITEMS if isinstance(holder, List) else ANYTHING)
-            elif isinstance(holder, Object) and objects and (holder.base or not holder.cls or not holder.cls.record):
+            elif (
+                isinstance(holder, Object)
+                and objects
+                and (records or holder.base or not holder.cls or not holder.cls.record)
+            ):
                 for name in list(holder.fields):
                     self.write(holder, name, ANYTHING)
             if not objects:
@@ -208,7 +217,7 @@ class Heap:
             return self.copy(inner, change, seen)
 
         match value:
-            case Class() | Scope(parent=None):
+            case Class() | Scope(parent=None) | Object(cls=Class(record="enum")):
                 return value
             case Mutable() if value not in seen:
                 made = seen[value] = value.blank()

@@ -10,7 +10,7 @@ from typedtensor import _rules
 from typedtensor._rules import dims
 from typedtensor._rules.solver import clash
 from typedtensor.mypy_plugin.checks import modules
-from typedtensor.mypy_plugin.encoding.names import MODULE, anything, instance, is_a
+from typedtensor.mypy_plugin.encoding.names import MODULE, anything, class_named, instance, is_a
 from typedtensor.mypy_plugin.encoding.tensors import Slot, kind_of
 from typedtensor.mypy_plugin.interpreter import blame, containers
 from typedtensor.mypy_plugin.interpreter.encoding import type_of, value_of
@@ -27,7 +27,6 @@ from typedtensor.mypy_plugin.interpreter.values import (
     List,
     Native,
     Object,
-    Scope,
     Tensor,
     Typed,
     Value,
@@ -117,7 +116,7 @@ def attribute(library: Library, layer: Object, name: str) -> Value:
         return Native(partial(_run_residual, library, layer))
     known = layer.fields.get(CONTENT)
     if not isinstance(known, Typed):
-        if layer.base.get_containing_type_info(name) is not layer.base.mro[-2] or name == "__call__":
+        if layer.base.get_containing_type_info(name) not in class_named(MODULE).mro or name == "__call__":
             return ANYTHING
         known = Typed(instance(MODULE, anything(), anything()))
     member = library.type_named(name, known.type)
@@ -141,12 +140,8 @@ def set_attribute(library: Library, layer: Object, name: str, value: Value) -> N
 
 
 def _run_steps(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-    machine, running = library.machine, Scope(library.machine.frame.scope.file)
-    machine.heap.write(running, "x", next(iter([*arguments, *keywords.values()]), ANYTHING))
-    machine.loop(
-        steps(layer), lambda step: machine.heap.write(running, "x", machine.call(step, [running.fields["x"]], {}))
-    )
-    return running.fields["x"]
+    x = next(iter([*arguments, *keywords.values()]), ANYTHING)
+    return library.machine.fold(x, steps(layer), lambda y, step: library.machine.call(step, [y], {}))
 
 
 def _step(library: Library, layer: Object, arguments: list[Value], keywords: dict[str, Value]) -> Value:

@@ -1,6 +1,7 @@
 """Calls of the library's ops and layers. They go to the checks that mypy's own calls go to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from mypy import nodes
@@ -16,11 +17,12 @@ from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.checks import dispatch
 from typedtensor.mypy_plugin.checks.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.checks.operations import Operation, finds_a_size
-from typedtensor.mypy_plugin.encoding.names import MODULE, TENSOR, find, is_a, parts
+from typedtensor.mypy_plugin.encoding.names import BATCHES, MODULE, TENSOR, find, is_a, parts
 from typedtensor.mypy_plugin.encoding.signatures import erased, role_of
 from typedtensor.mypy_plugin.encoding.tensors import SLOTS, described, unknown_tensor
 from typedtensor.mypy_plugin.interpreter import blame
 from typedtensor.mypy_plugin.interpreter.blame import Clash
+from typedtensor.mypy_plugin.interpreter.doubts import Evidence
 from typedtensor.mypy_plugin.interpreter.encoding import (
     as_sizes,
     expression_of,
@@ -80,6 +82,17 @@ class Library:
             self._types[owner, name] = self.site.infer(expr)
         return self._types[owner, name]
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For calls that the program does not make, which are neither reported nor counted."""
+        machine = self.machine
+        kept, machine.met, machine.evidence = (machine.met, machine.evidence), None, Evidence()
+        try:
+            with machine.muted():
+                yield
+        finally:
+            machine.met, machine.evidence = kept
+
     def function(self, fullname: str, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
         return self._call(_Request(fullname, False, frozen(tuple(arguments)), frozen(tuple(keywords.items()))))
 
@@ -126,6 +139,8 @@ class Library:
     def _with_history(self, result: Value, operands: list[Tensor], layer: Object | None, name: str) -> Value:
         if isinstance(result, tuple):
             return tuple(self._with_history(each, operands, layer, name) for each in result)
+        if isinstance(result, Typed) and name == BATCHES:
+            return replace(result, sources=tuple(operands))
         if not isinstance(result, Tensor):
             return result
         here, made = self.machine.place, result.type
@@ -138,7 +153,11 @@ class Library:
             next((getattr(x.history, slot) for x in operands if getattr(x.type, slot) == getattr(made, slot)), here)
             for slot in SLOTS
         )
-        return Tensor(made, History(alike.shape, dtype, device, tape, alike.layer, first.variable, alike.is_unsqueezed))
+        old = {size: x.history.sizes.get(size) for x in reversed(operands) for size in x.type.shape}
+        if layer and _sets_a_size(layer):  # its own, even if its input happens to have that size too
+            old = {size: maker for size, maker in old.items() if size not in blame.sizes_given(layer.calls[-1])}
+        sizes = {size: maker for size in made.shape if (maker := old.get(size, (here, layer)))}
+        return Tensor(made, replace(alike, dtype=dtype, device=device, tape=tape, variable=first.variable, sizes=sizes))
 
     def _outcome(self, request: _Request) -> _Outcome:
         key = request.name, key_of(request.arguments), key_of(request.keywords), self.machine.may_be_frozen

@@ -9,20 +9,23 @@ from dataclasses import dataclass, field
 from mypy.errorcodes import ErrorCode
 from mypy.nodes import TypeInfo
 
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import Solver
 from typedtensor.mypy_plugin.interpreter.doubts import Evidence, Symbols
 from typedtensor.mypy_plugin.interpreter.files import File, Place
-from typedtensor.mypy_plugin.interpreter.heap import Changes, Heap
+from typedtensor.mypy_plugin.interpreter.heap import Changes, Heap, content
 from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     MISSING,
     Class,
     Function,
     Items,
+    List,
     Object,
     Scope,
     Step,
     Value,
+    is_size,
 )
 from typedtensor.mypy_plugin.reading.site import AMBIGUOUS, SHAPE, Site
 from typedtensor.mypy_plugin.report import Expression, Span
@@ -68,6 +71,7 @@ class Frame:
     names: "Names | None" = None
     call: Step | None = None  # that entered it
     is_conditional: bool = False  # whether some test that could not be decided leads here
+    is_spoiled: bool = False  # whether a mistake has been found in it
 
 
 @dataclass
@@ -86,8 +90,8 @@ class Finding:
     notes: tuple[tuple[Place, str], ...]
     cause: object  # the two dims that differ, or else the words
     layers: frozenset[Place] = frozenset()  # where those that have a part in it are built
-
     entry: Place | None = None  # the outermost call of a module's method on the way
+    is_echo: bool = False  # whether it lies in a statement that has an error already
 
     def repeats(self, other: "Finding") -> bool:
         """Whether both are likely to come of one mistake."""
@@ -117,6 +121,7 @@ class Machine(ABC):
         self.is_muted = False
         self.expressions: dict[Span, Expression] = {}
         self.hints: dict[tuple[ast.expr, Scope], Value] = {}
+        self.given: dict[tuple[str, Value], Place] = {}  # where each name was last given each size
         self.generators: dict[ast.AST, bool] = {}
         self.met: dict[Span, list[Value]] | None = None  # the values of each expression of the file, if that is wanted
 
@@ -188,6 +193,18 @@ class Machine(ABC):
             self.heap.undo(end.mark)
         frame.is_conditional = was_conditional
         return end.close()
+
+    def note_size(self, name: str, value: Value, node: ast.expr | ast.stmt) -> None:
+        for size in content(value).known if isinstance(value, List) else (value,):
+            if is_size(size) and size is not UNKNOWN:
+                self.given[name, size] = Place(self.frame.scope.file, node)
+
+    def fold(self, start: Value, items: Items, step: Callable[[Value, Value], Value]) -> Value:
+        """A loop whose only variable is its result."""
+        running = Scope(self.frame.scope.file)
+        self.heap.write(running, "x", start)
+        self.loop(items, lambda each: self.heap.write(running, "x", step(running.fields["x"], each)))
+        return running.fields["x"]
 
     def new_object(self, cls: Class | None, base: TypeInfo | None, call: Step) -> Object:
         return Object(cls, base, (*(frame.call for frame in self.frames if frame.call), call))

@@ -1,6 +1,8 @@
 """Definitions, modules, and the attributes and items of each kind of value."""
 
 import ast
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,13 +11,15 @@ from mypy.types import FunctionLike, Instance, TypeType, get_proper_type
 
 from typedtensor._rules import shape_strings
 from typedtensor._rules.dims import UNKNOWN
-from typedtensor._rules.solver import Rest, rest_at
+from typedtensor._rules.solver import Rest, Shape, rest_at
 from typedtensor.mypy_plugin.checks import writes
 from typedtensor.mypy_plugin.encoding.names import MODULE, TENSOR, TYPES, class_named, find, in_library, instance
 from typedtensor.mypy_plugin.encoding.shapes import count_of
-from typedtensor.mypy_plugin.interpreter import containers, files, layers, operators
+from typedtensor.mypy_plugin.encoding.tensors import kind_of
+from typedtensor.mypy_plugin.interpreter import arrays, constants, containers, files, layers
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
 from typedtensor.mypy_plugin.interpreter.files import File
+from typedtensor.mypy_plugin.interpreter.functions import FUNCTIONS
 from typedtensor.mypy_plugin.interpreter.heap import content
 from typedtensor.mypy_plugin.interpreter.machine import Frame, PathEnds
 from typedtensor.mypy_plugin.interpreter.statements import Statements
@@ -24,6 +28,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     MISSING,
     Applied,
+    Array,
     Bound,
     Class,
     Dict,
@@ -38,6 +43,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Typed,
     Value,
     is_size,
+    some,
 )
 from typedtensor.mypy_plugin.reading.site import Site
 
@@ -61,8 +67,7 @@ _KINDS = {
     "builtins.property": "property",
     "functools.cached_property": "property",
 }
-_EMPTY_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple")
-_TEXT_METHODS = ("lower", "upper", "strip", "startswith", "endswith")
+_EMPTY_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple", "enum.Enum")
 
 
 def is_transparent(callee: Value) -> bool:
@@ -110,6 +115,12 @@ class Objects(Statements):
     def _member(self, home: str, name: str) -> Value:
         """A name in a module or a class that is not followed."""
         fullname = f"{home}.{name}"
+        if home == TENSOR:
+            return Native(
+                lambda given, named: self.call(self.attribute(given[0], name), given[1:], named) if given else ANYTHING
+            )
+        if home.partition(".")[0] == "numpy":  # its names are aliases, variables and functions by turns
+            return {"newaxis": None, "pi": math.pi}.get(name, External(fullname))
         if in_library(home) and name in shape_strings.KINDS:  # to mypy, the three are one
             return External(TYPES + name)
         if fullname in self.site.checker.modules and not isinstance(
@@ -149,7 +160,8 @@ class Objects(Statements):
             elif name == "dataclasses.dataclass" and isinstance(made, Class):
                 made.record = "dataclass"
             elif not is_transparent(plain):
-                made = self.call(self.evaluate(decorator), [made], {}) if isinstance(plain, Function) else ANYTHING
+                is_followed = isinstance(plain, (Function, Bound, Native)) or name in FUNCTIONS
+                made = self.call(self.evaluate(decorator), [made], {}) if is_followed else ANYTHING
         return made
 
     def _define_class(self, node: ast.ClassDef) -> Value:
@@ -162,17 +174,23 @@ class Objects(Statements):
             for each in infos
             if isinstance(each, nodes.TypeInfo) and each.has_base(MODULE) and in_library(each.fullname)
         ]
-        if len(modules) != len(infos) or node.keywords:
+        if {"typing.TypedDict", "typing_extensions.TypedDict"} & set(others):
+            return External("builtins.dict")
+        if len(modules) != len(infos) or any(ast.unparse(each.value) != "ABCMeta" for each in node.keywords):
             return ANYTHING
         inherited = [*modules, *(each.base for each in parents if each.base)]
         outer = self.frame.scope
         made = Class(node, outer, parents, max(inherited, key=lambda each: len(each.mro), default=None))
-        made.record = "namedtuple" if "typing.NamedTuple" in others else None
+        made.record = "namedtuple" if "typing.NamedTuple" in others else "enum" if "enum.Enum" in others else None
         body = Scope(outer.file, outer)
         with self.entering(Frame(body, node)):
             self.run(node.body)
         for name, value in body.fields.items():
             is_method = isinstance(value, Function) and value.scope is body
+            if made.record == "enum" and not is_method:
+                member, value = value, Object(made, None, ())
+                self.heap.write(value, "name", name)
+                self.heap.write(value, "value", member)
             self.heap.write(made, name, replace(value, scope=outer, owner=made) if is_method else value)
         return ANYTHING if {"__new__", "__setattr__", "__getattribute__"} & set(body.fields) else made
 
@@ -213,8 +231,10 @@ class Objects(Statements):
                 return Native(lambda arguments, _: containers.list_method(self, holder, name, arguments))
             case Dict():
                 return Native(partial(containers.dict_method, self, holder, name))
-            case str() if name in _TEXT_METHODS:
-                return Native(lambda arguments, _: operators.computed(getattr(holder, name), *arguments))
+            case Array():
+                return arrays.attribute(self.library, holder, name)
+            case str() if name in constants.TEXT_METHODS:
+                return Native(partial(self._of_text, getattr(holder, name)))
             case Typed(type=Instance() as typ) if in_library(typ.type.fullname):
                 member = self.library.type_named(name, typ)
                 return (
@@ -222,8 +242,14 @@ class Objects(Statements):
                     if isinstance(member, FunctionLike)
                     else value_of(self.heap, member)
                 )
+            case Typed(type=Instance() as typ) if typ.type.has_base("logging.Logger"):  # it changes no argument
+                return Native(lambda *_: ANYTHING)
         self.may_be_frozen |= name == "freeze"
         return ANYTHING
+
+    def _of_text(self, method: Callable[..., object], arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        found = constants.computed(self.heap, method, *arguments, **keywords)
+        return ANYTHING if found is MISSING else found
 
     def _of_tensor(self, x: Tensor, name: str) -> Value:
         self.may_be_frozen |= name == "freeze"
@@ -239,13 +265,28 @@ class Objects(Statements):
                 return Typed(TypeType(get_proper_type(x.type.dtype)))
             case "device":
                 return value_of(self.heap, x.type.device)
+            case "numpy":
+                return Native(lambda *_: arrays.of_tensor(x))
+            case "tolist":
+                return Native(lambda *_: self._as_list(x.type.shape, kind_of(x.type.dtype)))
             case "T" | "mT":
                 return self.library.method(x, name)
             case "at":
                 return Typed(instance(writes.AT, x.type.write()))
         return Native(partial(self.library.method, x, name)) if class_named(TENSOR).get(name) else ANYTHING
 
+    def _as_list(self, shape: Shape, kind: str | None) -> Value:
+        if not shape:
+            return UNKNOWN if kind == "int" else some(kind) if kind else ANYTHING
+        if isinstance(shape[0], Rest):
+            return ANYTHING
+        return self.heap.new_list(Items((), self._as_list(shape[1:], kind), shape[0]))
+
     def _of_object(self, holder: Object, name: str) -> Value:
+        if name == "__dict__":
+            return containers.fields_of(self, holder)
+        if name == "__class__":
+            return holder.cls or ANYTHING
         if name in self.unsure_attributes:
             return ANYTHING
         if name in holder.fields:
@@ -281,6 +322,12 @@ class Objects(Statements):
             case tuple():
                 gap = rest_at(iterable)
                 return Items(iterable) if gap is None else Items(iterable[:gap], UNKNOWN)
+            case str():
+                return constants.items_of(self.heap, iterable)
+            case Array(shape=(size, *_)) if not isinstance(size, Rest):
+                return Items((), self.item(iterable, UNKNOWN), size)
+            case Class(record="enum"):
+                return Items(tuple(each for each in iterable.fields.values() if isinstance(each, Object)))
             case Dict() if content(iterable) is not ANYTHING:
                 return Items(tuple(content(iterable)))
             case Object(cls=Class(record="namedtuple") as cls):
@@ -295,6 +342,18 @@ class Objects(Statements):
                 if isinstance(items.rest, Tensor) and isinstance(iterable, Tensor):
                     items = replace(
                         items, rest=replace(items.rest, history=replace(iterable.history, shape=self.place))
+                    )
+                if (
+                    isinstance(iterable, Typed)
+                    and isinstance(items.rest, tuple)
+                    and len(items.rest) == len(iterable.sources)
+                ):
+                    pairs = zip(items.rest, iterable.sources, strict=True)
+                    items = replace(
+                        items,
+                        rest=tuple(
+                            replace(x, history=whole.history) if isinstance(x, Tensor) else x for x, whole in pairs
+                        ),
                     )
                 return replace(items, count=first[0]) if first and not isinstance(first[0], Rest) else items
         return ANY_ITEMS

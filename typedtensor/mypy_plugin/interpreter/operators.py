@@ -2,13 +2,13 @@
 
 import ast
 import operator
-from collections.abc import Callable
-from typing import Any
 
 from typedtensor._rules import dims
 from typedtensor._rules.dims import UNKNOWN, Poly
 from typedtensor._rules.solver import rest_at
 from typedtensor.mypy_plugin.encoding.tensors import dtype_class, unknown_tensor
+from typedtensor.mypy_plugin.interpreter import arrays
+from typedtensor.mypy_plugin.interpreter.constants import MAX_ITEMS, computed
 from typedtensor.mypy_plugin.interpreter.encoding import type_of
 from typedtensor.mypy_plugin.interpreter.heap import content, scalar_kind
 from typedtensor.mypy_plugin.interpreter.library import Library
@@ -17,6 +17,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     MISSING,
     Applied,
+    Array,
     Class,
     Dict,
     External,
@@ -40,8 +41,6 @@ NAMES: dict[type, str] = {
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
-_LARGEST = 2**80
-_MAX_REPEATS = 256
 
 
 def truth(value: Value) -> bool | None:
@@ -56,12 +55,16 @@ def truth(value: Value) -> bool | None:
             return len(value) > 1 or None
         case Poly():
             return dims.below(0, value) or None
+        case Object(cls=Class(record="enum")):
+            return None
         case Object(cls=cls):
             has_length = cls and any(cls.lookup(name) is not MISSING for name in ("__len__", "__bool__"))
             return None if has_length or "layers" in value.fields else True
         case None | int() | float() | str() | tuple():
             return bool(value)
-    return None if value is ANYTHING or value is UNKNOWN or isinstance(value, (Tensor, Typed, External)) else True
+    return (
+        None if value is ANYTHING or value is UNKNOWN or isinstance(value, (Tensor, Array, Typed, External)) else True
+    )
 
 
 def as_bool(known: bool | None) -> Value:
@@ -77,12 +80,16 @@ def unary(library: Library, name: str, value: Value) -> Value:
     if isinstance(value, Tensor):
         return value if name == "pos" else library.method(value, f"__{name}__")
     if isinstance(value, (int, float)):
-        return computed(getattr(operator, name), value)
-    return -value if is_size(value) and name == "neg" else value if scalar_kind(value) == "float" else ANYTHING
+        return _computed(library, name, value)
+    if is_size(value) and name == "neg":
+        return -value
+    return value if scalar_kind(value) == "float" or isinstance(value, Array) else ANYTHING
 
 
 def binary(library: Library, name: str, a: Value, b: Value) -> Value:
     machine = library.machine
+    if name in ("eq", "ne") and (_is_member(a) or _is_member(b)):
+        return as_bool(_compared(library, name, a, b))
     if isinstance(a, Object) or isinstance(b, Object):
         method = machine.attribute(a, f"__{name}__") if isinstance(a, Object) else MISSING
         return ANYTHING if method is MISSING else machine.call(method, [b], {})
@@ -90,6 +97,8 @@ def binary(library: Library, name: str, a: Value, b: Value) -> Value:
         return library.method(Tensor(unknown_tensor()) if a is ANYTHING else a, f"__{name}__", [b])
     if isinstance(b, Tensor):
         return library.method(b, f"__{_MIRRORED.get(name, 'r' + name)}__", [a])
+    if isinstance(a, Array) or isinstance(b, Array):
+        return arrays.binary(library, name, a, b)
     if name in _MIRRORED:
         return as_bool(_compared(library, name, a, b))
     if name == "or" and any(isinstance(each, (Applied, Shaped, Class, External)) for each in (a, b)):
@@ -98,14 +107,13 @@ def binary(library: Library, name: str, a: Value, b: Value) -> Value:
         return _on_sequences(library, name, a, b)
     kinds = {scalar_kind(a), scalar_kind(b)}
     if "str" in kinds:
-        return (
-            a + b if name == "add" and isinstance(a, str) and isinstance(b, str) and len(a + b) < 1000 else some("str")
-        )
+        is_short = name == "add" or (name == "mul" and any(type(each) is int and each <= MAX_ITEMS for each in (a, b)))
+        return _computed(library, name, a, b) if is_short and is_constant((a, b)) else some("str")
     if None in kinds:
         return ANYTHING
     if is_constant(a) and is_constant(b):
         is_huge = name in ("pow", "lshift") and abs(b) > 1024
-        return ANYTHING if is_huge else computed(getattr(operator, f"__{name}__"), a, b)
+        return ANYTHING if is_huge else _computed(library, name, a, b)
     if "float" in kinds or name == "truediv":
         return some("float")
     return _on_dims(
@@ -113,20 +121,9 @@ def binary(library: Library, name: str, a: Value, b: Value) -> Value:
     )
 
 
-def computed(function: Callable[..., Any], *numbers: Value) -> Value:
-    try:
-        result = function(*numbers)
-    except (ArithmeticError, TypeError, ValueError):
-        return ANYTHING
-    if isinstance(result, float) and result != result:  # a NaN would never settle in a loop
-        return some("float")
-    return (
-        ANYTHING
-        if isinstance(result, complex)
-        else UNKNOWN
-        if type(result) is int and abs(result) > _LARGEST
-        else result
-    )
+def _computed(library: Library, name: str, *operands: Value) -> Value:
+    found = computed(library.machine.heap, getattr(operator, f"__{name}__"), *operands)
+    return ANYTHING if found is MISSING else found
 
 
 def _on_dims(name: str, a: Value, b: Value) -> Value:
@@ -145,14 +142,14 @@ def _on_sequences(library: Library, name: str, a: Value, b: Value) -> Value:
     machine = library.machine
     if name == "mul" and not isinstance(a, (List, tuple)):
         a, b = b, a
-    if name == "add" and isinstance(a, tuple) and isinstance(b, tuple) and len(a + b) <= _MAX_REPEATS:
+    if name == "add" and isinstance(a, tuple) and isinstance(b, tuple) and len(a + b) <= MAX_ITEMS:
         return a + b if rest_at(a) is None or rest_at(b) is None else ANYTHING
     if name == "add":
         return machine.heap.new_list(machine.heap.chain(machine.items(a), machine.items(b)))
     if name != "mul" or not isinstance(a, (List, tuple)):
         return ANYTHING
     items = machine.items(a)
-    if type(b) is int and items.is_closed and b * len(items.known) <= _MAX_REPEATS:
+    if type(b) is int and items.is_closed and b * len(items.known) <= MAX_ITEMS:
         return a * b if isinstance(a, tuple) else machine.heap.new_list(Items(items.known * b))
     return machine.heap.new_list(Items((), machine.heap.each_of(items), items.length * b) if is_size(b) else ANY_ITEMS)
 
@@ -162,7 +159,7 @@ def _compared(library: Library, name: str, a: Value, b: Value) -> bool | None:
         same = is_equal(library, a, b)
         return None if same is None else same == (name == "eq")
     if is_constant(a) and is_constant(b):
-        result = computed(getattr(operator, name), a, b)
+        result = _computed(library, name, a, b)
         return result if isinstance(result, bool) else None
     if not is_size(a) or not is_size(b):
         return None
@@ -183,7 +180,7 @@ def is_equal(library: Library, a: Value, b: Value) -> bool | None:
     if is_size(a) and is_size(b):
         if a is not UNKNOWN and (a == b or dims.below(a, b) or dims.below(b, a)):
             return bool(a == b)
-    elif a is None or b is None:
+    elif a is None or b is None or (_is_member(a) and _is_member(b)):
         return is_identical(a, b)
     elif None not in (dtypes := [dtype_class(class_given(type_of(each))) for each in (a, b)]):
         return dtypes[0] is dtypes[1]
@@ -194,7 +191,13 @@ def is_equal(library: Library, a: Value, b: Value) -> bool | None:
 def is_identical(a: Value, b: Value) -> bool | None:
     if a is ANYTHING or b is ANYTHING or isinstance(a, External) or isinstance(b, External):
         return None
-    return a is b if a is None or b is None or (isinstance(a, bool) and isinstance(b, bool)) else None
+    are_unique = all(isinstance(each, bool) or _is_member(each) for each in (a, b))
+    return a is b if a is None or b is None or are_unique else None
+
+
+def _is_member(value: Value) -> bool:
+    """Of an enum."""
+    return isinstance(value, Object) and value.cls is not None and value.cls.record == "enum"
 
 
 def contains(library: Library, holder: Value, value: Value) -> bool | None:

@@ -41,6 +41,7 @@ class Run:
         self.file = file
         machine.met = {} if keeps_values else None
         machine.faulty_lines = {(file, line) for line in faulty_lines}
+        self._unexplained = set(machine.faulty_lines)
         self.findings: list[Finding] = []
         self.failures: list[tuple[int, str]] = []  # the plugin's own, by line
         self._steps_left = _ALL_FUNCTIONS_STEPS
@@ -53,7 +54,7 @@ class Run:
         for cls, function in entries:
             if self._shapes_of(function):
                 self._keep(self._run_alone(cls, function))
-        if self.findings:
+        if self._errors:
             machine.heap.undo(0)
             in_program = self._run_program()
             entries = list(self._entries())
@@ -66,11 +67,20 @@ class Run:
             if not self._shapes_of(function):
                 self._keep(self._run_alone(cls, function))
 
+    @property
+    def _errors(self) -> list[Finding]:
+        return [each for each in self.findings if not each.is_echo]
+
     def _keep(self, findings: list[Finding]) -> None:
         """One mistake gives one error, however many paths and later lines it spoils."""
         for new in findings:
             where = new.stack[-1].file, new.stack[-1].line
-            if where not in self.machine.faulty_lines and not any(new.repeats(old) for old in self.findings):
+            if where in self._unexplained:  # mypy's types have given the error, and this adds the notes
+                self._unexplained.remove(where)
+                self.findings.append(replace(new, is_echo=True))
+            elif new.is_echo:
+                continue
+            elif where not in self.machine.faulty_lines and not any(map(new.repeats, self._errors)):
                 self.findings.append(new)
             self.machine.faulty_lines.add(where)
 
@@ -159,7 +169,7 @@ class _Caller:
         """An int is a symbol, unless it has a default and no shape names it."""
         hint = signatures.unless_none(hint)
         if isinstance(hint, Applied) and signatures.is_int(hint):
-            variable = next(iter(hint.arguments), None)
+            variable = hint.arguments[0]
             if not isinstance(variable, Applied) or variable.origin != External("typing.TypeVar"):
                 return dims.UNKNOWN
             return self._variables.setdefault(variable, self._symbol(str(variable.arguments[0])))
@@ -226,7 +236,9 @@ class _Caller:
         # Optional arguments may have to come together, so their own names promise nothing.
         required = [hint for hint in self.hints if None not in signatures.options_of(hint)]
         for shaped in (found for hint in required for found in signatures.shapes_in(hint)):
-            for size in names.solver.filled(signatures.shape_of(shaped, names)):
+            shape = names.solver.filled(signatures.shape_of(shaped, names))
+            machine.symbols.neighbours.append({each for size in shape for each in dims.symbols_in(size)})
+            for size in shape:
                 machine.symbols.named.update(
                     each.scope for each in ([size] if isinstance(size, Rest) else dims.symbols_in(size))
                 )

@@ -184,7 +184,7 @@ def refined(machine: Machine, names: Names, hint: Value, value: Value) -> Value:
             return tuple(refined(machine, names, *pair) for pair in zip(hint.arguments, items, strict=True))
     if value is not ANYTHING:
         return value
-    if isinstance(hint, Applied) and hint.origin in _SEQUENCES and shapes_in(hint):
+    if isinstance(hint, Applied) and hint.origin in _SEQUENCES:
         return machine.heap.new_list(Items(rest=refined(machine, names, hint.arguments[0], ANYTHING)))
     if (hint.origin if isinstance(hint, Applied) else hint) == External(TENSOR):
         return Tensor(unknown_tensor())

@@ -1,6 +1,7 @@
 """Runs statements."""
 
 import ast
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from functools import partial
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor.mypy_plugin.interpreter import containers, operators, signatures
 from typedtensor.mypy_plugin.interpreter.expressions import Expressions
+from typedtensor.mypy_plugin.interpreter.files import may_swallow
 from typedtensor.mypy_plugin.interpreter.heap import content, is_same
 from typedtensor.mypy_plugin.interpreter.machine import Junction, PathEnds
 from typedtensor.mypy_plugin.interpreter.operators import truth
@@ -22,6 +24,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Object,
     Scope,
     Value,
+    is_constant,
     is_size,
     next_serial,
 )
@@ -29,17 +32,10 @@ from typedtensor.mypy_plugin.interpreter.values import (
 # A loop that counts is taken turn by turn while that is cheap, as it is where layers are built.
 _CHEAP_STEPS = 400
 _BUILDING_STEPS = 5000
+_FEW = 16
 _MAX_WIDENINGS = 4
-# A handler of these alone cannot catch a mistake of shape.
-_UNRELATED = (
-    "KeyboardInterrupt",
-    "StopIteration",
-    "OSError",
-    "FileNotFoundError",
-    "ImportError",
-    "ModuleNotFoundError",
-    "KeyError",
-)
+# A context manager from elsewhere is taken at its name, as in `pytest.raises` and `contextlib.suppress`.
+_CATCHING = re.compile("raise|suppress|catch|ignore|expect|fail|error|refus|attempt", re.IGNORECASE)
 
 
 class Statements(Expressions):
@@ -58,8 +54,10 @@ class Statements(Expressions):
         lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
         if not any((self.frame.scope.file, line) in self.faulty_lines for line in lines):
             return compute()
-        with self.muted():
-            compute()
+        count = len(self.findings)
+        compute()
+        self.findings[count:] = [replace(each, is_echo=True) for each in self.findings[count:]]
+        self.frame.is_spoiled = self.frame.function is not None
         return ANYTHING
 
     def _run(self, statement: ast.stmt) -> None:
@@ -77,9 +75,10 @@ class Statements(Expressions):
                     if frame.function and isinstance(frame.function.node, ast.FunctionDef)
                     else None
                 )
-                self.leave(self._declared(statement, "return", hint, result) if result else None)
+                found = result and self._declared(statement, "return", None if frame.is_spoiled else hint, result)
+                self.leave(ANYTHING if frame.is_spoiled else found)
             case ast.AnnAssign(target, annotation, ast.expr() as value):
-                self.assign(target, self._declared(statement, "assignment", annotation, value))
+                self.assign(target, self._declared(statement, "assignment", annotation, value), value)
             case ast.AugAssign(target):
                 self.assign(target, self._unless_faulty(statement, lambda: self._updated(statement)))
             case ast.If(test, body, orelse):
@@ -161,7 +160,7 @@ class Statements(Expressions):
     def loop(self, items: Items, turn: Callable[[Value], object], otherwise: Sequence[ast.stmt] = ()) -> None:
         """The first turns are taken one by one. The rest are taken at once, from a state that covers them all."""
         end, start, taken = Junction(self.heap), self.steps_left, 0
-        counts = all(map(is_size, items.known))
+        counts = all(map(is_size, items.known)) or (len(items.known) > _FEW and is_constant(items.known))
         known = items.known or (() if items.is_closed else (items.rest,))
         try:
             while taken < len(known) and (taken < 2 or not counts or self._can_afford(start)):
@@ -272,11 +271,8 @@ class Statements(Expressions):
         for item in items:
             manager = self.evaluate(item.context_expr)
             is_module = isinstance(manager, Object) and manager.base is not None
-            is_file = (
-                isinstance(item.context_expr, ast.Call)
-                and ast.unparse(item.context_expr.func).rpartition(".")[2] == "open"
-            )
-            may_catch |= not is_module and not is_file  # as `pytest.raises` does
+            name = ast.unparse(getattr(item.context_expr, "func", item.context_expr)).rpartition(".")[2]
+            may_catch |= bool(_CATCHING.search(name)) or name in self.frame.scope.file.catchers
             if item.optional_vars:
                 self.assign(item.optional_vars, manager if is_module else ANYTHING)
         with self.muted(may_catch):
@@ -284,9 +280,7 @@ class Statements(Expressions):
 
     def _try(self, statement: ast.Try) -> None:
         def attempt() -> None:
-            with self.muted(
-                any(not each.type or ast.unparse(each.type) not in _UNRELATED for each in statement.handlers)
-            ):
+            with self.muted(any(map(may_swallow, statement.handlers))):
                 self.run(statement.body)
             self.run(statement.orelse)
 

@@ -15,6 +15,7 @@ from mypy.nodes import TypeInfo
 from mypy.types import Type
 
 from typedtensor._rules.dims import UNKNOWN, Symbolic
+from typedtensor._rules.solver import Shape
 from typedtensor.mypy_plugin.encoding.names import instance
 from typedtensor.mypy_plugin.encoding.tensors import TensorType
 from typedtensor.mypy_plugin.interpreter.files import File, Place
@@ -42,6 +43,7 @@ class History:
     layer: Object | None = None
     variable: tuple[str, Place] | None = None  # the last that held it or what it is made from
     is_unsqueezed: bool = False  # whether the program itself asked for the last dim of 1
+    sizes: Mapping[Value, tuple[Place, Object | None]] = field(default_factory=dict)  # the op or layer that made each
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,26 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Array:
+    """One of NumPy's. Its dtype has the library's name for it."""
+
+    shape: Shape
+    dtype: str | None
+
+
+@dataclass(frozen=True)
+class Window:
+    """The slice `start : start + length`, where only the length is known."""
+
+    length: Value
+
+
+@dataclass(frozen=True)
 class Typed:
     """Something of which only the type is known: a float, a device, an optimizer."""
 
     type: Type
+    sources: tuple[Tensor, ...] = field(default=(), compare=False)  # what a loader makes its batches of
 
 
 def some(builtin: str) -> Typed:
@@ -143,7 +161,7 @@ class Class(Mutable):
         self.node, self.scope, self.base = node, scope, base
         ancestors = [each for parent in parents for each in parent.mro]
         self.mro: list[Class] = [self, *reversed(dict.fromkeys(reversed(ancestors)))]
-        self.record: str | None = None  # "dataclass" or "namedtuple"
+        self.record: str | None = None  # "dataclass", "namedtuple" or "enum"
 
     def lookup(self, name: str, after: Class | None = None) -> Value:
         classes = self.mro[self.mro.index(after) + 1 :] if after in self.mro else self.mro
@@ -189,6 +207,8 @@ class List(Mutable):
 
 class Dict(Mutable):
     """Its content is a dict that is never changed in place, or `ANYTHING` once its keys are not known."""
+
+    factory: Value = MISSING  # of a `defaultdict`
 
 
 @dataclass(frozen=True)

@@ -114,31 +114,13 @@ class Site:
             is_operator = isinstance(self.context, (nodes.OpExpr, nodes.ComparisonExpr, nodes.OperatorAssignmentStmt))
             watchers = self.checker.errors._watchers
             hiding = [watchers.pop()] if is_operator and watchers else []
-            self._fail(problem)
+            # A layer that is an attribute is named.
+            is_named = isinstance(self.layer, nodes.MemberExpr) and not problem.where
+            name = ".".join(path_of(self.layer)) + ": " if is_named else ""
+            self.checker.fail(name + problem.message, problem.where or self.context, code=problem.code)
             watchers += hiding
             if problem.code is not UNKNOWN_SHAPE:
                 self.source.faulty_lines.add((problem.where or self.context).line)
-
-    def _fail(self, problem: Problem) -> None:
-        """A layer that is an attribute is named, with a note where it is built."""
-        where, layer = problem.where or self.context, self.layer
-        if (
-            not isinstance(layer, nodes.MemberExpr)
-            or not is_a(holder := self.type_of(layer.expr), "builtins.object")
-            or problem.where
-        ):
-            self.checker.fail(problem.message, where, code=problem.code)
-            return
-        name, symbol = ".".join(path_of(layer)), holder.type.get(layer.name)
-        self.checker.fail(f"{name}: {problem.message}", where, code=problem.code)
-        built = [
-            each.target
-            for each in self.source.bindings.get(layer.name, ())
-            if symbol and each.target.node is symbol.node
-        ]
-        is_ignored = where.line in self.checker.errors.ignored_lines.get(self.checker.errors.file, ())
-        if built and problem.code is SHAPE and not is_ignored:
-            self.checker.note(f"{name} is built here (for the error on line {where.line})", built[0], code=SHAPE)
 
     def _follows_a_mistake(self) -> bool:
         """Whether a shape may be unknown here only because of an error that has been reported already."""

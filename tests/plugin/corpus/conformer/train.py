@@ -2,9 +2,8 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from model import Conformer, ConformerConfig
-
 import typedtensor as tt
+from model import Conformer, ConformerConfig
 from typedtensor import Float, Int, Tensor, nn, optim
 
 

@@ -1,8 +1,7 @@
 import logging
 
-from model import Detector, Predictions
-
 import typedtensor as tt
+from model import Detector, Predictions
 from typedtensor import Float, Int, Tensor, nn, optim
 
 logger = logging.getLogger(__name__)

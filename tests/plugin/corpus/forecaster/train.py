@@ -2,10 +2,9 @@ import argparse
 from collections import defaultdict
 
 import numpy as np
+import typedtensor as tt
 from model import PatchTST
 from tqdm import tqdm
-
-import typedtensor as tt
 from typedtensor import Float, Tensor, nn, optim
 
 
