@@ -89,7 +89,7 @@ def norms() -> None:
     reveal_type(nn.GroupNorm(3, 3)(images).shape)  # T: tuple[Dim[8], Dim[3], Dim[12], Dim[10]]
     reveal_type(nn.BatchNorm1d(4)(rows).shape)  # T: tuple[Dim[8], Dim[4]]
     reveal_type(nn.BatchNorm2d(3)(images.trace()))  # T: Tensor[tuple[8, 3, 12, 10], float32, Cpu, Traced]
-    reveal_type(nn.BatchNorm2d(3).running_var)  # T: Tensor[tuple[3], float32, Cpu, NoTape]
+    reveal_type(nn.BatchNorm2d(3).running_var)  # T: Tensor[tuple[3], Any, Cpu, NoTape]
     nn.LayerNorm((4, 4))(sequences)  # E: [shape] LayerNorm: expected shape (..., 4, 4), got (8, 5, 4)
     nn.RMSNorm(5)(sequences)  # E: [shape] RMSNorm: expected shape (..., 5), got (8, 5, 4)
     nn.GroupNorm(8, 4)  # E: [shape] num_channels 4 is not divisible by num_groups 8

@@ -1,6 +1,6 @@
 """Every loss and the attention function, with right and wrong arguments."""
 
-from typing import reveal_type
+from typing import Literal, reveal_type
 
 import typedtensor as tt
 from tests.plugin.cases.prelude import B, D, S, T
@@ -62,7 +62,7 @@ def attention(q: Tensor[Shape[B, T, D]], k: Tensor[Shape[B, S, D]], keep: Tensor
     nn.rotary_embedding(q, tt.arange(k.shape[1]))  # E: [shape] the positions (S,) do not broadcast
 
 
-def grouped(q: Tensor[Shape[B, 8, T, D]], k: Tensor[Shape[B, 2, S, D]], odd: Tensor[Shape[B, 3, S, D]]) -> None:
+def grouped(q: Tensor[Shape[B, Literal[8], T, D]], k: Tensor[Shape[B, Literal[2], S, D]], odd: Tensor[Shape[B, Literal[3], S, D]]) -> None:
     nn.scaled_dot_product_attention(q, k, k, enable_gqa=True)
     nn.scaled_dot_product_attention(q, k, k)  # E: [shape] pass enable_gqa=True
     nn.scaled_dot_product_attention(q, odd, odd, enable_gqa=True)  # E: [shape] divides that of q

@@ -52,7 +52,7 @@ def of_tensor(value: Value) -> Value:
     if not isinstance(value, Tensor):
         return ANYTHING
     dtype = dtype_class(value.type.dtype)
-    return Array(value.type.shape, dtype and _DTYPES.get(dtype.__name__))
+    return Array(value.type.shape, _DTYPES.get(dtype.__name__) if dtype else None)
 
 
 def _untyped(value: Value) -> Value:

@@ -374,9 +374,9 @@ def _adapted(library: Library, model: Value, *targets: Value, **options: Value) 
 @models("typedtensor._ops.interop.tensor")
 def _tensor(library: Library, data: Value, **keywords: Value) -> Value:
     if isinstance(data, Array):
-        data = arrays.as_tensor(data)
+        here = library.machine.place
+        data = Tensor(arrays.as_tensor(data).type, History(here, here, here, here))
         keywords.setdefault("device", None)
-        data = replace(data, history=History(*[library.machine.place] * 4))
     return library.function("typedtensor._ops.interop.tensor", [data], keywords)
 
 

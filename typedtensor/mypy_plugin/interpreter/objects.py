@@ -186,12 +186,14 @@ class Objects(Statements):
         with self.entering(Frame(body, node)):
             self.run(node.body)
         for name, value in body.fields.items():
-            is_method = isinstance(value, Function) and value.scope is body
-            if made.record == "enum" and not is_method:
-                member, value = value, Object(made, None, ())
-                self.heap.write(value, "name", name)
-                self.heap.write(value, "value", member)
-            self.heap.write(made, name, replace(value, scope=outer, owner=made) if is_method else value)
+            if isinstance(value, Function) and value.scope is body:
+                value = replace(value, scope=outer, owner=made)
+            elif made.record == "enum":
+                member = Object(made, None, ())
+                self.heap.write(member, "name", name)
+                self.heap.write(member, "value", value)
+                value = member
+            self.heap.write(made, name, value)
         return ANYTHING if {"__new__", "__setattr__", "__getattribute__"} & set(body.fields) else made
 
     # Attributes
