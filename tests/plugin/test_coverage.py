@@ -41,7 +41,7 @@ def test_every_method_that_gives_a_tensor_has_a_rule():
 
 
 def test_every_function_has_a_rule_or_annotations_that_say_its_shape():
-    names = {f"{each.__module__}.{each.__name__}" for each in FUNCTIONS if loses_the_shape(each)}
+    names = {f"{inspect.unwrap(each).__module__}.{each.__name__}" for each in FUNCTIONS if loses_the_shape(each)}
     unknowable = {"typedtensor._ops.dlpack.from_dlpack", "typedtensor._checkpoints.read_tensors"}
     unknowable.add("typedtensor.nn._lora.lora_state")
     assert len(names) > 20

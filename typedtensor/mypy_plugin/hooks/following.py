@@ -199,5 +199,6 @@ def revealed(site: Site, context: MethodContext) -> Type:
     shapes = [tensor.shape for tensor in map(tensors.read_tensor, parts(own)) if tensor]
     sizes = [size for shape in shapes for size in shape] or [read_dim(each) for each in parts(own) if is_a(each, INT)]
     if tensors.is_any(own) or UNKNOWN in sizes or ANY_DIMS in sizes:
-        own = look_ahead(site)(context.args[0][0]) or own
+        found = look_ahead(site)(context.args[0][0])
+        own = own if found is None or tensors.is_any(found) else found
     return tensors.public(own)
