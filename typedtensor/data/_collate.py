@@ -30,7 +30,8 @@ _OF_ARRAYS: dict[np.dtype[Any], type[DType]] = {
     **{np.dtype(name): int32 for name in ("int8", "int16", "uint16")},
     np.dtype("uint32"): int64,
 }
-_OF_NUMBERS: dict[str, type[DType]] = {"b": bool_, "i": int64, "f": float32}  # from the narrowest
+_OF_NUMBERS: dict[str, type[DType]] = {"b": bool_, "i": int64, "f": float32}
+_WIDTHS: dict[type[DType], int] = {bool_: 0, int64: 1, float32: 2}
 
 
 class Padded(NamedTuple, Generic[Values, Mask]):
@@ -93,10 +94,12 @@ class _Joiner:
         padding = name if name in self._settings.fills else padding
         first = next((each for each in values if not isinstance(each, list) or each), values[0])
         kind = _kind(first)
-        is_uniform = kind != "list" and not isinstance(first, list) and len(set(map(type, values))) == 1
-        if not is_uniform or isinstance(first, np.ndarray):
-            is_alike = lambda x: _kind(x) == kind or (type(x) is list and not x and isinstance(first, list))  # noqa: E731
-            self._expect(values, first, name, TypeError, is_alike, lambda x: f"a {type(x).__name__}")
+
+        def is_alike(x: object) -> bool:
+            return _kind(x) == kind or (type(x) is list and not x and isinstance(first, list))
+
+        if isinstance(first, list) or len(set(map(type, values))) > 1:  # or else the class has settled it
+            self._expect(values, first, name, TypeError, is_alike, lambda x: f"of type {type(x).__name__}")
         if kind in ("numbers", "other"):
             self.leaves.append(name or "the sample itself")
             return self._numbers(values, name, padding) if kind == "numbers" else list(values)
@@ -118,16 +121,20 @@ class _Joiner:
         return getattr(first, "_make", tuple if kind == "tuple" else list)(joined.values())
 
     def _numbers(self, values: Sequence[object], name: str, padding: str | None) -> object:
-        if all(type(each) in (int, float, bool) for each in values):  # the usual labels, all at once
+        if set(map(type, values)) <= {int, float, bool}:  # the usual labels, all at once
             whole = self._array(values, name, 0)
             return _tensor(encode(whole.array, whole.dtype), whole.dtype)
         rows = [self._array(each, name, place) for place, each in enumerate(values)]
         # Python's numbers have no dtype of their own, so 1 may stand beside 1.5, and an empty list beside anything.
-        first = max(rows, key=lambda x: (x.has_dtype, x.array.size > 0, list(_OF_NUMBERS).index(x.dtype.kind[0])))
+        first = next((x for x in rows if x.has_dtype), None)
+        first = first or max(rows, key=lambda x: (x.array.size > 0, _WIDTHS[x.dtype]))
         dtype = first.dtype
         if padding is not None and not first.has_dtype and not first.array.size:
             dtype = int64 if isinstance(self._settings.fills[padding], int) else float32
-        fits = lambda x: x.dtype is dtype or not (x.has_dtype or (first.has_dtype and x.array.size))  # noqa: E731
+
+        def fits(x: _Row) -> bool:
+            return x.dtype is dtype or not (x.has_dtype or (first.has_dtype and x.array.size))
+
         self._expect(rows, first, name, DTypeError, fits, lambda x: str(x.dtype))
         arrays = [x.array if x.has_dtype else encode(x.array, dtype) for x in rows]
         if padding is not None and first.array.ndim:
@@ -139,7 +146,10 @@ class _Joiner:
 
     def _padded(self, arrays: list[HostArray], dtype: type[DType], name: str, fill: float) -> object:
         first = max(arrays, key=lambda x: x.shape[:1])
-        fits = lambda x: x.shape == (0,) or (x.ndim > 0 and x.shape[1:] == first.shape[1:])  # noqa: E731
+
+        def fits(x: HostArray) -> bool:
+            return x.shape == (0,) or (x.ndim > 0 and x.shape[1:] == first.shape[1:])
+
         self._expect(arrays, first, name, ShapeError, fits, _shape_of, ". Only the first axis is padded.")
         stored = convert(np.array(fill if abs(fill) < 2**63 else float(fill)), dtype)
         if dtype.kind != "float" and stored.item() != fill:
@@ -153,6 +163,8 @@ class _Joiner:
         return Padded(_tensor(batch, dtype), _tensor(mask, bool_))
 
     def _array(self, value: Any, name: str, place: int) -> _Row:  # Any: some library's array
+        if type(value) is np.ndarray and (dtype := _OF_ARRAYS.get(value.dtype)):
+            return _Row(value, dtype, True)
         if hasattr(value, "detach") and not is_tensor(value):  # PyTorch's, whose bfloat16 NumPy cannot take
             value = value.detach().cpu()
             value = from_dlpack(value) if "bfloat16" in str(value.dtype) else value.numpy()
@@ -232,8 +244,10 @@ def _kind(value: object) -> str:
 
 
 def _parts(value: Any) -> Mapping[Any, object]:  # Any: a container of a kind that `_kind` has found
-    if isinstance(value, Mapping):
-        return value
+    if type(value) is tuple or type(value) is list:
+        return dict(enumerate(value))
     if isinstance(value, tuple | list):
         return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    if isinstance(value, Mapping):
+        return value
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -164,17 +164,18 @@ class ImageTransform(Generic[Height, Width, Channels]):
         if self._crop is None:
             return 0, 0, width, height
         if self._crop == "random_resized":
-            area = generator.uniform(*self._scale) * width * height
-            ratio = math.exp(generator.uniform(-_RATIO, _RATIO)) * self._width / self._height
-            across, down = math.sqrt(area * ratio), math.sqrt(area / ratio)
-            shrink = min(1, width / across, height / down) if area else 1
-            across, down = (min(side, max(1, part * shrink)) for side, part in ((width, across), (height, down)))
+            for _ in range(10):  # a box that does not fit is drawn again, and only the last one shrunk
+                area = generator.uniform(*self._scale) * width * height
+                ratio = math.exp(generator.uniform(-_RATIO, _RATIO)) * self._width / self._height
+                across, down = math.sqrt(area * ratio), math.sqrt(area / ratio)
+                if (excess := max(1, across / width, down / height)) == 1:
+                    break
+            across, down = (min(side, max(1, part / excess)) for side, part in ((width, across), (height, down)))
             left, top = generator.uniform(0, width - across), generator.uniform(0, height - down)
             return left, top, min(left + across, width), min(top + down, height)
         # In whole pixels of the resized image, as in the pipelines that published models were trained with.
-        zoom = max(
-            Fraction(self._resize, min(width, height)), Fraction(self._width, width), Fraction(self._height, height)
-        )
+        shorter = Fraction(self._resize, min(width, height))
+        zoom = max(shorter, Fraction(self._width, width), Fraction(self._height, height))
         across, down = int(width * zoom), int(height * zoom)
         spare = across - self._width, down - self._height
         left, top = (generator.randint(0, each) if self._crop == "random" else round(each / 2) for each in spare)

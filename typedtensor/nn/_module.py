@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import difflib
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ForwardRef, Generic, Literal, NoReturn, Self, TypeAlias, overload
@@ -336,6 +335,8 @@ def _submodule(op: str, root: Module, name: str) -> Module:
         raise TypeError(f"{op}: expected a dotted name, got {type(name).__name__}")
     modules = {each: x for each, x in walk(root) if is_module(x)}
     if name not in modules:
+        import difflib  # slow to import, and only for this
+
         similar = difflib.get_close_matches(name, modules)
         hint = f"Did you mean {' or '.join(similar)}?" if similar else "See named_modules()."
         raise AttributeError(f"{op}: {type(root).__name__} has no module {name!r}. {hint}")

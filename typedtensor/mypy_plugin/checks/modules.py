@@ -329,7 +329,7 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
             y = replace(y, shape=y.shape if x.shape == UNKNOWN_SHAPE else x.shape)
         return y.write()
 
-    if x and definer and in_library(definer.fullname) and definer.fullname != MODULE:
+    if x and definer and definer.fullname.startswith("typedtensor.nn.") and definer.fullname != MODULE:
         operations.require(call, x.dtype, layers.INPUTS.get(definer.name, "float"))
     is_trainable = may_train and bool(x) and holds_parameters(call, module)
     found = _rule_of(module) if definer and in_library(definer.fullname) else None
