@@ -17,6 +17,9 @@ from typedtensor._onnx import formulas, table
 
 # The sizes that an op itself allows to change and the file cannot: a loop's count, and what ONNX has as an attribute.
 FIXED = {
+    "split-size": {4},
+    "searchsorted": {11},
+    "isin": {12},
     "iter": {3},
     "conv_transpose3d": {3},
     "conv2d-strided": {2, 3},

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from typedtensor._errors import ExportError
 
+_NO_OPS = ("typedtensor._onnx", "typedtensor._ops._pytorch_names", "numpy", "contextlib")
+
 
 class Place(NamedTuple):
     file: str
@@ -49,6 +51,6 @@ def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> Place:
     for frame, line in frames:
         if not is_ours(frame) and not module_of(frame).startswith(("numpy", "contextlib")):
             return Place(frame.f_code.co_filename, line, op)
-        if not module_of(frame).startswith("typedtensor._onnx"):
+        if not module_of(frame).startswith(_NO_OPS):
             op = frame.f_code.co_qualname.removesuffix(".__call__").rpartition(".")[2].strip("_")
     return Place("<unknown>", 0, op)

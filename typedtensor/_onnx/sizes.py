@@ -28,6 +28,8 @@ from typedtensor._rules import dims
 
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}  # the last two with their sides swapped
 _REQUIRING = (dims.differ.__code__, dims.divide.__code__)  # the rules ask these only for what an op must have
+_MOST_DENIALS = 64  # past this an op is in a loop such as `while n:`, which only the value can end
+_LONGEST_TERM = 600  # in characters. A loop that halves a size would double its term at each step
 
 
 class Condition(NamedTuple):
@@ -63,12 +65,16 @@ class Sizes:
         self.doubts: list[str] = []  # equalities that hold in the example, and were denied to the op that is running
         self.place: Place | None = None  # of the node that is being written
         self.is_open = True
+        self._denied: dict[object, set[str]] = {}  # by the instruction that asked
         self._least = {name: min(size, 1) for name, size in example.items()}
 
     def number(self, term: Term) -> Any:  # Any: it stands in for an int or a float
         if isinstance(term, int | float):
             return term
         value = terms.evaluate(term, self.example)
+        if self.is_open and len(repr(term)) > _LONGEST_TERM:
+            self.note("eq", term, value, is_read=True)
+            return value
         return (Real if isinstance(term, Call) else Size)(self, term, value) if self.is_open else value
 
     def dim(self, term: Term) -> Any:
@@ -116,6 +122,11 @@ class Sizes:
             return holds
         key = repr(Call(op, (a, b)))
         if trusted and op == "eq" and asker.f_code not in _REQUIRING and key not in self.lessons.needed:
+            denied = self._denied.setdefault((asker.f_code, asker.f_lasti), set())
+            denied.add(key)
+            if len(denied) > _MOST_DENIALS:
+                self.note(op, a, b, is_read=True)
+                return True
             self.doubts.append(key)
             return False
         condition = self.note(op, a, b)
@@ -297,24 +308,9 @@ class Size(Number):
     def __index__(self) -> Any:
         return self._read(int)
 
-    def span(self, size: int, part: slice) -> tuple[int, int, int]:
-        def least(a: int, b: int) -> Any:
-            return self.sizes.clamp("min", a, b)
-
-        def most(a: int, b: int) -> Any:
-            return self.sizes.clamp("max", a, b)
-
-        step = 1 if part.step is None else part.step
-        low, high = (0, size) if step > 0 else (-1, size - 1)
-
-        def position(bound: int | None, default: int) -> Any:
-            return default if bound is None else most(bound + size, low) if bound < 0 else least(bound, high)
-
-        if step > 0:
-            start = position(part.start, low)
-            return start, most((position(part.stop, high) - start + step - 1) // step, 0), step
-        start = position(part.start, high)
-        return start, most((start - position(part.stop, low) - step - 1) // -step, 0), step
+    def clamp(self, op: str, a: int, b: int) -> Any:
+        is_open = self.sizes.is_open
+        return self.sizes.clamp(op, a, b) if is_open else FUNCTIONS[op](a, b)
 
 
 class Real(Number):

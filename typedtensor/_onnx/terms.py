@@ -39,7 +39,10 @@ class Call(NamedTuple):
     def __repr__(self) -> str:
         if self.op not in _SIGNS:
             return f"{self.op}({', '.join(map(repr, self.args))})"
-        return f" {_SIGNS[self.op]} ".join(f"({each})" if type(each) is Call else repr(each) for each in self.args)
+        is_test = self.op in ("lt", "le", "eq", "ne")
+        are_bare = [is_test or isinstance(each, int | float) or repr(each).isidentifier() for each in self.args]
+        texts = [repr(each) if is_bare else f"({each})" for each, is_bare in zip(self.args, are_bare, strict=True)]
+        return f" {_SIGNS[self.op]} ".join(texts)
 
 
 def whole(call: Call) -> Term:

@@ -87,8 +87,11 @@ def diff(x: Tensor[Any, DT, Dev, Tp], n: int = 1, axis: int = -1) -> Tensor[Any,
     [3, 5, 7]
     """
     _checks.operands("diff", x)
-    last = arrays.diff(x.shape, n, axis)[axis]
-    for length in range(x.shape[axis] - 1, last - 1, -1):
+    arrays.diff(x.shape, n, axis)
+    for _ in range(n):
+        if not x.shape[axis]:
+            break
+        length = arrays.diff(x.shape, 1, axis)[axis]
         x = narrow("diff", x, axis, 1, length) - narrow("diff", x, axis, 0, length)
     return x
 

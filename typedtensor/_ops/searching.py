@@ -137,7 +137,7 @@ def bincount(
 
 def _insertion_places(name: str, x: AnyTensor, values: AnyTensor, side: str) -> AnyTensor:
     """All values search at once, so there is one step for each halving of the last axis."""
-    run, last, length = Run.on_tensors(name, x._device), x.ndim - 1, x.shape[-1]
+    run, last, length = Run.on_tensors(name, x._device), x.ndim - 1, int(x.shape[-1])  # an export fixes it
     wanted = values if last else reshaped(name, values, (values.size,))
     at = run.broadcast(run.full((), 0, int64), wanted.shape)
     if not length:  # a step that goes nowhere, for the sake of the tapes

@@ -21,7 +21,9 @@ from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.order import ranked
 from typedtensor._ops.reduce import Axes
 from typedtensor._ops.reshape import reshaped
+from typedtensor._ops.slicing import narrow
 from typedtensor._rules import searching
+from typedtensor._rules.dims import smaller
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -108,8 +110,8 @@ def quantile(
         places = [order.take(low, 1), order.take((low + 1).clip(0, last), 1)]
     elif 0 <= q <= 1:
         rank = q * last
-        order = ranked(name, rows, 1, False, int(rank), min(2, last + 1 - int(rank)))
-        places = [order[:, :1], order[:, -1:]]
+        order = ranked(name, rows, 1, False, math.floor(rank), smaller(2, last + 1 - math.floor(rank)))
+        places = [narrow(name, order, 1, at, 1) for at in (0, order.shape[1] - 1)]
     else:
         raise ValueError(f"{name}: q must be from 0 to 1, not {q}")
     found = apply(name, MAP, (_BETWEEN, dtype), *[rows.gather(each, 1) for each in places], _weight(method, rank))

@@ -7,7 +7,7 @@ from typing import Any
 from typedtensor._errors import ShapeError
 from typedtensor._rules.arguments import Dims, axes_of, axis_index, fits, integer, integers, new_shape, replaced
 from typedtensor._rules.arithmetic import broadcast
-from typedtensor._rules.dims import UNKNOWN, at_most, differ, exceeds, show
+from typedtensor._rules.dims import UNKNOWN, at_most, differ, exceeds, larger, show, smaller
 
 
 def spaced(op: str, n: int) -> Dims:
@@ -100,11 +100,13 @@ def mT(x: Dims) -> Dims:
 
 
 def _not_below_zero(size: int) -> int:
-    return 0 if at_most(size, 0) else size
+    return larger(size, 0) if isinstance(size, int) else 0 if at_most(size, 0) else size
 
 
 def _diagonal_length(rows: int, columns: int, offset: int) -> int:
     rows, columns = (rows, columns - offset) if offset >= 0 else (rows + offset, columns)
+    if isinstance(rows, int) and isinstance(columns, int):
+        return _not_below_zero(smaller(rows, columns))
     return _not_below_zero(rows if at_most(rows, columns) else columns if at_most(columns, rows) else UNKNOWN)
 
 

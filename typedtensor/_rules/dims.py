@@ -55,8 +55,8 @@ class Symbolic:
 class Dynamic:
     """A number of a function that is being exported. It passes for an int or a float, and the rules take it for one."""
 
-    def span(self, size: int, part: slice) -> tuple[int, int, int]:
-        """As `indexing.span`, for which Python's own `slice.indices` would read the value."""
+    def clamp(self, op: str, a: int, b: int) -> int:
+        """The "min" or the "max"."""
         raise NotImplementedError
 
 
@@ -420,6 +420,27 @@ def at_most(a: Size, b: Size) -> bool:
 def below(a: Size, b: Size) -> bool:
     """Whether `a < b` is certain."""
     return a < b if isinstance(a, int) and isinstance(b, int) else at_most(a + 1, b)
+
+
+def smaller(a: int, b: int) -> int:
+    """`min` for ints, which leaves a dynamic one free to be either."""
+    return (
+        a.clamp("min", a, b)
+        if isinstance(a, Dynamic)
+        else b.clamp("min", a, b)
+        if isinstance(b, Dynamic)
+        else min(a, b)
+    )
+
+
+def larger(a: int, b: int) -> int:
+    return (
+        a.clamp("max", a, b)
+        if isinstance(a, Dynamic)
+        else b.clamp("max", a, b)
+        if isinstance(b, Dynamic)
+        else max(a, b)
+    )
 
 
 def exceeds(a: Size, b: Size) -> bool:

@@ -6,7 +6,18 @@ from typing import Any
 from typedtensor._errors import ShapeError
 from typedtensor._rules.arguments import Dims, axis_index, fits, integer, replaced
 from typedtensor._rules.arithmetic import broadcast
-from typedtensor._rules.dims import UNKNOWN, Dynamic, at_most, below, better, differ, shapes_differ, show
+from typedtensor._rules.dims import (
+    UNKNOWN,
+    Dynamic,
+    at_most,
+    below,
+    better,
+    differ,
+    larger,
+    shapes_differ,
+    show,
+    smaller,
+)
 
 
 @dataclass(frozen=True)
@@ -35,11 +46,16 @@ def _position(bound: int, size: int) -> Any:
 
 def span(size: int, part: slice) -> tuple[int, int, int]:
     """The start, the length and the step of what a slice takes of an axis."""
-    for each in (size, part.start, part.stop, part.step):
-        if isinstance(each, Dynamic):
-            return each.span(size, part)
-    steps = range(*part.indices(size))
-    return steps.start, len(steps), steps.step if len(steps) > 1 else 1
+    if not any(isinstance(each, Dynamic) for each in (size, part.start, part.stop, part.step)):
+        steps = range(*part.indices(size))
+        return steps.start, len(steps), steps.step if len(steps) > 1 else 1
+    step = 1 if part.step is None else part.step
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (
+        end if bound is None else larger(bound + size, low) if bound < 0 else smaller(bound, high)
+        for bound, end in zip((part.start, part.stop), (low, high) if step > 0 else (high, low), strict=True)
+    )
+    return start, larger(((stop - start if step > 0 else start - stop) - 1) // abs(step) + 1, 0), step
 
 
 def _slice_length(size: int, part: slice) -> int:
