@@ -35,6 +35,7 @@ from typedtensor._ops import (
     random,
     reduce,
     resize,
+    sampling,
     searching,
     slicing,
     special,
@@ -350,6 +351,7 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     upsample1d = resize.upsample1d
     upsample2d = resize.upsample2d
     upsample3d = resize.upsample3d
+    grid_sample = sampling.grid_sample
     pixel_shuffle = resize.pixel_shuffle
     pixel_unshuffle = resize.pixel_unshuffle
 

@@ -21,6 +21,7 @@ FIXED = {
     "searchsorted": {11},
     "isin": {12},
     "iter": {3},
+    "ctc_loss": {2, 4},
     "conv_transpose3d": {3},
     "conv2d-strided": {2, 3},
     "conv2d-same": {2, 4},
@@ -76,7 +77,7 @@ def test_op(row, tmp_path):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 def test_layer(case, tmp_path):
     function, _ = case.make(tt.float32, tt.Cpu())
-    check_at_other_sizes(function, case.make_inputs(tt.float32, tt.Cpu()), tmp_path)
+    check_at_other_sizes(function, case.make_inputs(tt.float32, tt.Cpu()), tmp_path, FIXED.get(case.name, ()))
 
 
 @pytest.mark.slow

@@ -182,6 +182,7 @@ LAYERS = [
     case("BatchNorm1d", 4, affine=False, on=ROWS, training=False, variant="eval"),
     case("BatchNorm2d", 4, on=IMAGES),
     case("BatchNorm2d", 4, 0.1, on=IMAGES, training=False, variant="eval"),
+    case("BatchNorm3d", 2, on=VOLUMES),
     case("Implicit", 3, 2, on=LABELS),
     case("ImplicitAdd", 4, on=IMAGES),
     case("ImplicitMul", 4, on=IMAGES),
@@ -235,6 +236,13 @@ LAYERS = [
 CLASS_WEIGHTS = between(0.5, 2, 4)
 PROBABILITIES = between(0.1, 0.9, 3, 4)
 HEADS, KEYS, VALUES = normal(2, 2, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3)
+TRANSCRIPTS = [normal(3, 4, 4), fixed([[1, 1], [2, 1], [2, 2]]), fixed([4, 3, 4]), fixed([2, 1, 0])]
+
+
+def from_logits(loss, x, *others):
+    """PyTorch's gradient of CTC is right only through a log-softmax."""
+    return loss(x.log_softmax(-1) if hasattr(x, "log_softmax") else x, *others)
+
 
 LOSSES = [
     each
@@ -262,6 +270,14 @@ LOSSES = [
         ),
     )
 ] + [
+    case("triplet_margin_loss", on=[ROWS, ROWS, ROWS], reduction="mean"),
+    case("triplet_margin_loss", on=[TOKENS, TOKENS, TOKENS], margin=0.5, p=3, swap=True, reduction="none"),
+    *[
+        case("cosine_embedding_loss", on=[ROWS, ROWS, fixed([1, -1, -1])], margin=-0.5, reduction=reduction)
+        for reduction in ("mean", "none")
+    ],
+    case("ctc_loss", on=TRANSCRIPTS, call=from_logits, reduction="mean"),
+    case("ctc_loss", on=TRANSCRIPTS, call=from_logits, blank=3, reduction="none"),
     case("smooth_l1_loss", on=[ROWS, ROWS], beta=0),
     case("kl_div", on=[TOKENS, distribution(2, 3, 4)], variant="sequences"),
     case("kl_div", on=[TOKENS, distribution(2, 3, 4)], reduction="batchmean"),

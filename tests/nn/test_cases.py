@@ -150,8 +150,11 @@ def test_dtypes_and_devices_must_agree(case):
     for wrong in inputs:
         with pytest.raises(tt.DeviceError):
             function(*[x.to(tt.Cpu()) if x is wrong else x for x in inputs])
-        # Implicit reads only the size of the batch, and logits with their labels may have any float dtype.
-        if case.name == "Implicit" or (wrong is inputs[0] and len(inputs) == 2 and inputs[1].dtype is tt.int64):
+        # Implicit reads only the size of the batch, logits with their labels may have any float dtype, and the signs
+        # of pairs any dtype.
+        has_labels = len(inputs) > 1 and inputs[1].dtype is tt.int64
+        is_sign = case.name == "cosine_embedding_loss" and wrong is inputs[2]
+        if case.name == "Implicit" or (wrong is inputs[0] and has_labels) or is_sign:
             continue
         with pytest.raises(tt.DTypeError):
             function(*[x.astype(tt.float64) if x is wrong else x for x in inputs])

@@ -513,6 +513,15 @@ for name, args, shapes in [
         functional(name, *args),
         *[normal(*shape) for shape in shapes],
     )
+for args, image, grid in [
+    (("bilinear", "zeros", False), (2, 2, 3, 4), (2, 3, 2, 2)),
+    (("bilinear", "reflection", True), (1, 1, 2, 3, 3), (1, 2, 1, 3, 3)),
+    (("nearest", "border", False), (2, 1, 3, 4), (2, 2, 2, 2)),
+    (("bicubic", "reflection", False), (1, 2, 3, 4), (1, 2, 2, 2)),
+]:
+    name = f"grid_sample-{args[0]}-{args[1]}"
+    row(name, method("grid_sample", *args), functional("grid_sample", *args), normal(*image), normal(*grid))
+row("unfold-blocks", method("unfold", 0, 35, 16), None, normal(70, 2))
 row("upsample2d", method("upsample2d", (2, 3)), functional("interpolate", scale_factor=(2, 3)), normal(1, 2, 3, 2))
 for label, options in {
     "nearest": {"size": (7, 3)},

@@ -104,6 +104,7 @@ GOOD = {
     "p": 0.5,
     "k": 1,
     "n": 1,
+    "grid": lambda x: x,
     "factor": 1,
     "n_fft": 4,
     "size": 1,

@@ -120,6 +120,8 @@ def their_loss(case):
             return loss(x.flatten(0, -2), target.flatten(0, -2), reduction="batchmean")
         if case.name in ("cross_entropy", "nll_loss") and x.ndim > 2:
             x, target = x.movedim(-1, 1), target.movedim(-1, 1) if target.is_floating_point() else target
+        if case.name == "ctc_loss":
+            x = x.transpose(0, 1)
         return loss(x, target, *weight, **more, **options)
 
     return call

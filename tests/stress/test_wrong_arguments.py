@@ -21,7 +21,8 @@ WRONG += [tt.float32, tt.ones((3,)), tt.ones((), dtype=tt.bool_), {"weight": 1}]
 SIZES = """input_size hidden_size output_size kernel_size num_features in_channels out_channels num_embeddings
 embedding_dim num_groups num_channels filters normalized_shape in_features out_features embed_dim num_heads d_model
 upscale_factor downscale_factor padding nhead steps step_size size seed"""
-FLOATS = "logits target log_probabilities probabilities prediction q k v x memory query key value"
+FLOATS = "anchor positive negative first second targets input_lengths target_lengths "
+FLOATS += "logits target log_probabilities probabilities prediction q k v x memory query key value"
 
 
 def good_arguments(name):
@@ -38,6 +39,8 @@ def good_arguments(name):
         "nn.init.constant_": {"value": 1},
         "data.read_csv": {"path": "table.csv"},
         "data.Loader": {"pad": 0},
+        "nn.ctc_loss": {"targets": labels[:, :1] + 1, "input_lengths": labels[0] + 2, "target_lengths": labels[0] + 1},
+        "nn.cosine_embedding_loss": {"target": labels + 1},
         "nn.Upsample": {"scale_factor": 2},
         "nn.TransformerEncoderLayer": {"dim_feedforward": 2},
         "nn.TransformerDecoderLayer": {"dim_feedforward": 2},

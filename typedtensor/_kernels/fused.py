@@ -117,13 +117,17 @@ class Resampling(NamedTuple):
 
 
 class Resample(Family):
-    """y[i] = the sum over j of weights[i, j] * x[index[i, j]], along one axis of an x that is no half.
+    """y[i] = the sum over j of weights[j, i] * x[index[j, i]], along one axis of an x that is no half.
 
-    Transposed, each weights[i, j] * x[i] is added to y[index[i, j]]. The int32 index is within range, and the weights
-    have x's dtype. A weight of 0 adds nothing, even to an infinity.
+    Transposed, each weights[j, i] * x[i] is added to y[index[j, i]]. The two tables have one shape, and may begin with
+    some of x's axes before that one. The int32 index is within range. A weight of 0 adds nothing, even to an infinity.
     """
 
     def forward(self, x: Buffer, index: Buffer, weights: Buffer, how: Resampling) -> Buffer | None:
+        return None
+
+    def weight_gradient(self, grad: Buffer, x: Buffer, index: Buffer, axis: int) -> Buffer | None:
+        """Of a `forward` that is not transposed."""
         return None
 
 

@@ -33,7 +33,7 @@ from typedtensor._onnx import layout, recurrent, reductions, resizing, windows
 from typedtensor._onnx.formulas import Operand, count, equal, formula
 from typedtensor._onnx.graph import Graph, Unsupported, Value
 from typedtensor._onnx.sizes import term_of
-from typedtensor._ops import pool, resize
+from typedtensor._ops import _tables, pool, resize
 from typedtensor._transforms import grad
 from typedtensor.custom import _primitive as custom
 from typedtensor.nn import _recurrent
@@ -142,6 +142,7 @@ REFUSED: dict[Primitive, str] = {
 }
 
 SUBSTITUTES: dict[object, Callable[..., object]] = {
+    _tables.checked_on_host: lambda op, name, x, check: x,  # a file cannot raise
     resize.resized: resizing.resized,
     pool.adaptive_max_pool: resizing.adaptive_max_pool,
     pool.over_what_counts: resizing.over_what_counts,

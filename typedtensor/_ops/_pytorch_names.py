@@ -73,6 +73,8 @@ NN = _table(
         "functional": "Losses are functions in nn, and the other ops are a tensor's methods.",
         "interpolate": "Write x.upsample2d(scale, size, mode), or its 1d or 3d form.",
         "CrossEntropyLoss": "Losses are functions: write nn.cross_entropy(logits, target).",
+        "CTCLoss": "Losses are functions: write nn.ctc_loss, which takes the batch first.",
+        "TripletMarginLoss CosineEmbeddingLoss": "Write nn.triplet_margin_loss or nn.cosine_embedding_loss.",
         "NLLLoss MSELoss L1Loss HuberLoss SmoothL1Loss KLDivLoss BCELoss BCEWithLogitsLoss": (
             "Losses are functions, such as nn.mse_loss(prediction, target)."
         ),

@@ -19,6 +19,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.gather import take_rows
+from typedtensor._ops.join import concat
 from typedtensor._ops.reshape import reshaped
 from typedtensor._ops.slicing import narrow
 from typedtensor._rules import arrays
@@ -107,6 +108,16 @@ def unfold(x: Tensor[Any, DT, Dev, Tp], axis: int, size: int, step: int) -> Tens
     count, size, step = shape[axis], shape[-1], min(int(step), x.shape[axis])
     if size == step:  # they only divide the axis, which needs no copy
         windows = narrow("unfold", x, axis, 0, count * size).unflatten(axis, (count, size))
+    elif step < size <= 16 * step and step >= 16:  # each is a few neighbouring blocks, which are copied whole
+        spans = range(0, size, step)
+        room = (count + len(spans) - 1) * step
+        widths = [(0, room - (count - 1) * step - size) if each == axis else (0, 0) for each in range(x.ndim)]
+        blocks = (
+            narrow("unfold", x, axis, 0, (count - 1) * step + size).pad(widths).unflatten(axis, (room // step, step))
+        )
+        parts = [narrow("unfold", blocks, axis, start // step, count) for start in spans]
+        parts[-1] = narrow("unfold", parts[-1], axis + 1, 0, size - spans[-1])
+        windows = concat(parts, axis + 1)
     else:
         starts = run(GENERATE, (formulas.COUNT, int64, (count, 1)), 0, step)
         windows = take_rows("unfold", x, starts + run(GENERATE, (formulas.POSITIONS, int64, (size,))), axis, False)

@@ -8,11 +8,8 @@ import numpy as np
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
-from typedtensor._core.primitives.elementwise import GENERATE
 from typedtensor._core.primitives.fourier import FOURIER, Fourier
-from typedtensor._dtypes import computed_as, int32
-from typedtensor._kernels.expr import POSITION
-from typedtensor._kernels.records import Pointwise
+from typedtensor._dtypes import computed_as
 from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, FloatDT, NewDev, Tp
@@ -25,8 +22,6 @@ if TYPE_CHECKING:
     from typedtensor._types import NoTape
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
-
-_FRAMED = Pointwise(lambda size, hop: POSITION // size * hop + POSITION % size)
 
 
 def _transform(name: str, x: AnyTensor, axis: int, length: int, norm: str) -> AnyTensor:
@@ -93,14 +88,12 @@ def stft(
     name, wide = "stft", computed_as(_checks.operands("stft", x, window))
     center, normalized = _checks.flag(name, "center", center), _checks.flag(name, "normalized", normalized)
     _checks.choice(name, "pad_mode", pad_mode, *_rules.PAD_MODES)
-    shape = signals.stft(
-        x.shape, n_fft, hop_length, win_length, None if window is None else window.shape, center, pad_mode
-    )
+    signals.stft(x.shape, n_fft, hop_length, win_length, None if window is None else window.shape, center, pad_mode)
     size, hop = int(n_fft), n_fft // 4 if hop_length is None else int(hop_length)
     y: AnyTensor = x.astype(wide)
     if center:
         y = pad_last(y, [(size // 2, size // 2)], pad_mode)
-    frames = y.take(apply(name, GENERATE, (_FRAMED, int32, (shape[-2], size)), size, hop, device=x._device), -1)
+    frames = y.unfold(-1, size, hop)
     weights = table(np.ones(win_length), wide, x) if window is None and win_length else window
     if weights is not None:
         spare = size - weights.size

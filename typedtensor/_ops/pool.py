@@ -21,6 +21,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.conv import Ints, planes, volumes
+from typedtensor._ops.join import concat
 from typedtensor._ops.resize import bins, resized
 from typedtensor._rules import pools
 from typedtensor._rules.pools import Slide
@@ -88,10 +89,14 @@ def over_what_counts(y: AnyTensor, slides: list[Slide], with_padding: bool) -> A
 def adaptive_max_pool(name: str, axes: int, x: AnyTensor, size: Ints) -> AnyTensor:
     _checks.operands(name, x)
     shape = pools.adaptive(name, axes, x.shape, size)
-    for axis in range(2, x.ndim):
-        if x.shape[axis] % shape[axis]:
-            x = x.take(table(bins(x.shape[axis], shape[axis])[0].ravel(), int64, x), axis)
-    return max_pool(name, axes, x, [x.shape[axis] // shape[axis] for axis in range(2, x.ndim)], None, 0, 1, False)
+    if not any(length % count for length, count in zip(x.shape[2:], shape[2:], strict=True)):
+        return max_pool(name, axes, x, [x.shape[axis] // shape[axis] for axis in range(2, x.ndim)], None, 0, 1, False)
+    places = np.zeros((1, 1), np.int64)  # for each bin, those of its pixels in row-major order
+    for length, count in zip(x.shape[2:], shape[2:], strict=True):
+        places = (places[:, None, :, None] * length + bins(length, count)[0][:, None]).reshape(len(places) * count, -1)
+    # In a copy where each pixel has all its channels side by side, whole rows are read and then pooled.
+    rows = concat([x.reshape(prod(x.shape[:2]), prod(x.shape[2:])).T]).take(table(places, int64, x), 0)
+    return max_pool2d(rows.permute(2, 0, 1).unsqueeze(0), (1, places.shape[1])).reshape(shape)
 
 
 def adaptive_avg_pool(name: str, axes: int, x: AnyTensor, size: Ints) -> AnyTensor:

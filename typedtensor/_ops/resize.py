@@ -17,6 +17,7 @@ from typedtensor._core.apply import apply
 from typedtensor._core.context import substitutable
 from typedtensor._core.primitives.resample import RESAMPLE
 from typedtensor._dtypes import computed_as, int32
+from typedtensor._errors import ShapeError
 from typedtensor._kernels.buffer import Dims
 from typedtensor._kernels.fused import Resampling
 from typedtensor._kernels.traits import HostArray
@@ -79,6 +80,12 @@ def _taps(length: int, count: int, scale: float | None, mode: str, align_corners
     return np.clip(places, 0, length - 1), weights
 
 
+def resample(name: str, x: AnyTensor, axis: int, index: AnyTensor, weights: AnyTensor) -> AnyTensor:
+    if x.shape[axis] >= 2**31:
+        raise ShapeError(f"{name}: reads fewer than 2 ** 31 places for each channel, not {x.shape[axis]}")
+    return apply(name, RESAMPLE, Resampling(axis, index.shape[-1]), x, index, weights)
+
+
 @substitutable
 def resized(
     name: str,
@@ -99,7 +106,7 @@ def resized(
         # A scale too small to add a pixel still stretches, except where PyTorch takes a short cut.
         if length != count or not (scales[axis] in (None, 1) or antialias or mode.endswith("linear")):
             index, weights = _taps(length, count, scales[axis], mode, align_corners, antialias)
-            y = apply(name, RESAMPLE, Resampling(axis, count), y, table(index, int32, y), table(weights, y.dtype, y))
+            y = resample(name, y, axis, table(index.T, int32, y), table(weights.T, y.dtype, y))
     return y.astype(x.dtype)
 
 

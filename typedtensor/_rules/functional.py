@@ -106,6 +106,46 @@ def cross_entropy(logits: Dims, target: Dims, weight: Dims | None = None, reduct
     return _reduced("cross_entropy", logits[:-1], reduction)
 
 
+def ctc_loss(
+    log_probabilities: Dims,
+    targets: Dims,
+    input_lengths: Dims,
+    target_lengths: Dims,
+    blank: int = 0,
+    reduction: str = "mean",
+) -> Dims:
+    op, x = "ctc_loss", log_probabilities
+    if len(x) != 3 or len(targets) != 2 or differ(x[0], targets[0]):
+        hint = " The batch comes first: did you mean .transpose(0, 1)?" if x[1:2] == targets[:1] else ""
+        raise ShapeError(f"{op}: needs (N, T, C) and padded targets (N, S), not {show(x)} and {show(targets)}.{hint}")
+    if shapes_differ(input_lengths, x[:1]) or shapes_differ(target_lengths, x[:1]):
+        raise ShapeError(
+            f"{op}: the lengths must be {show(x[:1])}, not {show(input_lengths)} and {show(target_lengths)}"
+        )
+    if below(x[2] - 1, integer(op, "blank", blank, 0)):
+        raise ShapeError(f"{op}: the blank {blank} is not among the {x[2]} classes of {show(x)}")
+    return _reduced(op, x[:1], reduction)
+
+
+def _one_for_each_embedding(op: str, *embeddings: Dims) -> Dims:
+    if not embeddings[0] or any(shapes_differ(embeddings[0], other) for other in embeddings):
+        shapes = " and ".join(map(show, embeddings))
+        raise ShapeError(f"{op}: the embeddings must have one shape (..., features), not {shapes}")
+    return embeddings[0][:-1]
+
+
+def triplet_margin_loss(anchor: Dims, positive: Dims, negative: Dims, reduction: str = "mean") -> Dims:
+    op = "triplet_margin_loss"
+    return _reduced(op, _one_for_each_embedding(op, anchor, positive, negative), reduction)
+
+
+def cosine_embedding_loss(first: Dims, second: Dims, target: Dims, reduction: str = "mean") -> Dims:
+    op = "cosine_embedding_loss"
+    if shapes_differ(pairs := _one_for_each_embedding(op, first, second), target):
+        raise ShapeError(f"{op}: the target must be {show(pairs)}, with 1 or -1 for each pair, not {show(target)}")
+    return _reduced(op, pairs, reduction)
+
+
 def accuracy(logits: Dims, labels: Dims) -> Dims:
     _check_classes("accuracy", logits)
     _check_labels("accuracy", logits, labels)

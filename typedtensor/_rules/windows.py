@@ -206,3 +206,12 @@ def pixel_unshuffle(x: Dims, factor: int) -> Dims:
     if None in (sizes := [divide(size, factor) for size in x[-2:]]):
         raise ShapeError(f"pixel_unshuffle: the images of {show(x)} do not divide into squares of {factor}")
     return fits("pixel_unshuffle", (*x[:-3], x[-3] * factor * factor, *sizes))
+
+
+def grid_sample(x: Dims, grid: Dims) -> Dims:
+    axes = 3 if len(x) == 5 else 2
+    check_image("grid_sample", x, axes)
+    if len(grid) != len(x) or differ(grid[0], x[0]) or differ(grid[-1], axes):
+        wanted = f"({x[0]}, {'D, ' * (axes - 2)}H, W, {axes})"
+        raise ShapeError(f"grid_sample: the grid for {show(x)} must be {wanted}, not {show(grid)}")
+    return fits("grid_sample", (*x[:2], *grid[1:-1]))

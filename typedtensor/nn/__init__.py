@@ -26,11 +26,12 @@ from typedtensor.nn._activations import (
     Tanh,
 )
 from typedtensor.nn._attention import MultiheadAttention, scaled_dot_product_attention
-from typedtensor.nn._batch_norm import BatchNorm1d, BatchNorm2d
+from typedtensor.nn._batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from typedtensor.nn._cells import GRUCell, LSTMCell
 from typedtensor.nn._classification import accuracy, cross_entropy, nll_loss
 from typedtensor.nn._containers import Residual, Sequential
 from typedtensor.nn._conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from typedtensor.nn._ctc import ctc_loss
 from typedtensor.nn._deferred import deferred_init
 from typedtensor.nn._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from typedtensor.nn._embedding import Embedding
@@ -47,6 +48,7 @@ from typedtensor.nn._losses import (
     mse_loss,
     smooth_l1_loss,
 )
+from typedtensor.nn._metric_losses import cosine_embedding_loss, triplet_margin_loss
 from typedtensor.nn._module import Module
 from typedtensor.nn._norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, RMSNorm
 from typedtensor.nn._pools import (
@@ -101,6 +103,7 @@ __all__ = [
     "AvgPool3d",
     "BatchNorm1d",
     "BatchNorm2d",
+    "BatchNorm3d",
     "CircularPad1d",
     "CircularPad2d",
     "Conv1d",
@@ -168,7 +171,9 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "buffer",
+    "cosine_embedding_loss",
     "cross_entropy",
+    "ctc_loss",
     "deferred_init",
     "huber_loss",
     "init",
@@ -182,6 +187,7 @@ __all__ = [
     "rotary_embedding",
     "scaled_dot_product_attention",
     "smooth_l1_loss",
+    "triplet_margin_loss",
 ]
 
 if not _typing.TYPE_CHECKING:  # hidden, or a checker would take any name

@@ -32,6 +32,7 @@ from typedtensor.nn._state import HasOptionalState
 
 N = TypeVar("N", bound=int)
 C = TypeVar("C", bound=int)
+D = TypeVar("D", bound=int)
 H = TypeVar("H", bound=int)
 W = TypeVar("W", bound=int)
 
@@ -191,3 +192,17 @@ class BatchNorm2d(_BatchNorm[C, FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
     ) -> Tensor[Shape[N, C, H, W], FloatDT, NewDev, Tp]:
         _rules.layer_input("BatchNorm2d", _checks.tensor("BatchNorm2d", x).shape, "N", self.num_features, "H", "W")
         return self._normalize("BatchNorm2d", x)
+
+
+class BatchNorm3d(_BatchNorm[C, FloatDT, NewDev], Generic[C, FloatDT, NewDev]):
+    """`BatchNorm1d` for volumes (N, C, D, H, W).
+
+    >>> nn.BatchNorm3d(1, eps=0)(tt.tensor([[[[[1.0, 3.0]]]]]).trace()).tolist()
+    [[[[[-1.0, 1.0]]]]]
+    """
+
+    def __call__(
+        self, x: Tensor[Shape[N, C, D, H, W], FloatDT, NewDev, Tp]
+    ) -> Tensor[Shape[N, C, D, H, W], FloatDT, NewDev, Tp]:
+        _rules.layer_input("BatchNorm3d", _checks.tensor("BatchNorm3d", x).shape, "N", self.num_features, *"DHW")
+        return self._normalize("BatchNorm3d", x)

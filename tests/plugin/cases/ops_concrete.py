@@ -2,6 +2,7 @@ from typing import Final, reveal_type
 
 import numpy as np
 import typedtensor as tt
+from typedtensor import nn
 
 x = tt.zeros((2, 3, 4))
 m = tt.zeros((4, 5))
@@ -54,6 +55,11 @@ reveal_type(tt.linalg.qr(m.T)[0])  # T: Tensor[tuple[5, 4], float32, Cpu, NoTape
 reveal_type(tt.linalg.slogdet(x[..., 1:])[1])  # T: Tensor[tuple[2], float32, Cpu, NoTape]
 reveal_type(tt.linalg.solve(tt.eye(3), x))  # T: Tensor[tuple[2, 3, 4], float32, Cpu, NoTape]
 reveal_type(tt.linalg.lstsq(x, tt.ones((3,))))  # T: Tensor[tuple[2, 4], float32, Cpu, NoTape]
+reveal_type(image.grid_sample(tt.zeros((8, 5, 6, 2))))  # T: Tensor[tuple[8, 3, 5, 6], float32, Cpu, NoTape]
+reveal_type(nn.ctc_loss(x, ids, ids[:, 0], ids[:, 1], reduction="none"))  # T: Tensor[tuple[2], float32, Cpu, NoTape]
+nn.ctc_loss(x.transpose(0, 1), ids, ids[:, 0], ids[:, 1])  # E: [shape] The batch comes first
+reveal_type(nn.triplet_margin_loss(x, x, x, reduction="none"))  # T: Tensor[tuple[2, 3], float32, Cpu, NoTape]
+nn.cosine_embedding_loss(x, x, ids.T)  # E: [shape] the target must be (2, 3)
 for row in x:
     reveal_type(row)  # T: Tensor[tuple[3, 4], float32, Cpu, NoTape]
 

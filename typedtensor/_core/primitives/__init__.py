@@ -9,7 +9,7 @@
 | `products` | `MATMUL`, `LINEAR` |
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
 | `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |
-| `resample` | `RESAMPLE` |
+| `resample`, `trellis` | `RESAMPLE`, `TRELLIS` |
 | `fourier`, `linalg` | `FOURIER`, `LAPACK` |
 | `effects` | `TRANSFER`, `WRITE` |
 
