@@ -172,10 +172,13 @@ def arange(
     )
 
 
-def _finite(name: str, *values: float) -> list[float]:
+def _finite(name: str, dtype: type[DType] | None, *values: float) -> list[float]:
     numbers = [float(_checks.number(name, each)) for each in values]
     if not all(map(math.isfinite, numbers)):
         raise ValueError(f"{name}: the arguments must be finite, not {' and '.join(map(str, values))}")
+    # Libraries disagree on whether such an end is cut off before the spacing or after it.
+    if _checks.dtype_or(name, dtype).kind != "float" and (odd := [x for x in numbers[:2] if not x.is_integer()]):
+        raise DTypeError(f"{name}: {odd[0]} is not a whole number. Make floats, and convert them with .astype(...).")
     return numbers
 
 
@@ -187,7 +190,7 @@ def linspace(
     >>> tt.linspace(0, 1, 5).tolist()
     [0.0, 0.25, 0.5, 0.75, 1.0]
     """
-    (start, stop), (n,) = _finite("linspace", start, stop), arrays.spaced("linspace", n)
+    (start, stop), (n,) = _finite("linspace", dtype, start, stop), arrays.spaced("linspace", n)
     numbers = start, stop, (stop - start) / (n - 1) if n > 1 else 0.0, n - 1
     return generate("linspace", _SPACED, numbers, (n,), _checks.dtype_or("linspace", dtype), device)
 
@@ -206,7 +209,7 @@ def logspace(
     >>> tt.logspace(0, 2, 3).tolist()
     [1.0, 10.0, 100.0]
     """
-    (start, stop, base), (n,) = _finite("logspace", start, stop, base), arrays.spaced("logspace", n)
+    (start, stop, base), (n,) = _finite("logspace", dtype, start, stop, base), arrays.spaced("logspace", n)
     wanted, device = _checks.dtype_or("logspace", dtype), _checks.device_or_cpu("logspace", device)
     with np.errstate(all="ignore"):  # in float64 on the host, since a power magnifies its exponent's rounding
         return from_host(np.logspace(start, stop, n, base=base), wanted, device)
