@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol
 from typedtensor._compile.guards import Guards
+from typedtensor._core.backward import FUSED_BACKWARD
 from typedtensor._core.context import HostStep, Numbers, change, context
 from typedtensor._core.primitive import Primitive, Value
 from typedtensor._core.primitives.effects import TRANSFER
@@ -78,6 +79,7 @@ class Capture:
         self.guards = guards
         self.specialise = specialise  # whether its programs get kernels for their own sizes
         self._notes_lines = notes_lines
+        self.has_gradients = False  # whether it has run a backward pass, so that its weights are about to change
         self.keys: list[LateInt] = []  # a tape may hold these
         self.lenders: dict[Variable, None] = {}  # the buffers that its tapes have saved
         self._graph: Graph = []
@@ -106,6 +108,7 @@ class Capture:
     ) -> Value:
         """Add a node, and give stand-ins for its results."""
         inputs, specs = list(map(in_graph, values)), primitive.infer(settings, *values)
+        self.has_gradients |= primitive is FUSED_BACKWARD or not may_raise
         target = primitive.target(settings) if primitive.target else device
         outputs = [x and Symbol(*x, target) for x in (specs if isinstance(specs, list) else [specs])]
         may_raise = (may_raise and primitive.checks_indices) or primitive is TRANSFER

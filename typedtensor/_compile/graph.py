@@ -12,6 +12,7 @@ from typedtensor._core.primitives.effects import TRANSFER, WRITE
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.expr import Formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,13 @@ class Host(NamedTuple):
 
 
 Graph = list[Node | Host]
+
+
+def overwritten(graph: Graph) -> set[int]:
+    """The ids of the real memory that it changes."""
+    writes = [node for node in graph if isinstance(node, Node) and node.primitive is WRITE]
+    outputs = [x for node in writes if isinstance(node.settings, Formula) for x in node.inputs[node.settings.arity :]]
+    return {id(x.memory) for x in outputs if isinstance(x, Buffer)}
 
 
 def pruned(graph: Graph, results: Iterable[Input]) -> Graph:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol, pruned
+from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol, overwritten, pruned
 from typedtensor._compile.program import Program
 from typedtensor._core.apply import compute
+from typedtensor._core.variables import count_writes
 from typedtensor._errors import MissingKernel
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.sink import Frame, LateInt
@@ -29,6 +30,7 @@ class Interpreter:
                     continue
                 made = compute(node.device, node.primitive, node.settings, *[values.get(id(x), x) for x in node.inputs])
                 values.update(zip(map(id, node.outputs), made if type(made) is tuple else [made], strict=False))
+                count_writes(overwritten([node]))
                 values.pop(id(None), None)  # a result that the primitive does not have
                 for x in node.inputs:
                     if self._last_use.get(id(x)) is node:
@@ -37,9 +39,14 @@ class Interpreter:
 
 
 def runnable(
-    graph: Graph, arguments: Sequence[Symbol | LateInt], like: Frame, wanted: Sequence[Input], specialise: bool
+    graph: Graph,
+    arguments: Sequence[Symbol | LateInt],
+    like: Frame,
+    wanted: Sequence[Input],
+    specialise: bool,
+    is_inference: bool = False,
 ) -> Program | Interpreter:
     try:
-        return Program(graph, arguments, like, wanted, specialise)
+        return Program(graph, arguments, like, wanted, specialise, is_inference)
     except MissingKernel:
         return Interpreter(graph, arguments, wanted)

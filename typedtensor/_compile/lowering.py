@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from typedtensor._compile import maps, rows, tasks
 from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol
 from typedtensor._compile.tasks import ORDER, Call, Task, Transfer, keys_of
+from typedtensor._compile.weights import Weights
 from typedtensor._core.primitives.effects import TRANSFER
 from typedtensor._devices import Device
 from typedtensor._kernels.backend import Backend
@@ -19,8 +20,9 @@ from typedtensor._kernels.sink import Launch, Recorder, Word, Write, new_slot
 class _Tasks(Recorder):
     fuses = True
 
-    def __init__(self, real: Backend, found: list[Task]) -> None:
+    def __init__(self, real: Backend, found: list[Task], weights: Weights) -> None:
         super().__init__(real)
+        self._weights = weights
         self._found = found
         self._may_raise = False
         self._touched: set[tasks.Key] = set()
@@ -40,6 +42,9 @@ class _Tasks(Recorder):
             self._touched.add(id(out.memory))
             self._found.append(rows.single(self.real, op, x, out))
 
+    def derived(self, function: Callable[..., object], settings: object, x: Buffer) -> Buffer | None:
+        return self._weights.derived(self.real, function, settings, x)
+
     def add(self, launch: Launch) -> None:
         """A launch does not say which buffers it writes, but those can only be the primitive's own new ones."""
         used = keys_of(launch.words)
@@ -50,7 +55,8 @@ class _Tasks(Recorder):
 
 
 class Lowering:
-    def __init__(self, graph: Graph, inputs: Mapping[Symbol, Buffer]) -> None:
+    def __init__(self, graph: Graph, inputs: Mapping[Symbol, Buffer], weights: Weights) -> None:
+        self._weights = weights
         self.tasks: list[Task] = []
         self._buffers = dict(inputs)
         self._sinks: dict[Device, _Tasks] = {}
@@ -76,8 +82,8 @@ class Lowering:
     def _lower(self, node: Node, inputs: list[Word]) -> object:
         if node.primitive is not TRANSFER and not node.primitive.calls_library:
             if node.device not in self._sinks:
-                self._sinks[node.device] = _Tasks(node.device._backend, self.tasks)
-            return self._sinks[node.device].run(node, inputs)
+                self._sinks[node.device] = _Tasks(node.device._backend, self.tasks, self._weights)
+            return self._weights.result_of(node, inputs) or self._sinks[node.device].run(node, inputs)
         sources, (result,) = [x for x in inputs if isinstance(x, Buffer)], node.outputs
         assert result is not None
         step = partial(node.primitive.kernel, node.device._backend, node.settings)

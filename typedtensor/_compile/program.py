@@ -7,13 +7,16 @@ from itertools import groupby
 from operator import call, itemgetter
 
 from typedtensor._compile import planner
+from typedtensor._compile.folding import with_norms_folded
 from typedtensor._compile.fusion import simplified
-from typedtensor._compile.graph import Graph, Input, Symbol, pruned
+from typedtensor._compile.graph import Graph, Input, Symbol, overwritten, pruned
 from typedtensor._compile.launches import Run, Schedule, Step
 from typedtensor._compile.lowering import Lowering
 from typedtensor._compile.maps import view_of
 from typedtensor._compile.subexpressions import without_repeats
 from typedtensor._compile.tasks import OnHost, Transfer, is_real, keys_of
+from typedtensor._compile.weights import Derived, Weights, supplier
+from typedtensor._core.variables import count_writes
 from typedtensor._dtypes import DType, uint8
 from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.backend import Backend
@@ -28,7 +31,8 @@ class Program:
     """From the buffers and numbers that the inputs stand for, to those that the results do.
 
     Each run takes its memory from the devices' pools and changes nothing in the program. So results are never
-    overwritten, threads need no lock, and a program that is not running holds no memory but its constants.
+    overwritten, threads need no lock, and a program that is not running holds no memory but its constants
+    and what it has derived from weights.
     """
 
     def __init__(
@@ -38,17 +42,28 @@ class Program:
         like: Frame,
         wanted: Sequence[Input],
         specialise: bool,
+        is_inference: bool,
     ) -> None:
-        """Every run's inputs will have the layouts of `like`. `specialise` allows kernels for those alone."""
+        """Every run's inputs will have the layouts of `like`. `specialise` allows kernels for those alone.
+
+        With `is_inference`, weights are expected to stay as they are, and the program keeps what it derives from them.
+        """
         slots = {
             x: Slot(x.device._backend, data) for x, data in zip(arguments, like, strict=True) if isinstance(x, Symbol)
         }
         inputs = [slots[x] if isinstance(x, Symbol) else x for x in arguments]
         graph = without_repeats(pruned(graph, wanted), wanted)
-        lowering = Lowering(graph, {symbol: slot.whole for symbol, slot in slots.items()})
+        weights = Weights(graph, wanted, is_inference)
+        graph = pruned(with_norms_folded(graph, wanted, weights), wanted) if is_inference else graph
+        lowering = Lowering(graph, {symbol: slot.whole for symbol, slot in slots.items()}, weights)
         results = list(map(lowering.lowered, wanted))
-        schedule = Schedule(simplified(lowering.tasks, keys_of(results)), map(id, inputs), keys_of(results), specialise)
+        tasks = simplified(lowering.tasks, keys_of(results))
+        schedule = Schedule(tasks, map(id, [*inputs, *weights.used]), keys_of(results), specialise)
         steps = schedule.steps
+        derived = list(dict.fromkeys(slot for step in steps for slot in _slots(step) if isinstance(slot, Derived)))
+        inputs += derived
+        self._derived = supplier(derived) if derived else None
+        self._overwritten = overwritten(graph)
 
         # The frame holds the inputs, then the new memory for results, then the arenas, and then the late numbers.
         places = {id(slot): Place(entry) for entry, slot in enumerate(inputs)}
@@ -85,7 +100,7 @@ class Program:
         self.temporary_bytes = sum(arena.size for arena in entries)
 
     def run(self, inputs: Frame) -> Frame:
-        frame = inputs.copy()
+        frame = inputs.copy() if self._derived is None else inputs + self._derived()
         for entry, backend in self._picky:
             if frame[entry].offset % backend.alignment:
                 frame[entry] = _realigned(backend, frame[entry])
@@ -95,8 +110,11 @@ class Program:
         if self._has_host_steps:
             frame += self._blanks
             with uninterrupted():
-                for stage in self._stages:
-                    stage(frame)
+                try:
+                    for stage in self._stages:
+                        stage(frame)
+                finally:
+                    count_writes(self._overwritten)
         else:
             for stage in self._stages:
                 stage(frame)

@@ -80,7 +80,8 @@ def first_call(
             record.check(graph, inputs, results.buffers, results.constants)
         keys = capture.keys if stored else []
         wanted = [*results.buffers, *map(in_graph, stored), *keys]
-        program = runnable(graph, inputs, arguments.buffers, wanted, specialise and not problem)
+        is_inference = not (problem or capture.has_gradients or results.ghost_makers)
+        program = runnable(graph, inputs, arguments.buffers, wanted, specialise and not problem, is_inference)
         buffers = program.run(arguments.buffers)
     except BaseException:
         capture.abandon()

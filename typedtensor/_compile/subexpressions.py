@@ -31,7 +31,7 @@ def without_repeats(graph: Graph, results: Iterable[Input]) -> Graph:
         if node.primitive is WRITE:
             first.clear()  # a parameter, and any view of it, now stands for other values
         elif node.primitive is not TRANSFER and apart.isdisjoint(filter(None, node.outputs)):
-            work = _key((node.device, node.primitive, node.settings, node.inputs, node.may_raise, node.repetition))
+            work = key_of((node.device, node.primitive, node.settings, node.inputs, node.may_raise, node.repetition))
             if (same := first.setdefault(work, node)) is not node:
                 earlier.update(zip(node.outputs, same.outputs, strict=True))
                 continue
@@ -39,9 +39,10 @@ def without_repeats(graph: Graph, results: Iterable[Input]) -> Graph:
     return kept
 
 
-def _key(value: object) -> Hashable:
+def key_of(value: object) -> Hashable:
+    """Equal for settings and inputs that do the same. It holds ids, so it is good only while they are alive."""
     if isinstance(value, tuple | list):
-        return tuple(map(_key, value))
+        return tuple(map(key_of, value))
     if isinstance(value, Buffer):
         return id(value.memory), value.dtype, value.shape, value.strides, value.offset
     if isinstance(value, int | float) and not isinstance(value, LateFloat):

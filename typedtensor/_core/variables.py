@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import nan
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -17,6 +17,7 @@ from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import Data, new_tensor, untaped
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, computed_as
+from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula
 from typedtensor._rules.tapes import PLAIN, WEIGHT
 
@@ -28,6 +29,32 @@ Keeps: TypeAlias = Literal["dtype", "precision"] | None
 
 # A graph has only memory, and `tt.compile` finds here the parameters whose freezing it must follow.
 all_parameters: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
+all_buffers: weakref.WeakValueDictionary[int, AnyTensor] = weakref.WeakValueDictionary()
+
+
+class Writes:
+    """Counts the writes to some memory, for what `tt.compile` derives from its values.
+
+    A variable's version would not do. That changes before a write, so another thread could go on to read old values.
+    """
+
+    def __init__(self, memory: object) -> None:
+        self.count = 0
+        self._memory = memory  # so that its `id` stays its own
+
+
+_counted: weakref.WeakValueDictionary[int, Writes] = weakref.WeakValueDictionary()
+
+
+def writes_to(memory: object) -> Writes:
+    return _counted.setdefault(id(memory), Writes(memory))
+
+
+def count_writes(memories: Iterable[int]) -> None:
+    """Call it with their ids once the writes have ended, or failed."""
+    for key in memories if _counted else ():
+        if (writes := _counted.get(key)) is not None:
+            writes.count += 1
 
 
 class Variable:
@@ -116,7 +143,7 @@ def new_variable(op: str, x: AnyTensor, trainable: bool, keeps: Keeps = None) ->
     out._variable.keeps = keeps
     if ghost is not None:
         ghost.watchers = (weakref.ref(out),)
-        all_parameters[id(out)] = out
+    (all_parameters if trainable else all_buffers)[id(out)] = out
     return out
 
 
@@ -167,4 +194,8 @@ def replace(x: AnyTensor, data: Data) -> None:
 
 def write(device: Device, formula: Formula, operands: Sequence[Value], outputs: Sequence[Data]) -> None:
     """Store a formula's results in existing memory. The operands are buffers and numbers."""
-    compute(device, WRITE, formula, *operands, *outputs)
+    try:
+        compute(device, WRITE, formula, *operands, *outputs)
+    finally:
+        if _counted:
+            count_writes([id(x.memory) for x in outputs if isinstance(x, Buffer)])

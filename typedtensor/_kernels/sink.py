@@ -78,6 +78,10 @@ class Sink(ABC):
         """As `write`, for a reduction."""
         backend.reduce.launch(op, x, axes, out)
 
+    def derived(self, function: Callable[..., object], settings: object, x: Buffer) -> Buffer | None:
+        """`function(backend, settings, x)`, if x is a weight and this sink can keep that from one call to the next."""
+        return None
+
 
 class Slot:
     """Memory that exists only while a replay runs. It stands as the `memory` of buffers, like real memory."""

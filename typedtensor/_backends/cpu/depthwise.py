@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
-from typedtensor._backends.cpu.images import channels_last, empty_images
+from typedtensor._backends.cpu.images import CHANNELS_LAST, channels_last, empty_images
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.fused import Window
@@ -27,9 +27,14 @@ def _launch(
     backend.launch(function, *images, bias and backend.pack(bias), x.shape[:2], tuple(chain(*window)))
 
 
+def _laid_out(backend: CpuBackend, settings: None, filters: Buffer) -> Buffer:
+    return backend.copy(filters.permute(CHANNELS_LAST)).permute((0, 3, 1, 2))
+
+
 def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window) -> Buffer:
     y = empty_images(backend, (*x.shape[:2], *window.output), x.dtype)
-    _launch(backend, "forward", x, y, weight.transpose(0, 1), bias, window)
+    filters = weight.transpose(0, 1)
+    _launch(backend, "forward", x, y, backend.sink.derived(_laid_out, None, filters) or filters, bias, window)
     return y
 
 

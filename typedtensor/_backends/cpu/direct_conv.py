@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from typedtensor._backends.cpu.family import remembered
 from typedtensor._backends.cpu.images import CHANNELS_LAST, empty_filters, empty_images, zero_padded
 from typedtensor._backends.cpu.layout import Axis
-from typedtensor._backends.cpu.products import indices, launch_product, product_kernel
+from typedtensor._backends.cpu.products import indices, launch_product, packed_indices, packed_once, product_kernel
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.fused import Window
@@ -45,6 +45,14 @@ def _plan_forward(x: Dims, weight: Dims, y: Dims, batch: int, filters: Dims, win
         elements.append((window.size[side], x[2 + side] * window.dilation[side], weight[2 + side], 0))
     group = (groups, channels * x[1], outputs * weight[0], outputs)
     return indices([group], pixels, [(outputs, 0, weight[0], 1)], _sorted_by(2, elements))
+
+
+def _plan_packed(x: Buffer, y: Buffer, window: Window, panels: Buffer) -> Dims:
+    """As `_plan_forward`, for filters that are packed with their channels last."""
+    (images, channels, down, right), (rows, columns) = x.strides, window.stride
+    steps = (images, down * rows, right * columns)
+    pixels = [(y.shape[axis], step, 0, y.strides[axis]) for axis, step in zip((0, 2, 3), steps, strict=True)]
+    return packed_indices(pixels, (down * window.dilation[0], right * window.dilation[1], channels), panels)
 
 
 @remembered
@@ -109,7 +117,9 @@ def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None,
     x = zero_padded(backend, x, window.padding, _reach(window))
     y = empty_images(backend, (x.shape[0], weight.shape[0], *window.output), x.dtype)
     plan = _plan_forward(x.strides, weight.strides, y.strides, x.shape[0], weight.shape, window, groups)
-    words = (x, weight, y, bias and backend.pack(bias), *plan, weight.shape[0] // groups)
+    if groups == 1 and (panels := packed_once(backend, y.size // y.shape[1], weight.permute((2, 3, 1, 0)))):
+        weight, plan = panels, _plan_packed(x, y, window, panels)
+    words = (x, weight, y, bias and backend.pack(bias), *plan, y.shape[1] // groups)
     if groups == 1:
         launch_product(backend, product_kernel(x.dtype), words, y, CHANNELS_LAST)
     else:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 AXES = 3  # of each index of a product
 _THIN = 16
+_PANEL = 64  # columns: a multiple of `PANEL` in c/tile.h on every processor
+_SMALL, _MANY_ROWS = 1 << 13, 2048  # with fewer elements in b, or more rows in a, packing b in every call costs little
 
 
 @cache
@@ -70,6 +72,26 @@ def _plan(shape: Dims, depth: int, a: Dims, b: Dims, like: Dims | None) -> tuple
     return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)]), c
 
 
+def _in_panels(backend: CpuBackend, settings: None, b: Buffer) -> Buffer:
+    """(*depth, columns) as (panels, *depth, columns of a panel). Columns that fill no whole panels stay one."""
+    *depth, columns = b.shape
+    width = columns if columns % _PANEL else _PANEL
+    return backend.copy(b.view((columns // width, *depth, width), (width * b.strides[-1], *b.strides)))
+
+
+def packed_once(backend: CpuBackend, rows: int, b: Buffer) -> Buffer | None:
+    """A weight as c/product_tiles.h reads it, if the sink can keep that and it is worth its memory."""
+    is_worthwhile = _THIN <= rows <= _MANY_ROWS and b.size >= _SMALL and b.dtype.itemsize > 2
+    return backend.sink.derived(_in_panels, None, b) if is_worthwhile and 0 not in b.strides else None
+
+
+def packed_indices(m: Sequence[Axis], a_depth: Dims, b: Buffer) -> Dims:
+    """The indices of a product by a result of `packed_once`, given a's strides along the depth."""
+    panels, *depth, width = b.shape
+    k = [(size, in_a, in_b, 0) for size, in_a, in_b in zip(depth, a_depth, b.strides[1:-1], strict=True)]
+    return indices([], m, [(panels, 0, b.strides[0], width), (width, 0, 1, 1)], k)
+
+
 def multiply(
     backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None, like: Buffer | None = None
 ) -> Buffer:
@@ -87,6 +109,8 @@ def multiply(
     plan = _plan(shape, depth, a.strides, b.strides, like.strides if like else None)
     if plan is None:
         return multiply(backend, backend.pack(a), backend.pack(b), bias)
+    if len(shape) == 2 and (panels := packed_once(backend, shape[0], b)):
+        b, plan = panels, (packed_indices([(shape[0], a.strides[0], 0, shape[1])], a.strides[1:], panels), plan[1])
     y = backend.memory.empty(shape, dtype)
     if plan[1] != y.strides:
         y = y.view(shape, plan[1])

@@ -48,10 +48,16 @@ def _room_for_filters(backend: CpuBackend, parts: int, outputs: int, inputs: int
     return backend.memory.empty((parts, 16, inputs, -(-outputs // _WIDEST_PANEL) * _WIDEST_PANEL), float32)
 
 
-def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window) -> Buffer:
+def _transformed(backend: CpuBackend, settings: None, weight: Buffer) -> Buffer:
     outputs, inputs = weight.shape[:2]
     filters = _room_for_filters(backend, 1, outputs, inputs)
     backend.launch(_kernel("filters"), weight, filters, outputs, inputs, weight.strides, 1)
+    return filters
+
+
+def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window) -> Buffer:
+    outputs = weight.shape[0]
+    filters = backend.sink.derived(_transformed, None, weight) or _transformed(backend, None, weight)
     y = empty_images(backend, (x.shape[0], outputs, *window.output), float32)
     arrays = (channels_last(backend, x), y, filters, bias and backend.pack(bias), weight, *weight.strides)
     words = (*arrays, *x.shape[:2], outputs, *window.image, *window.output, *window.padding, 1)

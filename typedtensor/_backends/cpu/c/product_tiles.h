@@ -116,7 +116,12 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
   const Product *job = share->job;
   const int is_last = block.first + block.depth == extent(&job->k);
   const i64 b_step = job->k.b[AXES - 1], whole = block.width / PANEL * PANEL;
-  const T *b = block.in_place ? share->b + space->b_depths[0] + block.column : space->panels;
+  const T *panels[MAX_WIDTH / PANEL];
+  for (i64 j = 0; j < whole; j += PANEL) {
+    if (!block.in_place) panels[j / PANEL] = space->panels + j * block.depth;
+    else if (is_one_axis(&job->n)) panels[j / PANEL] = share->b + space->b_depths[0] + block.column + j;
+    else panels[j / PANEL] = share->b + space->b_depths[0] + offset_of(block.column + j, AXES, job->n.shape, job->n.b);
+  }
   const T *edge = space->panels + (whole - block.in_place) * block.depth;
   const T *bias = share->bias ? share->bias + block.column : NULL;
   Tile tile = {.depth = block.depth, .adds = block.first > 0};
@@ -142,13 +147,23 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
         tile.c[i] = share->c + c_rows[row + i] + block.column;
       }
       for (i64 j = 0; j < whole; j += PANEL)
-        whole_tiles[rows - 1](&tile, b + (block.in_place ? j : j * block.depth), bias ? bias + j : NULL, j);
+        whole_tiles[rows - 1](&tile, panels[j / PANEL], bias ? bias + j : NULL, j);
       if (whole < block.width) multiply_edge(&tile, rows, edge, bias ? bias + whole : NULL, whole, block.width - whole);
     }
     Status status = is_last ? finish(share, top, height, block.column, block.width) : OK;
     if (status != OK) return status;
   }
   return OK;
+}
+
+/* Whether b has been packed beforehand: it is one panel after another, each as wide as a few of ours. */
+static int is_in_panels(const Product *job) {
+  const Index *n = &job->n, *k = &job->k;
+  const i64 width = n->shape[AXES - 1];
+  if (width % PANEL || width > 64 || n->b[AXES - 1] != 1 || k->b[AXES - 1] != width) return 0;
+  for (i64 axis = AXES - 1, step = width; axis >= 0; step *= k->shape[axis--])
+    if (k->shape[axis] > 1 && k->b[axis] != step) return 0;
+  return 1;
 }
 
 static Status multiply_by_tiles(const Share *share) {
@@ -158,12 +173,13 @@ static Status multiply_by_tiles(const Share *share) {
   if (!space) return NO_MEMORY;
 
   const int is_small = has_rows(job) && k * __builtin_llabs(job->k.b[AXES - 1]) <= SMALL;
+  const int stays = is_small || is_in_panels(job);
   const i64 depth = even_piece(k, MAX_DEPTH, 4);
   const i64 width = even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
 
   for (i64 column = share->left; column < share->right; column += width) {
     Block block = {.column = column, .width = least(width, share->right - column)};
-    block.in_place = is_small ? block.width / PANEL * PANEL : 0;
+    block.in_place = stays ? block.width / PANEL * PANEL : 0;
     const i64 packed = block.width - block.in_place;
     list_offsets(&job->n, job->n.b, column + block.in_place, packed, space->columns);
     for (block.first = 0; block.first < k; block.first += depth) {
