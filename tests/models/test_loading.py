@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -49,6 +51,9 @@ def test_a_head_is_new_only_when_asked_for(folder):
     model = models.from_pretrained(folder, num_labels=3)
     assert values(model.bert) == values(models.from_pretrained(folder))
     assert model.classifier.weight.shape == (3, 16)
+    assert models.from_pretrained(folder, num_labels=3, labels=["a", "b", "c"]).config.labels == ["a", "b", "c"]
+    with pytest.raises(tt.FormatError, match="there are 3 labels, so pass num_labels=3"):
+        models.BertClassifier.from_pretrained(folder, labels=["a", "b", "c"])
     assert 0.01 < model.classifier.weight.std().item() < 0.04
 
 
@@ -149,6 +154,8 @@ def test_timm_names_a_resnet_and_only_known_names_load(tmp_path):
         ({"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "rope_type is 'dynamic'"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "rope_type is 'longrope'"),
         ({"rope_scaling": {"rope_type": "yarn", "factor": 2.0, "mscale": 0.7}}, "mscale is 0.7"),
+        ({"rope_scaling": {"factor": 2.0}}, "no rope_type"),
+        ({"rope_scaling": {"type": "linear", "factor": 0}}, "must be above 0"),
         ({"rope_scaling": "linear"}, "must be an object"),
         ({"rope_interleaved": True}, "rope_interleaved is True"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"),
@@ -174,7 +181,7 @@ def test_older_files_scale_the_rope_and_end_a_text_in_their_own_words(tmp_path):
     ("make", "config"),
     [
         (tiny.gpt2, tiny.GPT2 | {"model_type": "gpt2"}),
-        (tiny.vit, tiny.VIT | {"model_type": "vit"}),
+        (tiny.vit, tiny.VIT | {"model_type": "vit", "is_decoder": False, "tie_word_embeddings": True}),
         (tiny.whisper, tiny.WHISPER | {"model_type": "whisper"}),
         (tiny.resnet, tiny.RESNET | {"model_type": "resnet"}),
     ],
@@ -182,3 +189,43 @@ def test_older_files_scale_the_rope_and_end_a_text_in_their_own_words(tmp_path):
 def test_what_tt_save_writes_beside_a_config_loads_back(tmp_path, make, config):
     saved = make()
     assert values(models.from_pretrained(tiny.publish(tmp_path, saved, config))) == values(saved)
+
+
+def test_from_the_hub_an_absent_file_is_no_fault_and_one_out_of_reach_is(tmp_path, monkeypatch):
+    from huggingface_hub import errors
+
+    saved, fault = tiny.gpt2(), errors.EntryNotFoundError
+    tiny.publish(tmp_path, saved, tiny.GPT2 | {"model_type": "gpt2"})
+
+    def download(name, file, revision):
+        assert (name, revision) == ("someone/tiny", "v2")
+        if not (tmp_path / file).exists():
+            raise fault("no answer")
+        return tmp_path / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert values(models.from_pretrained("someone/tiny", revision="v2")) == values(saved)
+    fault = errors.LocalEntryNotFoundError
+    with pytest.raises(FileNotFoundError, match=r"did not give its generation_config\.json: no answer"):
+        models.from_pretrained("someone/tiny", revision="v2")
+
+
+PEAK = """
+import re, sys
+from typedtensor import models
+peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+models.from_pretrained(sys.argv[1])
+print(peak() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_loading_takes_little_more_memory_than_the_file(tmp_path):
+    config = tiny.LLAMA | {"hidden_size": 1024, "intermediate_size": 4096, "vocab_size": 30_000}
+    config["tie_word_embeddings"] = True
+    model = models.Llama(models.LlamaConfig(**config)).astype(tt.bfloat16)
+    tiny.publish(tmp_path, model, config | {"model_type": "llama"})
+    growth = int(subprocess.run([sys.executable, "-c", PEAK, tmp_path], capture_output=True, check=True).stdout)
+    assert 0.9 < growth / (tmp_path / "model.safetensors").stat().st_size < 1.3

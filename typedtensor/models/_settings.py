@@ -28,7 +28,14 @@ _HARMLESS = """
     encoder_no_repeat_ngram_size remove_invalid_values tf_legacy_loss
 """.split()  # noqa: SIM905  # a list would take a line for each
 # What any model's file may spell out, and must leave as it is.
-_USUAL = {"is_encoder_decoder": False, "add_cross_attention": False, "tie_encoder_decoder": False, "pruned_heads": {}}
+_USUAL: dict[str, object] = {
+    "is_decoder": False,
+    "is_encoder_decoder": False,
+    "add_cross_attention": False,
+    "tie_encoder_decoder": False,
+    "tie_word_embeddings": True,
+    "pruned_heads": {},
+}
 
 
 class Settings:
@@ -99,7 +106,7 @@ class Settings:
             given[name] = value = self._values[name]
             if not _fits(value, hints[name]):
                 raise self.error(f"{name} is {value!r:.80}, and must be {_describe(hints[name])}")
-        self.require(**{key: value for key, value in _USUAL.items() if key not in self._used})
+        self.require(**{key: value for key, value in _USUAL.items() if key not in self._used | self._ignored})
         if unused := [key for key, x in self._changes.items() if key not in self._used and x is not None]:
             raise TypeError(f"from_pretrained: {config.__name__} has no setting {unused[0]!r}")
         for key, value in self._values.items():
@@ -110,9 +117,12 @@ class Settings:
                     f" pass {key}=None."
                 )
         try:
-            return config(**given)
+            filled = config(**given)
         except ValueError as error:
             raise self.error(str(error)) from None
+        if (names := len(given.get("labels", ()))) not in (0, getattr(filled, "num_labels", names)):
+            raise self.error(f"there are {names} labels, so pass num_labels={names}")
+        return filled
 
 
 def _fits(value: object, hint: Any) -> bool:  # Any: an annotation

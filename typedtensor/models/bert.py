@@ -47,7 +47,7 @@ def read_config(settings: Settings) -> BertConfig:
     if settings.choice("model_type", "bert", "distilbert") == "distilbert":
         settings.default(type_vocab_size=0, num_hidden_layers=6, classifier_dropout=0.2)
         settings.set(**{ours: settings.get(theirs) for ours, theirs in DISTILBERT.items()})
-    settings.require(position_embedding_type="absolute", is_decoder=False)
+    settings.require(position_embedding_type="absolute")
     # Sinusoids are in the file as any table of positions is. The others are for heads that are not here, or are
     # left over from TensorFlow.
     settings.ignore("sinusoidal_pos_embds", "qa_dropout", "tie_weights_", "tie_word_embeddings", "directionality")

@@ -40,6 +40,12 @@ class LlamaConfig:
     beta_fast: float = 32.0
     attention_factor: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.num_attention_heads < 1 or self.rope_theta <= 1 or self.factor <= 0:
+            raise ValueError("num_attention_heads and the rope's factor must be above 0, and rope_theta above 1")
+        if self.rope_type == "default" and self.factor != 1:
+            raise ValueError(f"the rope has a factor of {self.factor}, and no rope_type to say how it applies")
+
 
 def rope_frequencies(config: LlamaConfig, size: int) -> list[float]:
     """Radians per position for each pair of a head's features. Scaling slows the pairs that turn least by `factor`."""

@@ -250,7 +250,7 @@ class Whisper(Pretrained):
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
-        settings.require(model_type="whisper", is_encoder_decoder=True, scale_embedding=False, tie_word_embeddings=True)
+        settings.require(model_type="whisper", is_encoder_decoder=True, scale_embedding=False)
         settings.require(encoder_layerdrop=0, decoder_layerdrop=0, apply_spec_augment=False)
         # `transcribe` makes its own prompt. The rest are for augmentation, time stamps and other heads.
         settings.ignore("forced_decoder_ids", "num_hidden_layers", "median_filter_width", "classifier_proj_size")
