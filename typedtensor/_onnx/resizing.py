@@ -76,7 +76,7 @@ def resized(
     are_whole = all(each % 1 == 0 for each in scales)
     # A runtime finds its places in float32, which must not decide between two pixels or two sizes.
     is_exact = bool(scales) and are_whole if is_nearest else all(n * 8 % 1 == 0 and not 1 < n < 1.5 for n in scales)
-    if mode != "area" and is_exact and x._state != TRACED and x.dtype is not float64:
+    if mode != "area" and shape != x.shape and is_exact and x._state != TRACED and x.dtype is not float64:
         return apply(name, RESIZE, _Resize(x.device, shape, mode, scale, align_corners, antialias), x)
     if not any(map(is_dynamic, x.shape[2:] + shape[2:])) or not (is_nearest or mode == "area"):
         return op(name, x, shape, mode, scale, align_corners, antialias)

@@ -30,6 +30,7 @@ _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}  # the last two wi
 _REQUIRING = (dims.differ.__code__, dims.divide.__code__)  # the rules ask these only for what an op must have
 _MOST_DENIALS = 64  # past this an op is in a loop such as `while n:`, which only the value can end
 _LONGEST_TERM = 600  # in characters. A loop that halves a size would double its term at each step
+_PAST_ANY_MEMORY = 2**40  # an op that refuses so many elements only guards its own kernel
 
 
 class Condition(NamedTuple):
@@ -118,7 +119,8 @@ class Sizes:
         if not holds:
             op, a, b = (_OPPOSITES[op], a, b) if op == "eq" else (_OPPOSITES[op], b, a)
         trusted = places.is_ours(asker)
-        if self.is_certain(op, a, b, trusted) or (trusted and op == "ne"):
+        is_idle = op == "ne" or (op != "eq" and isinstance(b, int) and b >= _PAST_ANY_MEMORY)
+        if (trusted and is_idle) or self.is_certain(op, a, b, trusted):
             return holds
         key = repr(Call(op, (a, b)))
         if trusted and op == "eq" and asker.f_code not in _REQUIRING and key not in self.lessons.needed:

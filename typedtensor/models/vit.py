@@ -129,8 +129,7 @@ class ViT(Pretrained):
         patches = self.patches(images)
         batch, features, rows, columns = patches.shape
         places = self.positions[:, 1:].rearrange("1 (h w) c -> 1 c h w", h=self.side)
-        if (rows, columns) != (self.side, self.side):
-            places = places.upsample2d(size=(rows, columns), mode="bicubic")
+        places = places.upsample2d(size=(rows, columns), mode="bicubic")  # which does nothing at the table's own size
         first = (self.cls_token + self.positions[:, :1]).broadcast_to((batch, 1, features))
         x = self.dropout(tt.concat([first, (patches + places).rearrange("b c h w -> b (h w) c")], 1))
         for layer in self.layers:
