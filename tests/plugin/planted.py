@@ -97,8 +97,7 @@ def _places(reports, file):
     return [line for line, *_ in reports[file]] + [int(each[1]) for each in named if each]
 
 
-def score(style, folder, cache, paths=CORPUS):
-    cases = list(programs(style, paths))
+def score(cases, folder, cache):
     found = Score([], [], [], [], sum(each.place is not None for each in cases))
     sources = [source + _UNTYPED for case in cases for source in case.sources]
     sources = [each.replace("from model import", f"from program_{i - 1} import") for i, each in enumerate(sources)]
@@ -119,7 +118,7 @@ def score(style, folder, cache, paths=CORPUS):
 def main(paths):
     with tempfile.TemporaryDirectory() as folder:
         for style in ("plain", "short"):
-            found = score(style, Path(folder), Path(folder) / "cache", paths)
+            found = score(list(programs(style, paths)), Path(folder), Path(folder) / "cache")
             caught = found.mistakes - len(found.missed)
             print(f"{style}: {caught} of {found.mistakes} caught, {caught - len(found.elsewhere)} at the line")
             for kind, cases in zip(found._fields, found[:-1], strict=False):

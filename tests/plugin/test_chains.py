@@ -8,7 +8,10 @@ from tests.plugin.chains import steps
 from tests.plugin.chains.judge import FAULTS, judge
 
 # These give no tensor, or need data from outside.
-NOT_STEPS = {"assign", "item", "tolist", "numpy", "init", "Module"}
+NOT_STEPS = {"assign", "item", "tolist", "numpy", "init", "Module", "LoadReport", "deferred_init", "freeze", "unfreeze"}
+NOT_STEPS |= {"add_lora", "merge_lora", "lora_state"}
+# What these give, or whether they run, depends on the values.
+NOT_STEPS |= {"bernoulli", "bincount", "multinomial", "nonzero", "searchsorted", "unique"}
 
 
 @pytest.mark.parametrize(

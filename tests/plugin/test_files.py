@@ -49,7 +49,7 @@ def main() -> None:
     Block(32, 4)
     Block(30, 4)  # E: [shape] D = 30 and H = 4 cannot work
     learn(data().trace())
-    learn(data())  # E: [tape] learn: backward: this tensor is not traced
+    learn(data())  # E: [tape] backward: this tensor is not traced
 """
 
 
@@ -76,7 +76,7 @@ def test_the_daemon_sees_a_change_to_a_body_alone(caller):
 
     daemon("start", "--timeout", "120", "--", "--config-file", ROOT / "mypy.ini")
     try:
-        assert "caller.py:11: error: learn" in daemon("check", "caller.py", "parts.py")
+        assert "caller.py:11: error: parts.py" in daemon("check", "caller.py", "parts.py")
         (caller.parent / "parts.py").write_text(LIBRARY.replace("x.sum()", "x.trace().sum()"))
         after = daemon("check", "caller.py", "parts.py")
         assert "caller.py:11:" not in after and "caller.py:7:" in after

@@ -156,3 +156,31 @@ class Logged(nn.Module):
 
 
 Logged()(tt.zeros((2, 5)))
+
+
+class Signals:
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        return {"wave": np.zeros((2, 7), np.float32), "label": index % 2}
+
+
+for batch in tt.data.Loader(Signals(), 4, drop_last=True):
+    reveal_type(made(*batch["wave"].shape, *batch["label"].shape))  # T: tuple[Dim[4], Dim[2], Dim[7], Dim[4]]
+
+
+def set_by_name(values):
+    config = Config()
+    for key, value in values.items():
+        setattr(config, key, value)
+    return nn.Linear(config.width, 1)(tt.zeros((2, 99)))
+
+
+def changed_in_place():
+    rows = np.zeros((2, 3), np.float32)
+    rows += np.random.randn(2, 3)
+    flat = np.zeros(6, np.float32)
+    flat.shape = (2, 3)
+    wide = np.array([1, 2, 3], np.float32, ndmin=2)
+    return nn.Linear(3, 1)(loaded(rows) + loaded(flat) + loaded(wide).transpose(0, 1).T)

@@ -18,23 +18,19 @@ optimizer = optim.SGD(model.parameters(), lr=0.1)
 
 def forgets(x: Rows[B], y: Labels[B]) -> None:
     loss = nn.cross_entropy(model(x), y)
-    optimizer.backward_step(loss)  # E: [tape] A call of forgets leads here
+    optimizer.backward_step(loss)  # E: [tape] this tensor is not traced
 
 
 def expects(x: Rows[B], y: Labels[B]) -> None:
-    nn.cross_entropy(model(x), y).backward()
+    nn.cross_entropy(model(x), y).backward()  # E: [tape] this tensor is not traced
 
 
 def update(loss: Loss) -> None:
-    optimizer.backward_step(loss)
-
-
-def forgets_further_up(x: Rows[B]) -> None:
-    update(model(x).sum())  # E: [tape] A call of forgets_further_up leads here
+    optimizer.backward_step(loss)  # E: [tape] this tensor is not traced
 
 
 def claims(x: Rows[B]) -> Tensor[Shape[()], Any, Any, tt.Traced]:
-    return model(x).sum()  # E: [tape] A call of claims leads here
+    return model(x).sum()  # E: [tape] this tensor is not traced
 
 
 def starts(x: Rows[B]) -> Tensor[Shape[()], DT, Dev, tt.Traced]:
@@ -64,11 +60,10 @@ def traces_in_a_branch(x: Rows[B], wanted: bool) -> None:
 
 forgets(x, y)
 expects(x.trace(), y)
-expects(x, y)  # E: [tape] expects: backward: this tensor is not traced
-update(model(x).sum())  # E: [tape] update: backward_step: this tensor is not traced
+expects(tt.zeros((2, 3)), y)
+update(model(tt.zeros((2, 3))).sum())
 update(nn.parameter(x).sum())
-forgets_further_up(x)
-claims(x)
+claims(tt.zeros((2, 3)))
 starts(x).backward()
 either(x, False)
 leaves_early(x, False)
@@ -83,7 +78,7 @@ class Towers(nn.Module):
 
     def __call__(self, a: Rows[B], b: Rows[B]) -> Rows[B]:
         b = self.right(b).relu()
-        return self.left(a) * b
+        return self.left(a) * b  # E: [tape] *: a result that a parameter gave for an untraced input meets a tape
 
     def lending(self, a: Rows[B], b: Rows[B]) -> Rows[B]:
         return self.left(a) * self.right(b.on_tape_of(a))
@@ -99,7 +94,7 @@ class Towers(nn.Module):
 
     def decode(self, state: Rows[B]) -> Rows[B]:
         start = self.tokens(tt.zeros((len(state),), dtype=tt.int64))
-        return state + start  # E: [tape] A call of decode leads here
+        return state + start  # E: [tape] would miss its gradient
 
     def sample(self, state: Rows[B]) -> Rows[B]:
         return state + self.tokens(tt.zeros((len(state),), dtype=tt.int64))
@@ -107,28 +102,31 @@ class Towers(nn.Module):
 
 class Recurrent(nn.Module):
     def __init__(self) -> None:
-        self.cell = Towers()
+        self.input, self.hidden = nn.Linear(3, 3), nn.Linear(3, 3)
 
     def __call__(self, steps: Tensor[Shape[T, B, Literal[3]]]) -> Rows[B]:
         state = tt.zeros((steps.shape[1], 3))
         self.cell(steps[0], state.on_tape_of(steps))
-        return self.cell(steps[0], state)  # E: [tape] Towers: *: a result that a parameter gave
+        return self.cell(steps[0], state)
+
+    def cell(self, step: Rows[B], state: Rows[B]) -> Rows[B]:
+        return self.input(step) + self.hidden(state)  # E: [tape] +: a result that a parameter gave
 
 
 towers = Towers()
 towers(x, x)
 towers(x.trace(), x.trace())
-towers(x.trace(), x)  # E: [tape] Towers: *: a result that a parameter gave for an untraced input meets a tape
+towers(x.trace(), x)
 towers.lending(x.trace(), x)
 towers.cutting(x.trace(), x)
 towers.joining(x.trace(), x)
 towers.choosing(x.trace(), x)
-towers.decode(x.trace())
+Towers().decode(tt.zeros((2, 3)).trace())
 towers.sample(x)
 
 
 def distance(a: Rows[B], b: Rows[B]) -> Loss:
-    return ((a - b) ** 2).mean()
+    return ((a - b) ** 2).mean()  # E: [tape] -: a result that a parameter gave
 
 
 def predict(x: Rows[B]) -> Rows[B]:
@@ -140,21 +138,20 @@ def teach(x: Rows[B]) -> Rows[B]:
 
 
 def bootstrap(now: Rows[B], later: Rows[B]) -> None:
-    nn.mse_loss(model(now.trace()), model(later)).backward()  # E: [tape] A call of bootstrap leads here
+    nn.mse_loss(model(now.trace()), model(later)).backward()  # E: [tape] would miss its gradient
 
 
-distance(model(x.trace()), model(x))  # E: [tape] distance: -: a result that a parameter gave
-distance(model(x.trace()), predict(x))  # E: [tape] distance: -: a result that a parameter gave
+distance(model(x.trace()), predict(tt.ones((2, 3))))
 distance(model(x.trace()), teach(x))
 distance(model(x), model(x))
-bootstrap(x, x)
+bootstrap(tt.zeros((2, 3)), tt.ones((2, 3)))
 
 
 def main() -> None:
     def step(x: Rows[B]) -> None:
-        model(x).sum().backward()  # E: [tape] A call of step leads here
+        model(x).sum().backward()  # E: [tape] this tensor is not traced
 
-    step(x)
+    step(tt.zeros((2, 3)))
 
 
 class Stateful(nn.Module):
@@ -171,7 +168,7 @@ class Stateful(nn.Module):
 def fit(x: Rows[B], y: Labels[B]) -> None:
     for rows, labels in tt.data.batches(x, y, size=2):
         nn.cross_entropy(model(rows.trace()), labels).backward()
-        nn.cross_entropy(model(rows), labels).backward()  # E: [tape] A call of fit leads here
+        nn.cross_entropy(model(rows), labels).backward()  # E: [tape] this tensor is not traced
 
 
-fit(x, y)
+fit(tt.zeros((2, 3)), y)

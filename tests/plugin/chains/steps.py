@@ -1,8 +1,11 @@
 """What a chain can do to its tensor, `x`. Each `{hole arguments}` is filled by the method of that name in holes.py."""
 
 _ELEMENTWISE = """abs sign square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf floor ceil round isnan
-    isinf isfinite nan_to_num relu leaky_relu elu sigmoid softplus silu gelu"""
-_ACTIVATIONS = "ReLU ReLU6 Hardsigmoid Hardswish LeakyReLU ELU GELU SiLU Sigmoid Tanh Softplus Dropout Identity"
+    isinf isfinite nan_to_num relu leaky_relu elu sigmoid softplus silu gelu
+    tan sinh cosh asin acos atan asinh acosh atanh erfc erfinv exp2 log2 log10 logit log_sigmoid lgamma digamma trunc
+    mish selu"""
+_ACTIVATIONS = """ReLU ReLU6 Hardsigmoid Hardswish LeakyReLU ELU GELU SiLU Sigmoid Tanh Softplus Dropout Identity Mish
+    SELU"""
 
 ANY_RANK = [
     f"x.{{one {_ELEMENTWISE}}}()",
@@ -29,7 +32,7 @@ ANY_RANK = [
     "tt.full({shape}, {one 1 0.5 True}, device=device)",
     "tt.randint(0, 3, {shape}, device=device)",
     "tt.tensor({one 1.5 [1,2] [[1.0],[2.0]] [[True,False]] [[1,2.5,3]]}, device=device)",
-    "x.{one sum mean prod max min any all var std norm logsumexp}({axes}, keepdims={flag})",
+    "x.{one sum mean prod max min any all var std norm logsumexp nansum nanmean median}({axes}, keepdims={flag})",
     "x.unsqueeze({one 0 -1 {axis}})",
     "x.broadcast_to(({n}, {sizes}))",
     "x.reshape({regrouped})",
@@ -50,6 +53,19 @@ WITH_AN_AXIS = [
     "x.{one argmax argmin}({axis}, keepdims={flag})",
     "x.{one softmax log_softmax cumsum cumprod sort argsort normalize flip}({axis})",
     "nn.{one Softmax LogSoftmax}({axis})(x)",
+    "x.{one cummax cummin logcumsumexp glu}({axis})",
+    "nn.GLU({axis})(x)",
+    "x.quantile(0.5, {axis}, {flag})",
+    "x.rfft(4, {axis})",
+    "x.rfft(4, {k}).irfft(4, {k})",
+    "x.diff(1, {axis})",
+    "x.moveaxis({axis}, {axis})",
+    "x.repeat_interleave({int}, {axis})",
+    "x.unfold({axis}, {int}, {int})",
+    "x.isin({like (2,)})",
+    "x.scatter({indices {shape_with {k} {n}}}, {like {shape_with {k} {n}}}, {k})",
+    "x.scatter_reduce({indices {shape_with {k} {n}}}, {like {shape_with {k} {n}}}, {k}, 'sum')",
+    "x.index_add({indices ({n},)}, {like {shape_with {k} {n}}}, {k})",
     "x.roll({int}, {axis})",
     "x.topk({int}, {axis})[{one 0 1}]",
     "x.nan_to_num().categorical()",
@@ -87,6 +103,8 @@ WITH_AN_AXIS = [
 
 WITH_TWO_AXES = [
     "x.{one tril triu}({int})",
+    "nn.rotary_embedding(x)",
+    "x.diagonal({one 0 1}, -2, -1)",
     "x @ x.transpose(-1, -2)",
     "{like ({int}, {size -2})} @ x",
     "tt.einsum('...ij,...kj->...{one ik ki i}', x, {like {shape_with -2 {int}}})",
@@ -100,6 +118,8 @@ WITH_TWO_AXES = [
 
 MATRIX = [
     "x.T",
+    "x.diag()",
+    "x.stft(2, 1, center=False)",
     "{layer nn.BatchNorm1d({size 1})}(x)",
     "{layer nn.GRUCell({size 1}, {n})}(x, {one None {like ({size 0}, {n})}})",
     "{layer nn.LSTMCell({size 1}, {n})}(x, ({like ({size 0}, {n})}, {like ({size 0}, {n})}))[{one 0 1}]",
@@ -108,7 +128,12 @@ MATRIX = [
 SEQUENCES = [
     "x.conv1d({like ({int}, {size 1}, {int})}, {int}, {one 0 1 'same'}, {one 1 2})",
     "{layer nn.Conv1d({size 1}, {int}, {int}, stride={int}, padding={one 0 2})}(x)",
-    "{layer nn.BatchNorm1d({size 1})}(x)",
+    "x.conv_transpose1d({like ({size 1}, {int}, {int})}, {int})",
+    "{layer nn.ConvTranspose1d({size 1}, {int}, {int}, {int})}(x)",
+    "x.{one max_pool1d avg_pool1d adaptive_max_pool1d adaptive_avg_pool1d upsample1d}({int})",
+    "nn.{one AdaptiveMaxPool1d AdaptiveAvgPool1d ZeroPad1d ReplicationPad1d ReflectionPad1d CircularPad1d}({int})(x)",
+    "nn.Dropout1d()(x)",
+    "{layer nn.{one BatchNorm1d InstanceNorm1d}({size 1})}(x)",
     "nn.{one MaxPool1d AvgPool1d}({int}, {one None {int}}, {one 0 0 1})(x)",
     "{layer nn.GRU({size 2}, {n}, {int}, bidirectional={flag})}(x)[{one 0 1}]",
     "{layer nn.GRU({size 2}, {n})}(x, {like (1, {size 0}, {n})})[{one 0 1}]",
@@ -127,9 +152,19 @@ IMAGES = [
     "{layer nn.Conv2d({size 1}, {int}, {pair}, {pair}, {one 0 1 (0,2) 'valid'}, dilation={one 1 2})}(x)",
     "{layer nn.Conv2d({size 1}, {size 1}, 3, padding='same', groups={one 2 {size 1}})}(x)",
     "{layer nn.ConvTranspose2d({size 1}, {int}, {pair}, {pair}, {one 0 1})}(x)",
-    "{layer nn.{one BatchNorm2d ImplicitAdd ImplicitMul}({size 1})}(x)",
+    "{layer nn.{one BatchNorm2d InstanceNorm2d ImplicitAdd ImplicitMul}({size 1})}(x)",
     "nn.{one MaxPool2d AvgPool2d}({pair}, {one None {pair}}, {one 0 0 1})(x)",
     "nn.{one AdaptiveMaxPool2d AdaptiveAvgPool2d}({pair})(x)",
+    "x.{one pixel_shuffle pixel_unshuffle}({one 1 2})",
+    "nn.{one PixelShuffle PixelUnshuffle ZeroPad2d ReplicationPad2d ReflectionPad2d CircularPad2d}({one 1 2})(x)",
+    "nn.Dropout2d()(x)",
+    "x.unsqueeze(2).conv3d({like ({int}, {size 1}, 1, {int}, {int})}, {int})",
+    "x.unsqueeze(2).conv_transpose3d({like ({size 1}, {int}, 1, {int}, {int})}, {int})",
+    "x.unsqueeze(2).{one max_pool3d avg_pool3d adaptive_max_pool3d adaptive_avg_pool3d upsample3d}((1, {int}, {int}))",
+    "{layer nn.{one Conv3d ConvTranspose3d}({size 1}, {int}, (1, {int}, {int}))}(x.unsqueeze(2))",
+    "nn.{one MaxPool3d AvgPool3d AdaptiveMaxPool3d AdaptiveAvgPool3d}((1, {int}, {int}))(x.unsqueeze(2))",
+    "{layer nn.InstanceNorm3d({size 1})}(x.unsqueeze(2))",
+    "nn.Dropout3d()(x.unsqueeze(2))",
     "nn.{one GlobalMaxPool2d GlobalAvgPool2d}()(x)",
     "nn.Upsample({one size scale_factor}={pair})(x)",
     "{layer nn.Sequential(nn.Conv2d({size 1}, {n}, {pair}), nn.BatchNorm2d({n}), nn.MaxPool2d(2), nn.Flatten())}(x)",

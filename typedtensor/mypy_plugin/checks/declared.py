@@ -6,12 +6,12 @@ from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
-from typedtensor.mypy_plugin.checks import calls, requirements
+from typedtensor.mypy_plugin.checks import calls
 from typedtensor.mypy_plugin.checks.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.checks.matching import Matcher
 from typedtensor.mypy_plugin.encoding.names import TUPLE, anything, instance, parts, transform
 from typedtensor.mypy_plugin.encoding.signatures import erased, role_of
-from typedtensor.mypy_plugin.encoding.tensors import SLOTS, Slot, is_any, is_tape, read_tensor
+from typedtensor.mypy_plugin.encoding.tensors import SLOTS, Slot, is_any, is_tape
 from typedtensor.mypy_plugin.reading.site import SHAPE, TAPE, Problem, Site
 from typedtensor.mypy_plugin.summaries import results
 
@@ -80,9 +80,7 @@ def check(label: str, site: Site, context: MethodContext) -> Type:
     expr = context.args[0][0]
     found = match(site, label, _without_strays(site, declared), given, expr)
     if label == "return":
-        results.record(site, found, expr)
-        if (tensor := read_tensor(declared)) and is_tape(tensor.tape, "Traced"):
-            requirements.needs_a_tape(site, label, expr)
+        results.record(site, found)
     _fill_in(site, declared, given)
     # What is left to mypy is whatever else may be wrong, such as a tensor where a pair was declared.
     return declared if not is_any(given) and is_subtype(erased(given), erased(declared)) else given

@@ -18,7 +18,6 @@ from typedtensor.mypy_plugin.checks import (
     functions,
     modules,
     operations,
-    requirements,
     tapes,
     writes,
 )
@@ -126,7 +125,6 @@ def check_op(call: Call, name: str) -> Type:
     result = calls.check(call, lambda each: operations.Operation(each, name, OPS[name]).run())
     if name != "parameter":
         tapes.check_stored(call.site, result)
-    requirements.after_op(call, name, result)
     return (
         declared.unpacked(call.site, result, f"{name}: there are {{}} parts") if name in ("chunk", "split") else result
     )
@@ -290,8 +288,6 @@ def check_call(key: str, site: Site, context: FunctionContext | MethodContext) -
         result = functions.map_tensors(result, lambda each: replace(each, tape=anything()))
     if is_outdated:
         result = functions.map_tensors(result, lambda each: replace(each, dtype=anything(), device=anything()))
-    if not callee_varies and not signature.is_type_obj() and not site.is_internal:
-        requirements.after_call(call, owner)
     return site.adopt(result)
 
 

@@ -78,7 +78,7 @@ def class_sizes(owner: Instance, info: nodes.TypeInfo) -> dict[str, dims.Size]:
     return {variable.name: read_dim(argument) for variable, argument in pairs if role_of(variable) == "dim"}
 
 
-def notes_of(call: Call, owner: Type | None) -> notes.Notes:
+def _notes_of(call: Call, owner: Type | None) -> notes.Notes:
     """What is known of the callee's body."""
     method = call.key.rpartition(".")[2]
     info = owner.type.get_containing_type_info(method) if isinstance(owner, Instance) else None
@@ -90,10 +90,9 @@ def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False)
     matcher = matched(call)
     method = call.key.rpartition(".")[2]
     info = owner.type.get_containing_type_info(method) if isinstance(owner, Instance) else None
-    noted = notes_of(call, owner)
+    noted = _notes_of(call, owner)
     sizes = class_sizes(owner, info) if isinstance(owner, Instance) and info else {}
     check_sizes(call, assumptions.kept_in(noted), sizes | matcher.sizes())
-    is_trainable = is_trainable or (results.is_inferred(noted) and not call.site.may_be_frozen(holder_of(call)))
 
     for slot in SLOTS:
         matcher.omitted[slot] = matcher.omitted[slot] or results.returned(call.site, noted, slot)
@@ -105,7 +104,7 @@ def result_of(call: Call, owner: Type | None = None, is_trainable: bool = False)
         # The library's layers neither start nor cut a tape, whatever their annotations can say.
         merged = tapes.meet(call, [tensor.tape for tensor in matcher.tensors], is_trainable)
         result = map_tensors(result, lambda each: replace(each, tape=merged))
-    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape") and omits_tape(call):
+    elif is_trainable and omitted and is_tape(merge_tapes(omitted), "NoTape") and _omits_tape(call):
         result = map_tensors(result, _inferred)
     return finished(call, matcher.tensors, result)
 
@@ -123,7 +122,7 @@ def _inferred(tensor: TensorType) -> TensorType:
     return replace(tensor, tape=tape_in(INFERRED)) if is_float and is_tape(tensor.tape, "NoTape") else tensor
 
 
-def omits_tape(call: Call) -> bool:
+def _omits_tape(call: Call) -> bool:
     declared = [tensor for tensor in map(read_tensor, parts(call.signature.ret_type)) if tensor]
     return all(is_any(tensor.tape) for tensor in declared)
 

@@ -49,9 +49,7 @@ from typedtensor.mypy_plugin.encoding.tensors import (
     Slot,
     TensorType,
     dtype_named,
-    is_omitted,
     is_tape,
-    omitted,
     read_tensor,
     unknown_tensor,
 )
@@ -344,16 +342,6 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     call.problems += [problem for problem in rest.problems if not problem.code.code.startswith("shape")]
     remaining = iter(shapes if isinstance(shapes, list) else [shapes])
     return functions.map_tensors(result, lambda each: replace(each, shape=next(remaining, each.shape)))
-
-
-def keeps_tape(call: Call, container: Instance | None) -> bool:
-    """Whether every step of a container is known to hand on its input's tape."""
-    if container is None or container.type.fullname not in (SEQUENTIAL, NAMED_SEQUENTIAL, RESIDUAL):
-        return False
-    y = replace(unknown_tensor(), tape=omitted("tape"))
-    for step in container.args:
-        y = replace(_through(replace(call, problems=[]), step, y, ""), shape=UNKNOWN_SHAPE)
-    return is_omitted(y.tape, "tape")
 
 
 def _shapes_by_rule(call: Call, rule: Any, settings: Type) -> Shape | list[Shape]:

@@ -31,6 +31,7 @@ _DTYPES |= {"float": "float64", "int": "int64", "bool": "bool_", "bool_": "bool_
 _OF_FLOATS = {"sin", "cos", "tanh", "exp", "log", "log1p", "sqrt"}
 _REDUCTIONS = {"mean", "std", "var", "sum", "max", "min"}
 _MOVES = {"reshape", "flatten", "squeeze"}
+_KEYWORDS = {"dtype", "shape", "size", "axis", "keepdims", "num", "endpoint", "seed", "loc", "scale", "low", "high"}
 # For each, the place of the argument that is the shape, and the dtype.
 _MAKERS = {
     **dict.fromkeys(["zeros", "ones", "empty", "random", "standard_normal"], (0, "float64")),
@@ -179,6 +180,8 @@ def _made(library: Library, name: str, arguments: Sequence[Value], keywords: dic
 
 
 def call(library: Library, fullname: str, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    if not _KEYWORDS.issuperset(keywords):
+        return ANYTHING
     found = _made(library, fullname.rpartition(".")[2], arguments, keywords)
     if isinstance(found, Array) and "dtype" in keywords:
         return replace(found, dtype=dtype_name(keywords["dtype"]))

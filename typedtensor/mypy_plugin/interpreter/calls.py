@@ -12,7 +12,7 @@ from mypy.types import FunctionLike
 from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin.checks import dispatch
 from typedtensor.mypy_plugin.encoding.names import MODULE, find, in_library
-from typedtensor.mypy_plugin.interpreter import arrays, configs, constants, layers, signatures, transforms  # noqa: F401  (two only add to FUNCTIONS)
+from typedtensor.mypy_plugin.interpreter import arrays, configs, constants, layers, loaders, signatures, transforms  # noqa: F401  (some only add to FUNCTIONS)
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
 from typedtensor.mypy_plugin.interpreter.expressions import YIELDED
 from typedtensor.mypy_plugin.interpreter.files import CONSTRUCTORS

@@ -9,6 +9,7 @@ from typedtensor._rules import dims, shape_strings, show
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import rest_at
 from typedtensor.mypy_plugin import report
+from typedtensor.mypy_plugin.encoding import names
 from typedtensor.mypy_plugin.encoding.names import INT, TYPES, anything, instance, is_a
 from typedtensor.mypy_plugin.encoding.tensors import described
 from typedtensor.mypy_plugin.interpreter import arrays, blame, constants, containers, operators
@@ -322,7 +323,7 @@ class Expressions(Machine):
                 return self.item(self.items(holder).known, index)
             case External(fullname=name) if name.removeprefix(TYPES) in shape_strings.KINDS:
                 return self._shaped(shape_strings.KINDS[name.removeprefix(TYPES)], index)
-            case External() | Class():
+            case External() | Class() | Applied(origin=External(fullname=names.TENSOR)):
                 if isinstance(holder, Class) and holder.record == "enum":
                     return holder.fields.get(index, ANYTHING) if isinstance(index, str) else ANYTHING
                 return Applied(holder, index if isinstance(index, tuple) and index else (index,))
@@ -375,7 +376,10 @@ class Expressions(Machine):
                     )
                 self.heap.write(self.frame.scope.homes.get(name, self.frame.scope), name, value)
             case ast.Attribute(value=holder, attr=name):
-                self.set_attribute(self.evaluate(holder), name, value)
+                held = self.evaluate(holder)
+                if isinstance(held, Array):  # its shape is set
+                    self.assign(holder, ANYTHING)
+                self.set_attribute(held, name, value)
             case ast.Subscript(value=holder, slice=index):
                 held, key = self.evaluate(holder), self.evaluate(index)
                 if isinstance(held, Object):

@@ -337,12 +337,10 @@ def _setattr(library: Library, holder: Value, name: Value, value: Value) -> Valu
     machine = library.machine
     if isinstance(name, str):
         machine.set_attribute(holder, name, value)
+    elif isinstance(holder, Object):
+        machine.heap.forget(holder, records=True)
     else:  # it may be anything that the program holds
-        machine.heap.forget(
-            holder
-            if isinstance(holder, Object)
-            else tuple(each for frame in machine.frames for each in frame.scope.fields.values())
-        )
+        machine.heap.forget(tuple(each for frame in machine.frames for each in frame.scope.fields.values()))
     return None
 
 

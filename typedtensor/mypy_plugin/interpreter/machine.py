@@ -27,7 +27,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Value,
     is_size,
 )
-from typedtensor.mypy_plugin.reading.site import AMBIGUOUS, SHAPE, Site
+from typedtensor.mypy_plugin.reading.site import AMBIGUOUS, SHAPE, TAPE, Site
 from typedtensor.mypy_plugin.report import Expression, Span
 
 
@@ -102,7 +102,8 @@ class Finding:
         if self.cause == other.cause:
             return is_one_pass or bool(ours & theirs)
         is_alike = self.code is other.code or {self.code, other.code} == {SHAPE, AMBIGUOUS}
-        return is_alike and bool(self.layers & other.layers or (is_one_pass and ours & theirs))
+        is_one_layer = self.layers & other.layers and self.code is not TAPE  # a tape is the input's doing
+        return is_alike and bool(is_one_layer or (is_one_pass and ours & theirs))
 
 
 class Machine(ABC):

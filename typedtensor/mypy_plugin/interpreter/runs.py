@@ -9,7 +9,7 @@ from typedtensor._rules import dims, shape_strings
 from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.encoding.names import anything
-from typedtensor.mypy_plugin.encoding.tensors import some_dtype
+from typedtensor.mypy_plugin.encoding.tensors import some_dtype, tape_named
 from typedtensor.mypy_plugin.interpreter import layers, signatures
 from typedtensor.mypy_plugin.interpreter.calls import Interpreter, parameters_of
 from typedtensor.mypy_plugin.interpreter.doubts import Symbols
@@ -23,8 +23,10 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Class,
     External,
     Function,
+    Object,
     Scope,
     Shaped,
+    Tensor,
     Value,
 )
 from typedtensor.mypy_plugin.reading.site import SHAPE, Site, failure_note
@@ -215,6 +217,17 @@ class _Caller:
                 machine.unsure_attributes |= function.scope.file.changing_attributes
             self._run(function, receiver)
 
+    def _traced(self, bound: dict[str, Value]) -> dict[str, Value]:
+        """In full types, a forward pass that leaves the tape to its caller must work when the caller brings one."""
+        traced = {
+            name: replace(value, type=replace(value.type, tape=tape_named("Traced")))
+            for (name, value), hint in zip(bound.items(), self.hints, strict=False)
+            if isinstance(value, Tensor) and signatures.tape_of(hint) is MISSING
+        }
+        if traced:
+            self.machine.may_be_frozen = bool(self.machine.site.source.frozen)
+        return traced
+
     def _run(self, function: Function, receiver: Value) -> None:
         machine, parameters, declared = self.machine, parameters_of(function), function.node.args
         bound = self._arguments(function, 0)
@@ -247,6 +260,8 @@ class _Caller:
             name: signatures.refined(machine, names, signatures.unless_none(hint), value)
             for (name, value), hint in zip(bound.items(), self.hints, strict=False)
         }
+        if isinstance(receiver, Object) and receiver.base and getattr(function.node, "name", "") == "__call__":
+            bound |= self._traced(bound)
         bound |= {each.arg: ANYTHING for each in (declared.vararg, declared.kwarg) if each}
         machine.enter(
             function,

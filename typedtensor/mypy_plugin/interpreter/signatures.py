@@ -13,12 +13,13 @@ from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import ANY_DIMS, Rest, Shape, Solver, align, rest_at
 from typedtensor.mypy_plugin.encoding.names import INT, TENSOR, TUPLE, TYPES, anything, instance
 from typedtensor.mypy_plugin.encoding.shapes import read_dim, rest_of
-from typedtensor.mypy_plugin.encoding.tensors import kind_of, name_of, some_dtype, unknown_tensor
+from typedtensor.mypy_plugin.encoding.tensors import is_tape, kind_of, name_of, some_dtype, unknown_tensor
 from typedtensor.mypy_plugin.interpreter import blame
 from typedtensor.mypy_plugin.interpreter.heap import content
 from typedtensor.mypy_plugin.interpreter.machine import Frame, Machine, Names
 from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
+    MISSING,
     Applied,
     Dict,
     External,
@@ -33,7 +34,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     is_size,
     some,
 )
-from typedtensor.mypy_plugin.reading.site import DTYPE, SHAPE, Problem
+from typedtensor.mypy_plugin.reading.site import DTYPE, SHAPE, TAPE, Problem
 
 _TUPLES = (External(TUPLE), External("typing.Tuple"))
 _SEQUENCES = tuple(
@@ -90,6 +91,15 @@ def shapes_in(hint: Value) -> list[Shaped]:
     return [hint] if isinstance(hint, Shaped) else []
 
 
+def tape_of(hint: Value) -> Value:
+    """The tape in a tensor's full type. `MISSING` if that omits it, and None for any other annotation."""
+    while isinstance(hint, Applied) and isinstance(hint.origin, Applied):  # an alias with variables
+        hint = hint.origin
+    if not isinstance(hint, Applied) or hint.origin != External(TENSOR):
+        return None
+    return hint.arguments[3] if hint.arguments[3:] else MISSING
+
+
 def is_int(hint: Value) -> bool:
     return hint == External(INT) or (isinstance(hint, Applied) and hint.origin == External(TYPES + "Dim"))
 
@@ -136,6 +146,13 @@ def check(
     machine: Machine, names: Names, given: Sequence[tuple[str, Value, Value]], layer: Object | None = None
 ) -> bool:
     """Match each label's hint and value. False if one of them is a mistake."""
+    for label, hint, value in given:
+        if (
+            tape_of(hint) == External(TYPES + "Traced")
+            and isinstance(value, Tensor)
+            and is_tape(value.type.tape, "NoTape")
+        ):
+            blame.complain(machine, Problem(TAPE, _rules.untraced_backward(label)), [value])
     found = [
         (label, each, shape_of(each, names), tensor)
         for label, hint, value in given
@@ -186,7 +203,7 @@ def refined(machine: Machine, names: Names, hint: Value, value: Value) -> Value:
         return value
     if isinstance(hint, Applied) and hint.origin in _SEQUENCES:
         return machine.heap.new_list(Items(rest=refined(machine, names, hint.arguments[0], ANYTHING)))
-    if (hint.origin if isinstance(hint, Applied) else hint) == External(TENSOR):
+    if hint == External(TENSOR) or tape_of(hint) is not None:
         return Tensor(unknown_tensor())
     scalars = [kind for kind in ("float", "bool", "str") if hint == External(f"builtins.{kind}")]
     return UNKNOWN if is_int(hint) else some(scalars[0]) if scalars else ANYTHING

@@ -19,6 +19,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     ANYTHING,
     CONTENT,
     MISSING,
+    Array,
     Items,
     List,
     Object,
@@ -152,6 +153,8 @@ class Statements(Expressions):
         old, change = self.evaluate(statement.target), self.evaluate(statement.value)
         if isinstance(old, List) and isinstance(statement.op, ast.Add):
             containers.list_method(self, old, "extend", [change])
+            return old
+        if isinstance(old, Array):  # in place, so it keeps its shape and its dtype
             return old
         return operators.binary(self.at(statement), operators.NAMES[type(statement.op)], old, change)
 

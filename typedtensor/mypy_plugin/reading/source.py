@@ -10,7 +10,6 @@ from mypy.server.subexpr import get_subexpressions
 from mypy.types import Type
 
 from typedtensor.mypy_plugin import report
-from typedtensor.mypy_plugin.encoding.names import BATCHES
 from typedtensor.mypy_plugin.report import Span
 
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
@@ -91,14 +90,6 @@ def _branches_on_the_turn(loop: nodes.ForStmt) -> Iterator[range]:
             yield range(branch.line, (branch.end_line or branch.line) + 1)
 
 
-def _batched(loop: nodes.ForStmt) -> Iterator[tuple[Expression, Expression]]:
-    """Each variable of `for a, b in batches(x, y, ...)`, with the tensor that it is a batch of."""
-    call = loop.expr
-    is_loader = isinstance(call, nodes.CallExpr) and getattr(call.callee, "fullname", "") == BATCHES
-    if is_loader and isinstance(call, nodes.CallExpr) and isinstance(loop.index, nodes.TupleExpr):
-        yield from zip(loop.index.items, call.args, strict=False)
-
-
 @dataclass(frozen=True)
 class Binding:
     """One assignment. The target gets `value[part]`, and `value` is None where that cannot be followed."""
@@ -125,16 +116,11 @@ class Source:
         self.discarded: set[Expression] = set()
         self.restated: set[nodes.Context] = set()
         self.assignments: dict[Expression, nodes.AssignmentStmt] = {}
-        self.batched: dict[Expression, Expression] = {}  # a loop's variable, and the tensor that it is a batch of
-        self.given_a_tape: set[str] = set()  # the callees to which some call passes an `x.trace()`
-        self.origins: dict[nodes.Context, object] = {}  # filled in as the file is checked: see origins.py
-        self.faulty_lines: set[int] = set()  # likewise: where a mistake has been reported
+        self.faulty_lines: set[int] = set()  # where a mistake has been reported, as the file is checked
         self.followed: Callable[[nodes.Context], Type | None] | None = None  # what the interpreter knows
         self.expressions: dict[Span, report.Expression] = {}
         self._for_some_turns: list[range] = []
         self._conditional: list[range] = []
-        self._loops: list[nodes.ForStmt | nodes.WhileStmt] = []
-        self._exits: list[int] = []
         self._note_equalities(tree.defs)
         for top in tree.defs:
             for statement in statements(top):
@@ -143,11 +129,7 @@ class Source:
             self._read_expression(expr)
 
     def _read_statement(self, statement: Statement) -> None:
-        if isinstance(statement, (nodes.ForStmt, nodes.WhileStmt)):
-            self._loops.append(statement)
-        elif isinstance(statement, (nodes.ReturnStmt, nodes.ContinueStmt, nodes.BreakStmt)):
-            self._exits.append(statement.end_line or statement.line)
-        elif isinstance(statement, nodes.Block):
+        if isinstance(statement, nodes.Block):
             self._note_equalities(statement.body)
         if isinstance(statement, nodes.AssignmentStmt):
             self.assignments[statement.rvalue] = statement
@@ -157,7 +139,6 @@ class Source:
             self._bind(statement.lvalue, None)
         elif isinstance(statement, nodes.ForStmt):
             self._bind(statement.index, None)
-            self.batched.update(_batched(statement))
             self._for_some_turns += _branches_on_the_turn(statement)
         elif isinstance(statement, nodes.WithStmt):
             for each in filter(None, statement.target):
@@ -189,8 +170,6 @@ class Source:
             if name == ["add_lora"] and expr.args:
                 self.frozen.update(path_of(expr.args[0]))
                 self.freezes_at_large |= path_of(expr.args[0]) == ["self"]
-            if any("trace" in path_of(each) for each in expr.args):
-                self.given_a_tape.update(path_of(expr.callee)[-1:])
 
     def _note_equalities(self, block: list[Statement]) -> None:
         """`assert a == b`, `if a != b: raise`, and the body of `if a == b`."""
@@ -247,25 +226,6 @@ class Source:
         else:
             found = [each for each in self.bindings.get(name, ()) if each.target.node is variable]
         return found[0] if len(found) == 1 and found[0].target.node is variable else None
-
-    def binding_before(self, name: NameExpr) -> Binding | None:
-        """The last assignment to a variable that stands before this use of it."""
-
-        def end(binding: Binding) -> tuple[int, int]:
-            last = binding.value or binding.target
-            return last.end_line or last.line, last.end_column or last.column
-
-        found = [each for each in self.bindings.get(name.name, ()) if each.target.node is name.node]
-        return max((each for each in found if end(each) <= (name.line, name.column)), key=end, default=None)
-
-    def surely_reaches(self, binding: Binding, use: nodes.Context) -> bool:
-        """Whether no branch, and no later turn of a loop that has ended, can have given the variable more to it."""
-        line = binding.target.line
-        ended = [loop for loop in self._loops if loop.line <= line <= (loop.end_line or loop.line) < use.line]
-        return not self.is_conditional(line) and all(len(loop.body.body) == 1 for loop in ended)
-
-    def may_be_skipped(self, function: nodes.FuncDef, line: int) -> bool:
-        return self.is_conditional(line) or any(function.line < each < line for each in self._exits)
 
     def is_for_some_turns(self, line: int) -> bool:
         return any(line in lines for lines in self._for_some_turns)

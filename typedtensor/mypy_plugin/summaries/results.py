@@ -10,10 +10,10 @@ from mypy.types import CallableType, Instance, Type, get_proper_type
 
 from typedtensor.mypy_plugin.encoding.names import CPU, TYPES, instance
 from typedtensor.mypy_plugin.encoding.signatures import role_of
-from typedtensor.mypy_plugin.encoding.tensors import Slot, kind_of, read_tensor, untainted
+from typedtensor.mypy_plugin.encoding.tensors import Slot, kind_of, untainted
 from typedtensor.mypy_plugin.reading.site import Site
 from typedtensor.mypy_plugin.reading.source import statements
-from typedtensor.mypy_plugin.summaries import notes, origins
+from typedtensor.mypy_plugin.summaries import notes
 
 
 def _definite(typ: Type) -> str | None:
@@ -23,15 +23,13 @@ def _definite(typ: Type) -> str | None:
     return name if name in (CPU, TYPES + "NoTape") or kind_of(proper) == "float" else None
 
 
-def record(site: Site, found: Mapping[Slot, Sequence[Type]], expr: nodes.Expression | None) -> None:
+def record(site: Site, found: Mapping[Slot, Sequence[Type]]) -> None:
     """Note what one `return` gives for each slot that the annotation omits."""
     function = site.checker.scope.current_function()
     if not isinstance(function, nodes.FuncDef) or site.is_internal:
         return
-    origin = origins.origin_of(site, expr) if read_tensor(site.type_of(expr)) else None
     entry: notes.Notes = {
         "count": sum(isinstance(each, nodes.ReturnStmt) for each in statements(function.body, nested=False)),
-        "is_inferred": bool(origin and origin.is_inferred),
         **{str(slot): list(dict.fromkeys(map(_definite, types))) for slot, types in found.items()},
     }
     notes.put(site, function, "returns", str(site.context.line), entry)
@@ -41,12 +39,6 @@ def _returns(noted: notes.Notes) -> list[notes.Notes]:
     """Nothing, until the whole body has been checked."""
     found = list(noted.get("returns", {}).values())
     return found if all(each["count"] == len(found) for each in found) else []
-
-
-def is_inferred(noted: notes.Notes) -> bool:
-    """Whether the result comes from a parameter, which misses its gradient if the arguments are untraced."""
-    found = _returns(noted)
-    return bool(found) and all(each["is_inferred"] for each in found)
 
 
 def _is_generic_in_placement(site: Site) -> bool:
