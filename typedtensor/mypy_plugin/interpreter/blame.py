@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from typedtensor._rules import dims, show
 from typedtensor._rules.dims import Size
-from typedtensor.mypy_plugin.encoding.tensors import is_any, kind_of, name_of
+from typedtensor.mypy_plugin.encoding.tensors import is_any, is_tape, kind_of, name_of
 from typedtensor.mypy_plugin.interpreter.files import Place
 from typedtensor.mypy_plugin.interpreter.heap import children, content
 from typedtensor.mypy_plugin.interpreter.machine import Finding, Machine
@@ -133,7 +133,8 @@ def _notes(
     machine: Machine, problem: Problem, clash: Clash | None, tensors: Sequence[Tensor], layer: Object | None
 ) -> list[Note]:
     aspect = "shape" if "shape" in problem.code.code or "scalar" in problem.message else problem.code.code
-    notes = [note for each in tensors for note in _of_tensor(machine, each, aspect, clash)]
+    at_fault = [each for each in tensors if aspect != "tape" or not is_tape(each.type.tape, "Traced")]
+    notes = [note for each in at_fault for note in _of_tensor(machine, each, aspect, clash)]
     if aspect != "shape":
         models = [each.receiver for each in machine.frames if isinstance(each.receiver, Object) and each.receiver.base]
         whole = next(iter(models), layer) if layer and aspect != "tape" else None  # which is what is moved
