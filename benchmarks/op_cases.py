@@ -1,6 +1,7 @@
 """The ops that `benchmarks.ops` times: how we write each, how PyTorch does, and its inputs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -216,6 +217,65 @@ case(
 )
 case("pixel_shuffle", method("pixel_shuffle", 2), functional("pixel_shuffle", 2), IMAGES)
 case("rfft", method("rfft"), lambda torch, x: torch.view_as_real(torch.fft.rfft(x)), X)
+case("irfft", method("irfft"), lambda torch, z: torch.fft.irfft(torch.view_as_complex(z)), normal(512, 513, 2))
+case(
+    "stft",
+    lambda x, window: x.stft(400, 160, window=window).square().sum(-1),
+    lambda torch, x, window: torch.view_as_real(x.stft(400, 160, window=window, return_complex=True)).square().sum(-1),
+    normal(480_000),
+    uniform(0, 1, 400),
+)
+PHOTOS = normal(8, 3, 224, 224)
+for label, options in {"area": {"mode": "area"}, "antialias": {"mode": "bicubic", "antialias": True}}.items():
+    case(
+        f"upsample2d, {label}",
+        method("upsample2d", size=96, **options),
+        functional("interpolate", 96, **options),
+        PHOTOS,
+    )
+case(
+    "upsample1d",
+    method("upsample1d", 2, mode="linear"),
+    functional("interpolate", None, 2, "linear"),
+    normal(8, 64, 1024),
+)
+case("upsample3d", method("upsample3d", 2, mode="trilinear"), functional("interpolate", None, 2, "trilinear"), VOLUMES)
+for name in ["adaptive_max_pool1d", "adaptive_avg_pool1d"]:
+    case(name, method(name, 100), functional(name, 100), normal(8, 64, 1024))
+case("instance norm", nn.InstanceNorm2d(32), functional("instance_norm"), normal(8, 32, 64, 64))
+case("dropout2d", nn.Dropout2d().train(), functional("dropout2d"), IMAGES, is_random=True)
+
+
+def warp(size: int) -> Maker:
+    """Eight grids that move each pixel a little."""
+    still = np.stack(np.meshgrid(*[np.linspace(-1, 1, size)] * 2), -1)
+    return lambda rng: (still + 0.02 * rng.standard_normal((8, *still.shape))).astype(np.float32)
+
+
+for label, images, size in [("3 channels", PHOTOS, 224), ("32 channels", normal(8, 32, 64, 64), 64)]:
+    case(
+        f"grid_sample, {label}",
+        method("grid_sample"),
+        functional("grid_sample", align_corners=False),
+        images,
+        warp(size),
+    )
+case("triplet_margin_loss", nn.triplet_margin_loss, functional("triplet_margin_loss"), X, X, X)
+case(
+    "cosine_embedding_loss",
+    nn.cosine_embedding_loss,
+    functional("cosine_embedding_loss"),
+    *(X, X, lambda rng: rng.choice([-1, 1], 512)),
+)
+case(
+    "ctc_loss",
+    lambda x, *others: nn.ctc_loss(x.log_softmax(-1), *others),
+    lambda torch, x, *others: torch.nn.functional.ctc_loss(x.log_softmax(-1).transpose(0, 1), *others),
+    normal(16, 300, 32),
+    lambda rng: rng.integers(1, 32, (16, 50)),
+    lambda rng: np.full(16, 300),
+    lambda rng: np.full(16, 50),
+)
 case("cross_entropy", nn.cross_entropy, functional("cross_entropy"), X, integers(1024, 512))
 
 
@@ -227,3 +287,17 @@ def positive_definite(rng: np.random.Generator) -> Any:
 case("solve", linalg.solve, lambda torch, a, b: torch.linalg.solve(a, b), positive_definite, normal(8, 128, 16))
 for name in ["inv", "cholesky"]:
     case(name, getattr(linalg, name), lambda torch, a, name=name: getattr(torch.linalg, name)(a), positive_definite)
+for name, call in {
+    "solve_triangular": lambda f, a: f(a, a, upper=False),
+    "qr": lambda f, a: f(a)[1],
+    "svd": lambda f, a: f(a)[1],
+    "eigh": lambda f, a: f(a)[0],
+    "slogdet": lambda f, a: f(a)[1],
+    "lstsq": lambda f, a: f(a, a[..., :4] + 1),
+}.items():
+    case(
+        name,
+        partial(call, getattr(linalg, name)),
+        lambda torch, a, name=name, call=call: call(getattr(torch.linalg, name), a),
+        positive_definite,
+    )

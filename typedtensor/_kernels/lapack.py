@@ -15,7 +15,7 @@ Call: TypeAlias = Callable[..., tuple[Array, ...]]
 
 _SINGULAR = "is singular. tt.linalg.lstsq gives the solution of least norm."
 _DIVERGES = "holds a NaN or an infinity, or is scaled so badly that LAPACK does not converge."
-_BLOCK = 64
+_BLOCK = 32
 
 
 def _failing_if(problem: str) -> Callable[[Call], Call]:

@@ -76,7 +76,8 @@ def _conv(
     # The planes under a filter stand side by side as channels, and those lie last in memory as the kernels prefer.
     y = x.permute(0, 2, 3, 4, 1).pad([(0, 0), sides[0], (0, 0), (0, 0), (0, 0)])
     y = y.reshape(*y.shape[:4], int(groups), weight.shape[1])
-    y = concat([y[:, tap * gaps[0] :: strides[0]][:, : shape[2]] for tap in range(weight.shape[2])], 5)
+    starts, reach = range(0, weight.shape[2] * gaps[0], gaps[0]), (shape[2] - 1) * strides[0] + 1
+    y = concat([y[:, start : start + reach : strides[0]] for start in starts], 5)
     y = apply(name, CONV, settings, y.flatten(4).flatten(0, 1).permute(0, 3, 1, 2), _by_plane(weight), bias)
     return volumes(y, shape[0], shape[2])
 

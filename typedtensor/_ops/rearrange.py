@@ -78,6 +78,14 @@ def pad_last(x: AnyTensor, sides: Sequence[Sequence[int]], mode: PadMode = "cons
     return pad(x, [*[(0, 0)] * (x.ndim - len(sides)), *sides], value, mode=mode) if any(map(any, sides)) else x
 
 
+def pad_spatial(x: AnyTensor, sides: Sequence[Sequence[int]], mode: PadMode) -> AnyTensor:
+    """`pad_last` for a layer. A batch gets its channels last in memory, as the convolutions around it have them."""
+    if x.ndim != len(sides) + 2 or not any(map(any, sides)):
+        return pad_last(x, sides, mode)
+    _rules.pad(x.shape, [(0, 0), (0, 0), *sides], mode)  # so that an error shows the shape as it was given
+    return pad_last(x.moveaxis(1, -1), [*sides, (0, 0)], mode).moveaxis(-1, 1)
+
+
 def flip(x: Tensor[S, DT, Dev, Tp], axis: int | Sequence[int] | None = None) -> Tensor[S, DT, Dev, Tp]:
     """Reverse the order along the given axes, or along all.
 

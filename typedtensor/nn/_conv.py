@@ -15,7 +15,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._checks import choice, flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.conv import Ints, Padding
-from typedtensor._ops.rearrange import LAYER_MODES, pad_last
+from typedtensor._ops.rearrange import LAYER_MODES, pad_spatial
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import Args, Dim, Shape, Tp, Weight
 from typedtensor.nn._arguments import optional, settings
@@ -77,7 +77,7 @@ class _Sliding(_Conv[Out, FloatDT, NewDev]):
         _checks.tensor(name, x)
         if self.padding_mode != "zeros" and x.ndim == self.weight.ndim:  # any other rank is the op's to refuse
             sides = _rules.conv_padding(name, self.kernel_size, self.stride, padding, self.dilation)
-            x, padding = pad_last(x, sides, LAYER_MODES[self.padding_mode]), 0
+            x, padding = pad_spatial(x, sides, LAYER_MODES[self.padding_mode]), 0
         return conv(x, self.weight, self.stride, padding, self.dilation, self.groups, bias=self.bias)
 
 

@@ -9,7 +9,7 @@ from typedtensor import _rules
 from typedtensor._errors import ShapeError
 from typedtensor._ops import _checks, resize
 from typedtensor._ops._checks import choice
-from typedtensor._ops.rearrange import PadMode, pad_last
+from typedtensor._ops.rearrange import PadMode, pad_spatial
 from typedtensor._rules import windows
 from typedtensor._rules.windows import upsample_axes, upsample_layer
 from typedtensor._tensor import Tensor
@@ -109,7 +109,7 @@ class _Pad(Module, Generic[Args]):
     def __call__(self, x: Tensor[Any, DT, Dev, Tp]) -> Tensor[Any, DT, Dev, Tp]:
         name = type(self).__name__
         sides = windows.pad_sides(name, self._axes, _checks.tensor(name, x).shape, self.padding)
-        return pad_last(x, sides, self._mode)
+        return pad_spatial(x, sides, self._mode)
 
     def _settings(self) -> str:
         return settings(self.padding)

@@ -42,6 +42,7 @@ KERNELS = {
     "test_locate_sort_and_scan": lambda dtype: "locate sort" if dtype.kind == "bool" else "locate sort scan",
     "test_sort_counts_nan_as_largest": "sort",
     "test_softmax": lambda dtype, **_: "softmax softmax_backward" if dtype in (float32, float64) else "reduce",
+    "test_resampling_any_axis_and_layout": "resample spread weight_gradient",
     "test_cross_entropy": "cross_entropy cross_entropy_backward",
     "test_a_bad_label_is_an_error": "cross_entropy",
     "test_attention": "attend attend_backward",
