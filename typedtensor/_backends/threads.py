@@ -21,6 +21,11 @@ def _cores_in_quota() -> int:
     return max(1, -(-quota // period))
 
 
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _cores_in_quota())
+
+
 def get_num_threads() -> int:
     """How many threads a kernel on the CPU may use.
 
@@ -32,9 +37,7 @@ def get_num_threads() -> int:
     """
     if _chosen is not None:
         return _chosen
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores = min(cores, _cores_in_quota())
+    cores, limit = usable_cores(), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 
 

@@ -177,6 +177,36 @@ def test_a_warm_cache_serves_with_no_compiler_and_numpy_does_what_it_lacks(tmp_p
     assert len(out.split()) == 20
 
 
+SIDE_BY_SIDE = """
+import sys, typedtensor as tt
+from typedtensor._backends.cpu import background
+from typedtensor._backends.cpu.runtime import runtime
+background.usable_cores = lambda: 2
+background._jobs.append(background._Jobs())
+source = '__attribute__((visibility("default"))) int answer(void) { return %d; } // %s'
+first, second = (runtime().build(source % (number, "meet"), "answer") for number in range(2))
+assert int(first) != int(second)
+runtime().build(source % (2, "hang"), "answer")
+"""
+
+
+def test_kernels_are_built_side_by_side_and_none_outlasts_the_process(tmp_path):
+    compiler, temporary = tmp_path / "cc", tmp_path / "temporary"
+    compiler.write_text(f"""#!/bin/sh
+for word; do case $word in *.c) file=$word;; esac; done
+if grep -q "// hang" $file; then sleep 100; fi
+if grep -q "// meet" $file; then  # each waits until the other has begun
+  touch {tmp_path}/begun.$$
+  while [ $(ls {tmp_path} | grep -c begun) -lt 2 ]; do sleep 0.01; done
+fi
+exec {find_toolchain().command[0]} "$@" -O0
+""")
+    compiler.chmod(0o755)
+    temporary.mkdir()
+    process = start(SIDE_BY_SIDE, CC=str(compiler), TYPEDTENSOR_CACHE=str(tmp_path / "cache"), TMPDIR=str(temporary))
+    assert (process.communicate(timeout=60), list(temporary.iterdir())) == (("", ""), [])
+
+
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):
     tmp_path.chmod(0o777)
     with pytest.warns(RuntimeWarning, match="other users can write there"):

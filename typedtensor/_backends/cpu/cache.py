@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from typedtensor._backends.cache_folder import prepare_folder, read_entry, write_entry
-from typedtensor._backends.cpu.toolchain import BuildError, Compiler, MissingCompiler, request
+from typedtensor._backends.cpu import background
+from typedtensor._backends.cpu.toolchain import BuildError, Compiler, MissingCompiler, Toolchain, request
 
 
 def _checksum(content: bytes) -> str:
@@ -50,9 +52,29 @@ class KernelCache:
             if not note.exists() or read_entry(note) != identity:
                 write_entry(note, identity)
 
+    def _key(self, source: str, flags: Sequence[str]) -> str:
+        return _checksum(repr((self.toolchain.identity, tuple(flags), source)).encode())
+
+    def start(self, source: str, flags: Sequence[str]) -> bool:
+        """Begin to fill in an entry that is missing, and say whether `load` would now have to wait for that."""
+        key = self._key(source, flags)
+
+        def fill() -> None:
+            with self._built(source, flags) as library:
+                self._write(key, library.read_bytes())
+
+        with suppress(OSError):  # `load` says so if the folder cannot be written
+            prepare_folder(self.folder)
+            can_fill = isinstance(self.toolchain, Toolchain) and os.access(self.folder, os.W_OK)
+            if can_fill and not (self.folder / f"{key}.sum").exists():
+                background.start((self.folder, key), fill)
+                return True
+        return False
+
     def load(self, source: str, flags: Sequence[str], mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
         """The library that `source` compiles to."""
-        key = _checksum(repr((self.toolchain.identity, tuple(flags), source)).encode())
+        key = self._key(source, flags)
+        background.wait((self.folder, key))
         with suppress(OSError, ValueError):  # it is not there, or the folder has a fault that the write will report
             prepare_folder(self.folder)
             checksum = read_entry(self.folder / f"{key}.sum").decode()
@@ -60,22 +82,31 @@ class KernelCache:
             if _checksum(read_entry(library)) == checksum:  # one that is cut short would crash the process
                 return ctypes.CDLL(str(library), mode)
         try:
-            # Not a `TemporaryDirectory`, which a child that is forked meanwhile would remove when it exits.
-            place = tempfile.mkdtemp(prefix="typedtensor-")
-            try:
-                self.toolchain.compile(source, flags, built := Path(place, "kernel.so"))
+            with self._built(source, flags) as built:
                 return self._keep(key, built.read_bytes(), mode) or ctypes.CDLL(str(built), mode)
-            finally:
-                shutil.rmtree(place, ignore_errors=True)
         except OSError as error:
             raise BuildError(f"a kernel could not be built or loaded in a temporary folder: {error}") from error
 
-    def _keep(self, key: str, content: bytes, mode: int) -> ctypes.CDLL | None:
-        checksum = _checksum(content)
-        library = self.folder / f"{key}-{checksum}.so"
+    @contextmanager
+    def _built(self, source: str, flags: Sequence[str]) -> Iterator[Path]:
+        # Not a `TemporaryDirectory`, which a child that is forked meanwhile would remove when it exits.
+        place, builder = tempfile.mkdtemp(prefix="typedtensor-"), os.getpid()
         try:
-            write_entry(library, content)
-            write_entry(self.folder / f"{key}.sum", checksum.encode())
+            self.toolchain.compile(source, flags, library := Path(place, "kernel.so"))
+            yield library
+        finally:
+            if os.getpid() == builder:
+                shutil.rmtree(place, ignore_errors=True)
+
+    def _write(self, key: str, content: bytes) -> Path:
+        checksum = _checksum(content)
+        write_entry(library := self.folder / f"{key}-{checksum}.so", content)
+        write_entry(self.folder / f"{key}.sum", checksum.encode())
+        return library
+
+    def _keep(self, key: str, content: bytes, mode: int) -> ctypes.CDLL | None:
+        try:
+            library = self._write(key, content)
             try:
                 return ctypes.CDLL(str(library), mode)
             except OSError:

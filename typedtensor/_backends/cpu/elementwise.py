@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import index
 
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import (
@@ -127,7 +128,7 @@ class CpuElementwise(CpuFamily, Elementwise):
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         if 0 not in outputs[0].shape:
             with suppress(MissingKernel):  # NumPy will do that write
-                _plan(formula, _layouts((*operands, *outputs)))
+                index(_plan(formula, _layouts((*operands, *outputs)))[0])  # which waits for the row function
 
     def result_strides(self, formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
         """The layout of the first operand that fills the shape, so that channels-last images stay so."""

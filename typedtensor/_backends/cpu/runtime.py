@@ -1,6 +1,7 @@
 """Loads the runtime library, and builds kernels from the sources in c/.
 
-A kernel is a C function of one block of 64-bit words, which returns a status. Python knows it by its address.
+A kernel is a C function of one block of 64-bit words, which returns a status. Python knows it by its address, and waits
+for a build only when it needs that number. So all the kernels of one replay or recording are built side by side.
 """
 
 from __future__ import annotations
@@ -12,11 +13,13 @@ import sysconfig
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from typedtensor._backends.cache_folder import default_folder
 from typedtensor._backends.cpu.cache import KernelCache, last_compiler
 from typedtensor._backends.cpu.toolchain import BuildError, Compiler, MissingCompiler, find_toolchains
 from typedtensor._backends.memory_limit import memory_limit
+from typedtensor._backends.threads import usable_cores
 from typedtensor._dtypes import DTYPES, DType, float32
 from typedtensor._errors import MissingKernel
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
@@ -51,6 +54,24 @@ def _address(library: ctypes.CDLL, name: str) -> Kernel:
     return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
 
+class _Pending:
+    """The address of a kernel that is being built."""
+
+    def __init__(self, find: Callable[[], Kernel]) -> None:
+        self._find = cache(find)
+
+    def __index__(self) -> Kernel:
+        return self._find()
+
+
+def _flags(fuse: bool) -> tuple[str, ...]:
+    return (f"-ffp-contract={'fast' if fuse else 'off'}", *_UNLINKED)
+
+
+def _source(file: str, **macros: str) -> str:
+    return "".join(f"#define {macro} {value}\n" for macro, value in macros.items()) + f'#include "{file}"\n'
+
+
 def _load_runtime_library() -> tuple[KernelCache, ctypes.CDLL]:
     """With the first compiler that works. A system may have one that lacks the C library's headers."""
     source, errors = _with_includes(read_source("runtime.c"), set()), []
@@ -61,7 +82,10 @@ def _load_runtime_library() -> tuple[KernelCache, ctypes.CDLL]:
     for toolchain in toolchains:
         kernels = KernelCache(toolchain, default_folder())
         try:
-            library = kernels.load(source, ("-pthread", "-lm"), ctypes.RTLD_GLOBAL)
+            if kernels.start(source, flags := ("-pthread", "-lm")) and usable_cores() > 1:
+                # The cache is empty. Nearly every program multiplies matrices, and that takes the longest to build.
+                kernels.start(_with_includes(_source("product.c", T="f32"), set()), _flags(fuse=True))
+            library = kernels.load(source, flags, ctypes.RTLD_GLOBAL)
             kernels.note_compiler()
             return kernels, library
         except BuildError as error:
@@ -106,11 +130,17 @@ class Runtime:
 
         With `fuse`, the compiler may round a product and a sum only once.
         """
-        library = self._libraries.get((source, fuse))
-        if library is None:
-            flags = (f"-ffp-contract={'fast' if fuse else 'off'}", *_UNLINKED)
-            library = self._libraries[source, fuse] = self._cache.load(_with_includes(source, set()), flags)
-        return _address(library, name)
+        if (source, fuse) in self._libraries:
+            return _address(self._libraries[source, fuse], name)
+        whole = _with_includes(source, set())
+
+        def find() -> Kernel:
+            if (source, fuse) not in self._libraries:
+                self._libraries[source, fuse] = self._cache.load(whole, _flags(fuse))
+            return _address(self._libraries[source, fuse], name)
+
+        # The cast: kernels are only passed on, to code that takes anything with `__index__` for a number.
+        return cast(Kernel, _Pending(find)) if self._cache.start(whole, _flags(fuse)) else find()
 
 
 @cache
@@ -122,5 +152,4 @@ def runtime() -> Runtime:
 @cache
 def kernel(file: str, name: str, *, fuse: bool = False, **macros: str) -> Kernel:
     """The function `name` in a file of c/, built with these macros defined."""
-    definitions = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
-    return runtime().build(f'{definitions}#include "{file}"\n', name, fuse=fuse)
+    return runtime().build(_source(file, **macros), name, fuse=fuse)

@@ -68,6 +68,8 @@ class MissingCompiler(NamedTuple):
 
 Compiler = Toolchain | MissingCompiler
 
+_running: dict[int, int] = {}  # each compiler's process, with the one that started it
+
 
 def _run(command: list[str], environment: dict[str, str], log: Path) -> int:
     """Not by `subprocess`, which reads pipes until they close: a child that another thread forks keeps them open."""
@@ -79,6 +81,7 @@ def _run(command: list[str], environment: dict[str, str], log: Path) -> int:
     # In a group of its own, or Ctrl-C would kill it and so break off a step that is holding Ctrl-C back.
     process = os.posix_spawn(command[0], command, environment, file_actions=streams, setpgroup=0)
     try:
+        _running[process] = os.getpid()
         return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
     except ChildProcessError:  # the program ignores SIGCHLD, so only the library can tell
         return 0
@@ -87,6 +90,15 @@ def _run(command: list[str], environment: dict[str, str], log: Path) -> int:
             os.killpg(process, signal.SIGKILL)
             os.waitpid(process, 0)
         raise
+    finally:
+        _running.pop(process, None)
+
+
+def stop_compilers() -> None:
+    for process, parent in _running.copy().items():
+        if parent == os.getpid():
+            with suppress(OSError):
+                os.killpg(process, signal.SIGKILL)
 
 
 def request() -> str:
