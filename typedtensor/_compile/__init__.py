@@ -8,6 +8,7 @@
 | `guards`, `tracer`, `reads` | note what Python state the graph depends on, and check it before a replay |
 | `results`, `tapes` | note how to make the returned value again, with its tapes |
 | `subexpressions` | drops the nodes that repeat earlier ones |
+| `scatters` | joins a scatter with the gathers and maps that feed it |
 | `folding`, `weights` | for inference, fold norms into convolutions and keep what depends on weights alone |
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
 | `fusion`, `maps`, `rows` | drop dead work and join the rest |

@@ -116,12 +116,12 @@ def composed(node: Map, needed: Container[Key]) -> Write:
                 stores[view_of(out)] = out
     if len(node.parts) == 1 and len(stores) == made:
         return node.parts[0]  # eager mode has this kernel too
-    formula = _formula(tuple(wiring), len(operands), tuple([values[view] for view in stores]))
+    formula = formula_of(tuple(wiring), len(operands), tuple([values[view] for view in stores]))
     return Write(formula, operands, list(stores.values()))
 
 
 @lru_cache(maxsize=1024)
-def _formula(wiring: _Wiring, arity: int, stored: tuple[int, ...]) -> Formula:
+def formula_of(wiring: _Wiring, arity: int, stored: tuple[int, ...]) -> Formula:
     """Remembered, so that layers which do the same share a kernel."""
 
     def compute(*operands: Expr) -> tuple[Expr, ...]:

@@ -13,6 +13,7 @@ from typedtensor._compile.graph import Graph, Input, Symbol, overwritten, pruned
 from typedtensor._compile.launches import Run, Schedule, Step
 from typedtensor._compile.lowering import Lowering
 from typedtensor._compile.maps import view_of
+from typedtensor._compile.scatters import with_scatters_joined
 from typedtensor._compile.subexpressions import without_repeats
 from typedtensor._compile.tasks import OnHost, Transfer, is_real, keys_of
 from typedtensor._compile.weights import Derived, Weights, supplier
@@ -52,7 +53,7 @@ class Program:
             x: Slot(x.device._backend, data) for x, data in zip(arguments, like, strict=True) if isinstance(x, Symbol)
         }
         inputs = [slots[x] if isinstance(x, Symbol) else x for x in arguments]
-        graph = without_repeats(pruned(graph, wanted), wanted)
+        graph = with_scatters_joined(without_repeats(pruned(graph, wanted), wanted), wanted)
         weights = Weights(graph, wanted, is_inference)
         graph = pruned(with_norms_folded(graph, wanted, weights), wanted) if is_inference else graph
         lowering = Lowering(graph, {symbol: slot.whole for symbol, slot in slots.items()}, weights)

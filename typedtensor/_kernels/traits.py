@@ -13,13 +13,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides, reduced_shape
 from typedtensor._kernels.expr import Formula
+from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.sink import Write
 
@@ -122,6 +123,14 @@ class Matmul(Family, Protocol):
         """(*batch, M, K) by (*batch, K, N), plus bias (N,). The batch dims are equal, though they may have stride 0."""
 
 
+class Lookup(NamedTuple):
+    """The elements of a table that an index names, as for `Gather.forward`. The indices may have axes of size 1."""
+
+    table: Buffer
+    indices: Buffer
+    wrap: bool
+
+
 class Gather(Family, Protocol):
     """Reads and sums at computed places along one axis.
 
@@ -141,6 +150,20 @@ class Gather(Family, Protocol):
     @abstractmethod
     def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         """As `scatter_add`, with `LAST`, `MAX` or `MIN` in the place of the sum, and for any dtype."""
+
+    def scatter_formula(
+        self, target: Lookup, formula: Formula, operands: Sequence[Operand | Lookup], axis: int
+    ) -> Buffer:
+        """`scatter_add` of a formula's values, which have the shape of the target's indices."""
+        base, index, wrap = target
+        values = [
+            self.forward(x.table, x.indices.broadcast_to(index.shape), axis, x.wrap) if isinstance(x, Lookup) else x
+            for x in operands
+        ]
+        source = values[0]
+        if formula is not COPY or not isinstance(source, Buffer):
+            source = self.backend.elementwise.map(formula, values, index.shape, base.dtype)
+        return self.scatter_add(base, index, source, axis, wrap)
 
     def backward(self, grad: Buffer, index: Buffer, shape: Dims, axis: int, wrap: bool) -> Buffer:
         """`scatter_add` into zeros."""

@@ -1,16 +1,19 @@
 """Gather, scatter-add and put, by c/gather.c."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from typedtensor._backends.c_family import C_TYPE, combination
 from typedtensor._backends.cpu.family import CpuFamily, remembered
 from typedtensor._backends.cpu.layout import by_array, merged, padded
 from typedtensor._backends.cpu.runtime import Kernel, kernel
+from typedtensor._backends.cpu.scatter_rows import scatter_rows
 from typedtensor._dtypes import DType, computed_as, float32, float64
-from typedtensor._kernels.buffer import Buffer, Dims, with_dim
+from typedtensor._kernels.buffer import Buffer, Dims, Operand, with_dim
+from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY, LAST
 from typedtensor._kernels.records import Reduction
-from typedtensor._kernels.traits import Gather
+from typedtensor._kernels.traits import Gather, Lookup
 
 # Copying needs only an element's size, and unsigned sums wrap around as ours must.
 _UNSIGNED = {1: "u8", 2: "f16", 4: "u32", 8: "u64"}
@@ -61,6 +64,12 @@ class CpuGather(CpuFamily, Gather):
         backend.elementwise.write(COPY, (x,), (total,))
         self._move("scatter_add", total, backend.cast(source, total.dtype).broadcast_to(index.shape), index, axis, wrap)
         return backend.cast(total, x.dtype)
+
+    def scatter_formula(
+        self, target: Lookup, formula: Formula, operands: Sequence[Operand | Lookup], axis: int
+    ) -> Buffer:
+        total = scatter_rows(self.backend, target, formula, operands, axis)
+        return total or super().scatter_formula(target, formula, operands, axis)
 
     def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         out = self.backend.copy(x)
