@@ -33,7 +33,9 @@ def test_check_counts_what_it_checked_and_ignores_the_projects_settings(typedten
 
 
 def test_shapes(typedtensor, write):
-    status, lines = typedtensor("shapes", write("model.py", MODEL))
+    path = write("model", MODEL)  # with no extension, and as Windows saves it
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    status, lines = typedtensor("shapes", path)
     assert status == 0
     assert lines[8:] == [
         '    def __call__(self, x: Float[Tensor, "batch time width"]):',

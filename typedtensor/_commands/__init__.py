@@ -10,6 +10,7 @@
 """
 
 import argparse
+import io
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -52,6 +53,8 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     """The exit status: 1 for a mistake in the code, and 2 if it could not be checked."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a character of the source
     try:
         status: int = import_module(f"{__name__}.{options.command}").main(options)
     except CommandError as error:

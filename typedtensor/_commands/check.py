@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from typedtensor._commands import static
@@ -17,7 +18,10 @@ def main(options: argparse.Namespace) -> int:
         if not (script := Path(options.run[0]).expanduser()).is_file():
             raise CommandError(f"there is no script {script}. Other options go before --run.")
         paths.append(script)
-    findings, expressions = static.Mypy().check(paths or [Path()])
+    with ThreadPoolExecutor(1) as beside:
+        checking = beside.submit(static.Mypy().check, paths or [Path()])
+        outcome = script and run_dry(script, options.run[1:], options.timeout, options.show_output)
+        findings, expressions = checking.result()
     if not expressions:
         raise CommandError(f"there is no Python file in {', '.join(map(str, paths)) or 'this folder'}")
     _show(findings)
@@ -26,8 +30,7 @@ def main(options: argparse.Namespace) -> int:
     files = counted(len(expressions), "file")
     summary = [f"mypy checked {counted(ops, 'tensor op')} in {files}, and could not check {unknown:,}."]
     is_complete = ops > 0
-    if script is not None:
-        outcome = run_dry(script, options.run[1:], options.timeout, options.show_output)
+    if outcome is not None:
         findings += _show(_new(outcome.findings, findings))
         end = "to the script's end" if outcome.is_finished else "before it stopped"
         summary.append(f"The dry run checked {counted(outcome.primitives, 'step')} {end}.")

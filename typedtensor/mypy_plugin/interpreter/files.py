@@ -121,7 +121,8 @@ class Place:
 def is_users(module: str, path: str) -> bool:
     """Stubs are not followed, and nor are installed packages, apart from our own models."""
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts) and not in_models(module)
-    return path.endswith(".py") and not is_installed and not in_library(module)
+    is_source = path.endswith(".py") or (not path.endswith(".pyi") and Path(path).is_file())  # as bin/train is
+    return is_source and not is_installed and not in_library(module)
 
 
 def read(module: str, path: str) -> File | None:
