@@ -1,4 +1,5 @@
 -- What a person does in Neovim, on the file that is open. It writes what the editor was told to result.json.
+-- To time a save, set PAUSE to the milliseconds that a person would take between two.
 local result, published = {}, 0
 local client = vim.lsp.start_client({
   cmd = { vim.env.PYTHON, "-m", "typedtensor", "lsp" },

@@ -6,8 +6,10 @@ from textwrap import dedent
 
 import pytest
 
+from tests.commands.corpus import outcome_of
 from tests.plugin import planted
 from typedtensor._commands.script import run_dry
+from typedtensor._dry_run.listener import DryRun
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HEADER = """\
@@ -221,30 +223,36 @@ def test_a_loader_with_workers_is_saved_and_resumed(run):
     assert (problems(outcome), outcome.is_finished) == ([], True)
 
 
-def test_a_download_is_kept(run, tmp_path):
+def test_a_download_is_kept_and_no_cache_gets_stand_ins(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "data"))
     outcome = run(
         """
         import os
         os.mkdir("data")
         with open("data/set.part", "wb") as file:
             file.write(b"rows")
-        os.replace("data/set.part", "data/set.bin")
+        os.replace("data/set.part", "set.bin")
+        for name in ("set.bin", "data/features.bin"):
+            model(x).numpy().dump(name)
         """
     )
-    assert outcome.is_finished and (tmp_path / "data" / "set.bin").read_bytes() == b"rows"
+    assert outcome.is_finished and (tmp_path / "set.bin").read_bytes() == b"rows"
+    assert not (tmp_path / "data" / "features.bin").exists()
 
 
 @pytest.mark.slow
-def test_the_corpus_in_the_plain_style(write):
+def test_the_corpus_in_the_plain_style(tmp_path):
     silent = {}
     for program in planted.programs("plain"):
-        outcome = run_dry(write("model.py", program.source), [], 60, False)
-        errors = [each for each in outcome.findings if each.severity == "error"]
-        if program.line is None:
-            assert (errors, outcome.is_finished) == ([], True), program.name
-        elif not errors or errors[0].code == "shape-ambiguous":
-            silent[program.name] = bool(errors)
-            assert errors or not planted.raises(program), program.name
+        if program.place is None:
+            outcome = outcome_of(program, tmp_path)
+            assert (problems(outcome), outcome.is_finished) == ([], True), program.name
+            continue
+        with (run := DryRun()).listening():  # a process for each would take minutes
+            is_caught = planted.raises(program)
+        if not is_caught:
+            assert not planted.raises(program), program.name
+            silent[program.name] = bool(run.doubts)
     assert sum(silent.values()) >= len(silent) / 2, silent
 
 
@@ -252,7 +260,7 @@ def test_the_corpus_in_the_plain_style(write):
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
 def test_no_example_raises_an_alarm(path, write):
     source = path.read_text()
-    if "huggingface" in source or "pretrained" in source or "typedtensor.models" in source or "import models" in source:
+    if "from_pretrained" in source:
         arguments = ["--help"]  # its weights are a large download
     elif path.name == "mnist_csv.py":
         arguments = [str(write("train.csv", "".join(f"{row % 10}{',7' * 784}\n" for row in range(300))))]

@@ -48,6 +48,7 @@ WRONG = {
     "no keepdims": ((8, 4), lambda x: scores(x) - scores(x).mean(-1)),
     "no keepdims, on a square batch": ((32, 32), lambda x: x / x.sum(1)),
     "a column minus targets": ((32, 1), lambda x: x - tt.zeros((32,))),
+    "values minus returns": ((8, 8, 4), lambda x: nn.Linear(4, 1)(x) - x.sum(-1)),
     "a column of labels": ((32, 4), lambda x: x.argmax(1) == labels(32, 1)),
     "rewards plus values": ((32, 4), lambda x: tt.zeros((32,)).unsqueeze(1) + x.max(1)),
     "noise on made-up data": ((1,), lambda _: 3 * tt.randn((50, 1)) + tt.randn((50,))),
@@ -66,6 +67,7 @@ RIGHT = {
     "one-hot rows": ((10, 10), lambda x: x.argmax(1)[:, None] == tt.arange(10)),
     "frequencies": ((1,), lambda _: tt.rand((32, 1)) * tt.arange(32.0)),
     "distances": ((8, 4), lambda x: x.square().sum(1, keepdims=True) + made(8, 4).square().sum(1)),
+    "transitions": ((4, 5), lambda x: x[:, :, None] + nn.parameter(tt.zeros((5, 5)))),
     "a graph's degrees": ((8, 8), normalised),
     "a table laid out anew": ((1,), lambda _: tt.arange(6).reshape(2, 3).reshape(3, 2)),
     "an accepted line": ((16, 1), lambda x: x - tt.zeros((16,))),  # type: ignore[shape-ambiguous]

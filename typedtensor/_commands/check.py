@@ -20,7 +20,7 @@ def main(options: argparse.Namespace) -> int:
         paths.append(script)
     with ThreadPoolExecutor(1) as beside:
         checking = beside.submit(static.Mypy().check, paths or [Path()])
-        outcome = script and run_dry(script, options.run[1:], options.timeout, options.show_output)
+        outcome = run_dry(script, options.run[1:], options.timeout, options.show_output) if script else None
         findings, expressions = checking.result()
     if not expressions:
         raise CommandError(f"there is no Python file in {', '.join(map(str, paths)) or 'this folder'}")

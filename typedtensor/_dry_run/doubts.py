@@ -51,7 +51,8 @@ def check_broadcast(op: str, a: tuple[Dims, Values], b: tuple[Dims, Values]) -> 
     if not 0 < len(short) < len(long):
         return
     if long[-1] == 1 and short[-1] != 1 and long[-2] == short[-1]:
-        if not _is_outer_product(op, long, of_long, short, of_short):
+        is_a_square = len(short) > 1 and short[-2] == short[-1] and not _same(short[-2], long[-3])  # as of transitions
+        if not is_a_square and not _is_outer_product(op, long, of_long, short, of_short):
             ambiguity.check_broadcast(op, tuple(map(int, long)), tuple(map(int, short)))
         return
     if 1 in short and _same(short[0], long[0]) and not _same(short[0], long[-len(short)]) and long[-len(short)] != 1:

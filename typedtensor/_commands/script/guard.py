@@ -1,7 +1,8 @@
 """Keeps a script from changing the user's files: what it would write there is made of stand-ins.
 
-It sees its own changes, which lie in a scratch folder. Only caches are really written, and new binary files before any
-model has run, which are downloads. This is care and no sandbox: native code and other programs go around it.
+It sees its own changes, which lie in a scratch folder. Only downloads are really written: what goes to our cache or the
+hub's, and before any model has run, new binary files and other caches. This is care and no sandbox: native code and
+other programs go around it.
 """
 
 import builtins
@@ -14,6 +15,7 @@ from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any
 
+from typedtensor._backends.cache_folder import default_folder
 from typedtensor._dry_run.listener import DryRun
 
 # Any, throughout: these stand in for functions of `os` that take paths of several kinds, or descriptors.
@@ -28,8 +30,10 @@ def _name(path: object) -> str | None:
 class Guard:
     def __init__(self, run: DryRun, folder: str) -> None:
         self._run, self._files = run, run.files
-        caches = filter(None, [os.environ.get(name) for name in ("XDG_CACHE_HOME", "HF_HOME", "TYPEDTENSOR_CACHE")])
-        self._free = tuple(os.path.join(os.path.abspath(each), "") for each in (folder, "/dev", "/proc", *caches))
+        self._caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        hub = os.environ.get("HF_HOME") or Path(self._caches, "huggingface")
+        free = folder, "/dev", "/proc", default_folder(), os.environ.get("HF_HUB_CACHE") or Path(hub, "hub")
+        self._free = tuple(os.path.join(os.path.abspath(each), "") for each in free)
         self._made: set[str] = set()  # the files that it has really made
         self._folders: list[str] = []  # likewise
         self._removed: set[str] = set()  # the folders that it takes to be gone
@@ -57,9 +61,11 @@ class Guard:
                 self._rmdir(folder)
 
     def _is_free(self, name: str) -> bool:
-        is_cache = not {".cache", "__pycache__"}.isdisjoint(name.split(os.sep))
-        is_unspoilt = name in self._made and not self._has_computed()
-        return name not in self._files and (is_cache or is_unspoilt or name.startswith(self._free))
+        """Whether it may really be changed. Once a model has run, even a cache might be given stand-ins."""
+        if name in self._files:
+            return False
+        is_download = name in self._made or name.startswith(os.path.join(self._caches, ""))
+        return name.startswith(self._free) or "__pycache__" in name or (is_download and not self._has_computed())
 
     def _has_computed(self) -> bool:
         return bool(self._run.products or self._run.backward_passes or self._run.stand_ins)
