@@ -167,6 +167,16 @@ def test_transforms_and_compiled_steps_run_dry():
     assert tt.dry_run(work).shape == (7, 2, 3)
 
 
+@reads_stand_ins
+def test_an_export_is_one_call_and_writes_nothing(tmp_path):
+    pytest.importorskip("onnx")
+    layer, path = nn.Linear(3, 2), tmp_path / "model.onnx"
+    assert tt.dry_run(tt.export_onnx, layer, tt.ones((5, 3)), path).outputs == {"output": (5, 2)}
+    with pytest.raises(tt.ShapeError):
+        tt.dry_run(tt.export_onnx, layer, tt.ones((5, 4)), path)
+    assert not path.exists()
+
+
 def test_bad_input():
     with pytest.raises(TypeError, match="a function or a module"):
         tt.dry_run(tt.ones((2,)))

@@ -128,8 +128,11 @@ class DryRun:
         values = self._values_of(x, device)
         data = values.on(device)
         if not values.is_exact:
-            self.stand_ins[running()[0]] = None
+            self.note_stand_in()
         return data
+
+    def note_stand_in(self) -> None:
+        self.stand_ins[running()[0]] = None
 
     def each_call(self, step: HostStep, kinds: Sequence[type]) -> Numbers:
         with _as_in_a_capture(False):

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from typedtensor._checkpoints.files import checked_path
-from typedtensor._core.context import refuse
+from typedtensor._core.context import context, refuse
 from typedtensor._kernels.buffer import Buffer
 from typedtensor.nn import Module
 from typedtensor.nn._tree import named_tensors
@@ -59,6 +59,10 @@ def export_onnx(
     owner = getattr(model, "__self__", model)
     weights = named_tensors(owner) if isinstance(owner, Module) else []
     with owner.eval() if isinstance(owner, Module) else nullcontext():
+        if context.dry_run is not None:  # it has no weights to write
+            context.dry_run.note_stand_in()
+            results = signature.named_outputs(called.call([x.example for x in called.inputs]))
+            return OnnxSignature({x.name: x.example.shape for x in called.inputs}, {n: y.shape for n, y in results}, [])
         made = settling.settled(called, {x._data: name for name, x in weights if isinstance(x._data, Buffer)})
     writing.write(made, getattr(model, "__name__", type(model).__name__), target)
     inputs, outputs = ({x.name: translation.shown(x) for x in side} for side in (made.inputs, made.outputs))
