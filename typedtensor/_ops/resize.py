@@ -194,10 +194,8 @@ def pixel_shuffle(x: Tensor[Any, DT, Dev, Tp], factor: int) -> Tensor[Any, DT, D
     """
     shape = windows.pixel_shuffle(x.shape, factor)
     squares = x.reshape(prod(shape[:-3]), shape[-3], factor, factor, *x.shape[-2:])
-    # A copy is slow if its innermost axis is as short as the factor, so the channels go there if there are enough.
-    if shape[-3] > 2:
-        return squares.permute(0, 4, 2, 5, 3, 1).reshape(*shape[:-3], *shape[-2:], shape[-3]).moveaxis(-1, -3)
-    return squares.permute(0, 1, 4, 2, 5, 3).reshape(shape)
+    # A copy is slow if its innermost axis is as short as the factor, so the channels go there.
+    return squares.permute(0, 4, 2, 5, 3, 1).reshape(*shape[:-3], *shape[-2:], shape[-3]).moveaxis(-1, -3)
 
 
 def pixel_unshuffle(x: Tensor[Any, DT, Dev, Tp], factor: int) -> Tensor[Any, DT, Dev, Tp]:
