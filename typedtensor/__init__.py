@@ -8,6 +8,7 @@ from typedtensor._backends.threads import get_num_threads, set_num_threads
 from typedtensor._checked import checked
 from typedtensor._checkpoints import load, read_tensors, save, stored_dtype
 from typedtensor._compile import compile
+from typedtensor._core.autocast import autocast
 from typedtensor._devices import Cpu, Cuda, Device, OpenCL, cuda_if_available, device
 from typedtensor._dry_run import dry_run
 from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float64, int32, int64, uint8
@@ -64,6 +65,7 @@ from typedtensor._types import (
     Traced,
     Weight,
 )
+from typedtensor.nn._quantize import quantize
 
 __all__ = [
     "DT",
@@ -102,6 +104,7 @@ __all__ = [
     "allclose",
     "arange",
     "atan2",
+    "autocast",
     "bfloat16",
     "bool_",
     "cdist",
@@ -152,6 +155,7 @@ __all__ = [
     "ones_like",
     "optim",
     "outer",
+    "quantize",
     "rand",
     "rand_like",
     "randint",

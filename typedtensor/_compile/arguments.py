@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Callable, Container, Hashable, Iterable
 from functools import partial
 
+from typedtensor._core.autocast import autocast
+from typedtensor._core.context import context
 from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import buffer_of
 from typedtensor._core.variables import all_parameters, copied, is_mutable
@@ -36,6 +38,8 @@ class Arguments:
         self.objects: list[object] = []  # those that the key knows by their `id`
         self._names: dict[object, int] = {}
         self._add(args)
+        if context.autocast:
+            self.key.append((autocast, context.autocast))
         if kwargs:
             self.key.append((Arguments, *kwargs))
             self._add(kwargs.values())

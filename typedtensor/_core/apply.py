@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from typedtensor import _rules
+from typedtensor._core.autocast import narrowed
 from typedtensor._core.context import context
 from typedtensor._core.origins import origin_of
 from typedtensor._core.primitive import Primitive, Value
@@ -53,6 +54,8 @@ def apply(op: str, primitive: Primitive, settings: object, *args: Value, device:
 
     `device` is for when no argument is a tensor. The result is then a `constant`.
     """
+    if primitive.multiplies and context.autocast and context.dry_run is None and context.substitutes is None:
+        primitive = narrowed(primitive, context.autocast)
     values: list[Value] = []
     sources: list[Ghost | None] = []
     reads: tuple[tuple[int, Variable, float], ...] = ()

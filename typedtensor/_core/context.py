@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typedtensor._core.deferred import Deferral
     from typedtensor._core.tensor import Level
     from typedtensor._dry_run.listener import DryRun
+    from typedtensor._dtypes import DType
     from typedtensor._transforms.recompute import Recomputation
 
 Numbers = tuple[float, ...]
@@ -34,6 +35,7 @@ class _Context(threading.local):
     recomputation: Recomputation | None = None
     deferral: Deferral | None = None  # inside `nn.deferred_init`
     substitutes: Mapping[object, Callable[..., Any]] | None = None  # during an export. Any: as each op gives
+    autocast: type[DType] | None = None
     cuts = 0  # how often values have left a tape or a transform, by being read or detached
 
 

@@ -65,6 +65,7 @@ class Primitive:
     batch: Callable[..., Value] | None = None
     expand: Callable[..., Value] | None = None
     backward: Callable[..., Sequence[Value] | None] | None = None
+    multiplies: bool = False  # its work is sums of products, which `autocast` may round
     is_view: bool = False  # its result may share its input's memory
     checks_indices: bool = False  # so it must run even if nothing reads its result
     cacheable: bool = True  # its kernel and its gradient only launch kernels, and their settings recur

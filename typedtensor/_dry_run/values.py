@@ -19,6 +19,7 @@ from typedtensor._core.context import context
 from typedtensor._core.primitive import Primitive, Spec, Value
 from typedtensor._core.primitives.attention import ATTENTION
 from typedtensor._core.primitives.products import LINEAR, MATMUL
+from typedtensor._core.primitives.quantized import INT8_LINEAR
 from typedtensor._core.primitives.reduce import REDUCE
 from typedtensor._core.primitives.windows import CONV, CONV_INPUT, CONV_WEIGHT
 from typedtensor._devices import Device, Reference
@@ -27,7 +28,7 @@ from typedtensor._dry_run.sizes import plain
 from typedtensor._kernels.buffer import Buffer, packed_strides
 from typedtensor._kernels.traits import HostArray
 
-PRODUCTS = frozenset({MATMUL, LINEAR, ATTENTION, CONV, CONV_INPUT, CONV_WEIGHT})
+PRODUCTS = frozenset({MATMUL, LINEAR, INT8_LINEAR, ATTENTION, CONV, CONV_INPUT, CONV_WEIGHT})
 # The most elements, and the most steps in a row. Integers get more of both, since it is they that become sizes.
 _LIMITS = {"float": (2**18, 48), "int": (2**19, 160), "bool": (2**19, 160)}
 _seeds = count()  # so that a check says the same each time

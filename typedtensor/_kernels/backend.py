@@ -34,6 +34,8 @@ class Backend(ABC):
 
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
+        self.narrow: type[DType] | None = None  # what products of float32 may round their operands to
+        self._narrowed: dict[type[DType], Backend] = {}
         # Gives `function(self, settings, *operands)`, which may look at layouts but must only pass numbers on.
         # Any: a buffer, several, or nothing.
         self.run: Callable[[Callable[..., object], object, Sequence[Word]], Any] = self._call
@@ -44,6 +46,7 @@ class Backend(ABC):
         self.attention = fused.Attention(self)
         self.resample = fused.Resample(self)
         self.library = Library(self)
+        self.int8_linear = fused.Int8Linear(self)
         self.conv: fused.Conv = ComposedConv(self)
         self.max_pool: fused.MaxPool = ComposedMaxPool(self)
         self.avg_pool: fused.AvgPool = ComposedAvgPool(self)
@@ -54,6 +57,14 @@ class Backend(ABC):
     @abstractmethod
     def sending_to(self, sink: Sink) -> Backend:
         """A back end like this one, whose work goes to `sink`."""
+
+    def narrowed(self, dtype: type[DType]) -> Backend:
+        """A back end like this one, and with its sink, whose `narrow` is this."""
+        if dtype not in self._narrowed:
+            other = self.sending_to(self.sink)
+            other.narrow, other.run = dtype, self.run
+            self._narrowed[dtype] = other
+        return self._narrowed[dtype]
 
     def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
         """A function that runs recorded launches."""

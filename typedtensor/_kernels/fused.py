@@ -131,6 +131,13 @@ class Resample(Family):
         return None
 
 
+class Int8Linear(Family):
+    """x @ (levels * largest[:, None] / 127 + mean).T + bias, where uint8 `levels` hold int8. x may round to 14 bits."""
+
+    def forward(self, x: Buffer, levels: Buffer, largest: Buffer, mean: Buffer, bias: Buffer | None) -> Buffer | None:
+        return None
+
+
 class Window(NamedTuple):
     """How a window slides over an image. Each pair is (height, width)."""
 

@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar, cast
 
 from typedtensor import _rules
+from typedtensor._core.autocast import autocast
 from typedtensor._core.context import Choice, context
 from typedtensor._core.tape import Before, Ghost, Kept, clock, history
 from typedtensor._core.tensor import Wrapper, alias
 from typedtensor._core.variables import Variable, copied
+from typedtensor._dtypes import float32
 from typedtensor._errors import TapeError
 from typedtensor._rules.tapes import PLAIN
 from typedtensor._tensor import AnyTensor
@@ -63,6 +65,7 @@ class Recomputation:
         self._function = function
         self._arguments: Any = map_tensors(lambda x: x, (args, keywords))  # Any: both, in containers of its own
         self._levels = context.levels
+        self._autocast = context.autocast or float32
         self._outer = context.recomputation
         self._choices: list[Any] = []  # Any: a key or a mode
         self._uses: dict[Variable, _Use] = {}
@@ -99,7 +102,7 @@ class Recomputation:
         """The result, and the steps that were recorded for it and have saved something."""
         start, before, context.recomputation = next(clock), context.recomputation, self
         try:
-            with running(self._levels):
+            with running(self._levels), autocast(self._autocast):
                 result = self._function(*args, **keywords)
         finally:
             context.recomputation = before

@@ -46,14 +46,17 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
         self.bias = optional(uniform_parameter((outputs,), inputs) if flag("Linear", "bias", bias) else None)
 
     def __call__(self, x: Tensor[Shape[*Bs, In], FloatDT, NewDev, Tp]) -> Tensor[Shape[*Bs, Out], FloatDT, NewDev, Tp]:
-        shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
-        if not shape or shape[-1] != inputs:
-            _rules.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
-        y = fused.linear("Linear", x, self.weight, self.bias)
+        y = self._product(x)
         watch(self, "_adapter")
         if self._adapter is not None:
             y = y + self._adapter(x)
         return y
+
+    def _product(self, x: AnyTensor) -> AnyTensor:
+        shape, inputs = _checks.tensor("Linear", x)._data.shape, self.weight._data.shape[1]
+        if not shape or shape[-1] != inputs:
+            _rules.layer_input("Linear", shape, "...", inputs)  # raises; the test above is quicker
+        return fused.linear("Linear", x, self.weight, self.bias)
 
     def _children(self) -> dict[str, object]:
         own = super()._children()

@@ -20,7 +20,7 @@ from typedtensor.nn._arguments import real
 from typedtensor.nn._dropout import Dropout
 from typedtensor.nn._linear import Linear
 from typedtensor.nn._module import Module
-from typedtensor.nn._tree import is_module, named_tensors, walk
+from typedtensor.nn._tree import attributes, is_module, named_tensors, walk
 
 _Model = TypeVar("_Model", bound=Module[Any, Any])
 _Linear: TypeAlias = Linear[Any, Any, Any, Any]
@@ -86,8 +86,8 @@ def _chosen(model: Module[Any, Any], targets: str | Iterable[str] | None) -> lis
     inner = {id(part) for _, adapter in _adapted(model, "add_lora") for part in adapter.children()}
     layers = {name: x for name, x in walk(model) if isinstance(x, Linear) and id(x) not in inner}
     if targets is None:
-        users = [getattr(module, "weight", None) for module in model.modules()]
-        names = [name for name, x in layers.items() if sum(weight is x.weight for weight in users) == 1]
+        users = [_stored_weight(module) for module in model.modules()]
+        names = [name for name, x in layers.items() if sum(weight is _stored_weight(x) for weight in users) == 1]
     else:
         patterns = list(targets) if isinstance(targets, Iterable) and not isinstance(targets, str) else [targets]
         names = []
@@ -104,6 +104,11 @@ def _chosen(model: Module[Any, Any], targets: str | Iterable[str] | None) -> lis
         if "lora_A" in layers[name]._children():
             raise ValueError(f"add_lora: {name or 'the layer'} has an adapter already. Call merge_lora first.")
     return list({id(x): x for name, x in layers.items() if name in names}.values())
+
+
+def _stored_weight(module: Module[Any, Any]) -> object:
+    own = attributes(module)
+    return own.get("weight_levels", own.get("weight"))  # the first is that of a quantized layer
 
 
 def _adapted(model: Module[Any, Any], op: str = "") -> list[tuple[_Linear, Adapter]]:

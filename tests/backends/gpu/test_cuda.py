@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import typedtensor as tt
 from tests.backends.gpu.cases import Maker, check, values_of
 from tests.backends.gpu.shim import CudaShim, cuda_module, stand_in
 from typedtensor._backends.gpu import GpuBackend
@@ -136,3 +137,18 @@ def test_bfloat16_products_before_ampere_use_our_own_kernel(shim_state):
     shim_state.capability, shim_state.last_gemm = (7, 5), None
     check(open_shim(), "products-bfloat16")
     assert shim_state.last_gemm is None
+
+
+def test_autocast_asks_for_tensor_cores_both_ways(shim_state):
+    x = tt.ones((2, 2), device=CudaShim(0))
+    for dtype, wanted in [
+        (bfloat16, cublas.CUBLAS_COMPUTE_32F_FAST_16BF),
+        (float16, cublas.CUBLAS_COMPUTE_32F_FAST_16F),
+    ]:
+        with tt.autocast(dtype):
+            loss = (x.trace() @ x).sum()
+        assert shim_state.last_gemm.compute == wanted
+        x @ x
+        assert shim_state.last_gemm.compute == cublas.CUBLAS_COMPUTE_32F
+        loss.backward()
+        assert shim_state.last_gemm.compute == wanted

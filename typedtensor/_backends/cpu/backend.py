@@ -15,6 +15,7 @@ from typedtensor._backends.cpu.memory import CpuMemory
 from typedtensor._backends.cpu.norm import CpuNorm
 from typedtensor._backends.cpu.pooling import CpuAvgPool, CpuMaxPool
 from typedtensor._backends.cpu.products import CpuMatmul
+from typedtensor._backends.cpu.quantized import CpuInt8Linear
 from typedtensor._backends.cpu.reduce import CpuReduce
 from typedtensor._backends.cpu.resample import CpuResample
 from typedtensor._backends.cpu.runtime import runtime
@@ -65,6 +66,7 @@ class CpuBackend(Backend):
         self.softmax = CpuSoftmax(self)
         self.cross_entropy = CpuCrossEntropy(self)
         self.attention = CpuAttention(self)
+        self.int8_linear = CpuInt8Linear(self)
         self.norm = CpuNorm(self)
         self.resample = CpuResample(self)
         self.conv = CpuConv(self)

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from typedtensor._backends.cpu.family import remembered
 from typedtensor._backends.cpu.images import CHANNELS_LAST, empty_filters, empty_images, zero_padded
 from typedtensor._backends.cpu.layout import Axis
-from typedtensor._backends.cpu.products import indices, launch_product, packed_indices, packed_once, product_kernel
+from typedtensor._backends.cpu.products import (
+    indices,
+    launch_product,
+    packed_indices,
+    packed_once,
+    product_kernel,
+    rounds,
+)
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.fused import Window
@@ -35,7 +42,9 @@ def _sorted_by(array: int, axes: list[Axis]) -> list[Axis]:
 
 
 @remembered
-def _plan_forward(x: Dims, weight: Dims, y: Dims, batch: int, filters: Dims, window: Window, groups: int) -> Dims:
+def _plan_forward(
+    x: Dims, weight: Dims, y: Dims, batch: int, filters: Dims, window: Window, groups: int, packs_images: bool
+) -> Dims:
     """(pixels, window elements) by (window elements, filters). The first three arguments are strides."""
     outputs, channels = filters[0] // groups, filters[1]
     pixels: list[Axis] = [(batch, x[0], 0, y[0])]
@@ -44,7 +53,7 @@ def _plan_forward(x: Dims, weight: Dims, y: Dims, batch: int, filters: Dims, win
         pixels.append((window.output[side], x[2 + side] * window.stride[side], 0, y[2 + side]))
         elements.append((window.size[side], x[2 + side] * window.dilation[side], weight[2 + side], 0))
     group = (groups, channels * x[1], outputs * weight[0], outputs)
-    return indices([group], pixels, [(outputs, 0, weight[0], 1)], _sorted_by(2, elements))
+    return indices([group], pixels, [(outputs, 0, weight[0], 1)], _sorted_by(1 if packs_images else 2, elements))
 
 
 def _plan_packed(x: Buffer, y: Buffer, window: Window, panels: Buffer) -> Dims:
@@ -94,7 +103,14 @@ def _phases(image: int, size: int, stride: int, padding: int, dilation: int) -> 
 
 @remembered
 def _plan_input(
-    grad: Dims, weight: Dims, dx: Dims, shape: Dims, filters: Dims, phase: tuple[_Phase, ...], groups: int
+    grad: Dims,
+    weight: Dims,
+    dx: Dims,
+    shape: Dims,
+    filters: Dims,
+    phase: tuple[_Phase, ...],
+    groups: int,
+    packs_images: bool,
 ) -> Dims:
     """(pixels of one phase, filters and taps) by (filters and taps, channels)."""
     outputs, channels = filters[0] // groups, filters[1]
@@ -104,7 +120,9 @@ def _plan_input(
         pixels.append((side.length, grad[axis], 0, dx[axis]))
         elements.append((len(side.taps), -grad[axis] * side.source_step, weight[axis] * side.taps.step, 0))
     group = (groups, outputs * grad[1], outputs * weight[0], channels)
-    return indices([group], pixels, [(channels, 0, weight[1], 1)], elements)
+    return indices(
+        [group], pixels, [(channels, 0, weight[1], 1)], _sorted_by(1, elements) if packs_images else elements
+    )
 
 
 def _margins(phases: list[_Phase]) -> tuple[int, int]:
@@ -116,14 +134,16 @@ def _margins(phases: list[_Phase]) -> tuple[int, int]:
 def forward(backend: CpuBackend, x: Buffer, weight: Buffer, bias: Buffer | None, window: Window, groups: int) -> Buffer:
     x = zero_padded(backend, x, window.padding, _reach(window))
     y = empty_images(backend, (x.shape[0], weight.shape[0], *window.output), x.dtype)
-    plan = _plan_forward(x.strides, weight.strides, y.strides, x.shape[0], weight.shape, window, groups)
+    plan = _plan_forward(
+        x.strides, weight.strides, y.strides, x.shape[0], weight.shape, window, groups, rounds(backend, x.dtype)
+    )
     if groups == 1 and (panels := packed_once(backend, y.size // y.shape[1], weight.permute((2, 3, 1, 0)))):
         weight, plan = panels, _plan_packed(x, y, window, panels)
     words = (x, weight, y, bias and backend.pack(bias), *plan, y.shape[1] // groups)
     if groups == 1:
-        launch_product(backend, product_kernel(x.dtype), words, y, CHANNELS_LAST)
+        launch_product(backend, product_kernel(backend, x.dtype, plan), words, y, CHANNELS_LAST)
     else:
-        backend.launch(product_kernel(x.dtype), words, False)
+        backend.launch(product_kernel(backend, x.dtype, plan), words, False)
     return y
 
 
@@ -131,7 +151,7 @@ def weight_gradient(backend: CpuBackend, grad: Buffer, x: Buffer, window: Window
     dweight = empty_filters(backend, (grad.shape[1], x.shape[1] // groups, *window.size), x.dtype)
     x = zero_padded(backend, x, window.padding, _reach(window))
     plan = _plan_weight(x.strides, grad.strides, dweight.strides, x.shape[0], dweight.shape, window, groups)
-    backend.launch(product_kernel(x.dtype), x, grad, dweight, None, plan, 0, False)
+    backend.launch(product_kernel(backend, x.dtype, plan), x, grad, dweight, None, plan, 0, False)
     return dweight
 
 
@@ -149,6 +169,15 @@ def input_gradient(backend: CpuBackend, grad: Buffer, weight: Buffer, window: Wi
         taps = weight.narrow(2, down.taps.start, 1).narrow(3, right.taps.start, 1)
         target = dx.narrow(2, down.first, down.length, window.stride[0])
         target = target.narrow(3, right.first, right.length, window.stride[1])
-        plan = _plan_input(grad.strides, weight.strides, target.strides, dx.shape, weight.shape, phase, groups)
-        backend.launch(product_kernel(dx.dtype), source, taps, target, None, plan, 0, False)
+        plan = _plan_input(
+            grad.strides,
+            weight.strides,
+            target.strides,
+            dx.shape,
+            weight.shape,
+            phase,
+            groups,
+            rounds(backend, dx.dtype),
+        )
+        backend.launch(product_kernel(backend, dx.dtype, plan), source, taps, target, None, plan, 0, False)
     return dx

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.elementwise import matrix_block
 from typedtensor._backends.cpu.family import CpuFamily, remembered
-from typedtensor._backends.cpu.layout import Axis, by_array, memory_order, merged, padded, strides_in_order
+from typedtensor._backends.cpu.layout import Axis, by_array, merged, padded
 from typedtensor._backends.cpu.runtime import Kernel, kernel
-from typedtensor._dtypes import DType, float32
+from typedtensor._dtypes import DType, bfloat16, computed_as, float32
 from typedtensor._kernels.buffer import Buffer, Dims, Operand, packed_strides
 from typedtensor._kernels.formulas import COPY
 from typedtensor._kernels.sink import Product, Words, Write
@@ -27,8 +29,31 @@ _SMALL, _MANY_ROWS = 1 << 13, 2048  # with fewer elements in b, or more rows in 
 
 
 @cache
-def product_kernel(dtype: type[DType]) -> Kernel:
+def _plain_kernel(dtype: type[DType]) -> Kernel:
     return kernel("product.c", "product", fuse=True, T=C_TYPE[dtype])
+
+
+@cache
+def _bf16_kernel(operands: type[DType], **macros: str) -> Kernel | None:
+    """One that gives float32, or None if the processor has no instructions for bfloat16."""
+    macros |= {"T": "f32", "OPERAND": C_TYPE[operands], "AS_BF16": "1"}
+    start = ctypes.CFUNCTYPE(ctypes.c_int64)(kernel("product.c", "start_bf16", fuse=True, **macros))
+    return kernel("product.c", "product", fuse=True, **macros) if start() else None
+
+
+def rounds(backend: CpuBackend, dtype: type[DType]) -> bool:
+    """Whether products of this dtype may run on bfloat16 instructions."""
+    return (dtype is bfloat16 or (dtype is float32 and backend.narrow is bfloat16)) and _bf16_kernel(dtype) is not None
+
+
+def _fills_tiles(plan: Dims) -> bool:
+    """If not, the product waits for memory or multiplies padding, and rounding gains nothing."""
+    m, n, k = (prod(plan[start : start + AXES]) for start in (4 * AXES, 8 * AXES, 12 * AXES))
+    return min(m, n) >= 12 and k >= 16
+
+
+def product_kernel(backend: CpuBackend, dtype: type[DType], plan: Dims) -> Kernel:
+    return (_fills_tiles(plan) and rounds(backend, dtype) and _bf16_kernel(dtype)) or _plain_kernel(dtype)
 
 
 def indices(batch: Sequence[Axis], m: Sequence[Axis], n: Sequence[Axis], k: Sequence[Axis]) -> Dims:
@@ -60,16 +85,16 @@ def launch_product(backend: CpuBackend, function: Kernel, words: Words, y: Buffe
 
 
 @remembered
-def _plan(shape: Dims, depth: int, a: Dims, b: Dims, like: Dims | None) -> tuple[Dims, Dims] | None:
-    """The indices of a product and its result's strides, or None if the batch has too many axes."""
-    c = packed_strides(shape) if like is None else strides_in_order(shape, [*memory_order(like[:-1]), len(shape) - 1])
+def _plan(shape: Dims, depth: int, a: Dims, b: Dims) -> Dims | None:
+    """The indices of a product, or None if the batch has too many axes."""
+    c = packed_strides(shape)
     batch = merged(zip(shape[:-2], a[:-2], b[:-2], c[:-2], strict=True))
     m: list[Axis] = [(shape[-2], a[-2], 0, c[-2])]
     if len(batch) > AXES:
         return None
     while batch and batch[-1][2] == 0 and len(m) < AXES:  # matrices that share b are one taller matrix
         m.insert(0, batch.pop())
-    return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)]), c
+    return indices(batch, m, [(shape[-1], 0, b[-1], 1)], [(depth, a[-1], b[-2], 0)])
 
 
 def _in_panels(backend: CpuBackend, settings: None, b: Buffer) -> Buffer:
@@ -82,6 +107,7 @@ def _in_panels(backend: CpuBackend, settings: None, b: Buffer) -> Buffer:
 def packed_once(backend: CpuBackend, rows: int, b: Buffer) -> Buffer | None:
     """A weight as c/product_tiles.h reads it, if the sink can keep that and it is worth its memory."""
     is_worthwhile = _THIN <= rows <= _MANY_ROWS and b.size >= _SMALL and b.dtype.itemsize > 2
+    is_worthwhile = is_worthwhile and not rounds(backend, b.dtype)
     return backend.sink.derived(_in_panels, None, b) if is_worthwhile and 0 not in b.strides else None
 
 
@@ -92,31 +118,28 @@ def packed_indices(m: Sequence[Axis], a_depth: Dims, b: Buffer) -> Dims:
     return indices([], m, [(panels, 0, b.strides[0], width), (width, 0, 1, 1)], k)
 
 
-def multiply(
-    backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None, like: Buffer | None = None
-) -> Buffer:
-    """a @ b + bias. With `like`, the result's rows try to lie in memory in the order that those of `like` do."""
+def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
+    """a @ b + bias."""
     dtype, depth = a.dtype, a.shape[-1]
     shape = (*a.shape[:-1], b.shape[-1])
     if depth == 0 or 0 in shape:
         return backend.elementwise.map(COPY, (bias or 0,), shape, dtype)
-    if dtype.itemsize == 2:
-        y = multiply(backend, backend.cast(a, float32), backend.cast(b, float32), bias and backend.cast(bias, float32))
-        return backend.cast(y, dtype)
+    plan = _plan(shape, depth, a.strides, b.strides)
+    if dtype.itemsize == 2 and not (plan and _fills_tiles(plan) and rounds(backend, dtype)):
+        return backend.cast(
+            multiply(backend, backend.widened(a), backend.widened(b), bias and backend.widened(bias)), dtype
+        )
     if a.strides[-2] == 1 and shape[-1] < _THIN <= shape[-2] and depth > 1 and bias is None:
         # Vectors run along the rows of the result, so let the long side be those.
         return multiply(backend, b.transpose(), a.transpose()).transpose()
-    plan = _plan(shape, depth, a.strides, b.strides, like.strides if like else None)
     if plan is None:
         return multiply(backend, backend.pack(a), backend.pack(b), bias)
     if len(shape) == 2 and (panels := packed_once(backend, shape[0], b)):
-        b, plan = panels, (packed_indices([(shape[0], a.strides[0], 0, shape[1])], a.strides[1:], panels), plan[1])
-    y = backend.memory.empty(shape, dtype)
-    if plan[1] != y.strides:
-        y = y.view(shape, plan[1])
-    words = (a, b, y, bias and backend.pack(bias), *plan[0], 0)
-    launch_product(backend, product_kernel(dtype), words, y, range(len(shape)))
-    return y
+        b, plan = panels, packed_indices([(shape[0], a.strides[0], 0, shape[1])], a.strides[1:], panels)
+    y = backend.memory.empty(shape, computed_as(dtype))
+    words = (a, b, y, bias and backend.pack(backend.widened(bias)), *plan, 0)
+    launch_product(backend, product_kernel(backend, dtype, plan), words, y, range(len(shape)))
+    return backend.cast(y, dtype)
 
 
 class CpuMatmul(CpuFamily, Matmul):

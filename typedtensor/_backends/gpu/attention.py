@@ -10,10 +10,11 @@ from math import prod
 from typing import NamedTuple
 
 from typedtensor._backends.gpu.kernel import Kernel, counting
+from typedtensor._backends.gpu.matmul import GpuMatmul
 from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.gpu.rows import per_row
 from typedtensor._backends.gpu.runtime import Hardware
-from typedtensor._dtypes import int64
+from typedtensor._dtypes import bfloat16, int64
 from typedtensor._kernels.buffer import Buffer, packed_strides
 from typedtensor._kernels.formulas import ADD, COPY
 from typedtensor._kernels.fused import Attending, Attention, Grads, Heads
@@ -44,14 +45,14 @@ class GpuAttention(GpuFamily, Attention):
         q, k, v = map(self.backend.widened, (heads.q, heads.k, heads.v))
         bands, y = self._bands(heads, how), None
         for band in bands:
-            part = self.gpu.matmul.product(self._weigh(heads, how, band, q, k)[0], band.of_keys(v))
+            part = self._matmul(heads).product(self._weigh(heads, how, band, q, k)[0], band.of_keys(v))
             y = self._with_rows(y, part, band, heads.q)
         return y
 
     def backward(self, grad: Buffer, heads: Heads, how: Attending, for_bias: bool) -> Grads | None:
         if 0 in (*heads.q.shape, *heads.v.shape):
             return None
-        backend, product = self.backend, self.gpu.matmul.product
+        backend, product = self.backend, self._matmul(heads).product
         q, k, v, grad = map(backend.widened, (heads.q, heads.k, heads.v, grad))
         dq = dk = dv = None
         dbias = backend.full(heads.scores, 0, q.dtype) if for_bias else None
@@ -65,6 +66,15 @@ class GpuAttention(GpuFamily, Attention):
                 backend.elementwise.write(COPY, (dscores,), (band.of_scores(dbias),))
         return dq, dk, dv, dbias
 
+    def _matmul(self, heads: Heads) -> GpuMatmul:
+        """Halves are widened so that scores stay in float32, and tensor cores may round them back.
+
+        Not to float16, though, in which a gradient of scores could overflow.
+        """
+        matmul = (self.backend.narrowed(bfloat16) if heads.q.dtype is bfloat16 else self.backend).matmul
+        assert isinstance(matmul, GpuMatmul)
+        return matmul
+
     def _bands(self, heads: Heads, how: Attending) -> list[_Band]:
         """From the last, which sees every key."""
         *batch, queries, keys = heads.scores
@@ -74,7 +84,7 @@ class GpuAttention(GpuFamily, Attention):
 
     def _weigh(self, heads: Heads, how: Attending, band: _Band, q: Buffer, k: Buffer, *grad: Buffer) -> list[Buffer]:
         """A band's weights and, given their gradient, that of its scores."""
-        scores = self.gpu.matmul.product(band.of_queries(q), band.of_keys(k).transpose(), how.scale)
+        scores = self._matmul(heads).product(band.of_queries(q), band.of_keys(k).transpose(), how.scale)
         given = {"mask": heads.mask, "bias": heads.bias}
         reads = {"x": scores} | {name: band.of_scores(x.broadcast_to(heads.scores)) for name, x in given.items() if x}
         reads |= zip(("grad",), grad, strict=False)

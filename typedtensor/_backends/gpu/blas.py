@@ -15,6 +15,7 @@ from typedtensor._backends.gpu.kernel import walk_over
 from typedtensor._backends.gpu.matmul import GpuMatmul, distinct
 from typedtensor._backends.gpu.queue import Command
 from typedtensor._backends.gpu.runtime import Blas, Gemm, Hardware, Operand
+from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims
 from typedtensor._kernels.formulas import COPY
 
@@ -54,7 +55,11 @@ class BlasMatmul(GpuMatmul):
             b = b.view(b.shape[-2:], b.strides[-2:])
         if bias is not None:
             self.backend.elementwise.write(COPY, (bias,), (out,))
-        self.run(_plan, (self._readable(a), self._readable(b), out), (self.blas, scale, bias is not None))
+        self.run(
+            _plan,
+            (self._readable(a), self._readable(b), out),
+            (self.blas, scale, bias is not None, self.backend.narrow),
+        )
 
     def _readable(self, x: Buffer) -> Buffer:
         if _as_operand(x.shape, x.strides):
@@ -67,10 +72,14 @@ class BlasMatmul(GpuMatmul):
         return self.backend.copy(x)
 
 
-def _plan(hardware: Hardware, buffers: Sequence[Buffer], blas: Blas, scale: float, adds: bool) -> Command:
+def _plan(
+    hardware: Hardware, buffers: Sequence[Buffer], blas: Blas, scale: float, adds: bool, narrow: type[DType] | None
+) -> Command:
     a, b, out = buffers
     first, second = _as_operand(b.shape, b.strides), _as_operand(a.shape, a.strides)
     assert first and second
     *batch, rows, depth = a.shape
-    gemm = blas.prepare(Gemm(out.dtype, b.shape[-1], rows, depth, first, second, prod(batch), scale, float(adds)))
+    gemm = blas.prepare(
+        Gemm(out.dtype, b.shape[-1], rows, depth, first, second, prod(batch), scale, float(adds), narrow)
+    )
     return lambda buffers, numbers: gemm(buffers[1], buffers[0], buffers[2])

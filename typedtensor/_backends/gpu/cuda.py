@@ -159,6 +159,10 @@ class Cublas:
         # With halves stored and float32 computed, cuBLAS uses the tensor cores by itself.
         exact = cublas.CUBLAS_COMPUTE_64F if gemm.dtype is float64 else cublas.CUBLAS_COMPUTE_32F
         fast = cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if gemm.dtype is float32 and self._capability >= 80 else exact
+        if gemm.dtype is float32 and gemm.narrow and self._capability >= (80 if gemm.narrow is bfloat16 else 70):
+            exact = fast = (
+                cublas.CUBLAS_COMPUTE_32F_FAST_16BF if gemm.narrow is bfloat16 else cublas.CUBLAS_COMPUTE_32F_FAST_16F
+            )
         op_a, op_b = (cublas.CUBLAS_OP_T if x.transposed else cublas.CUBLAS_OP_N for x in (gemm.a, gemm.b))
         factors = np.array([gemm.alpha, gemm.beta], np.float64 if gemm.dtype is float64 else np.float32)
         alpha = factors.ctypes.data

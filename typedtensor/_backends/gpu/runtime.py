@@ -52,6 +52,7 @@ class Gemm(NamedTuple):
     batch: int
     alpha: float
     beta: float
+    narrow: type[DType] | None  # what float32 operands may be rounded to
 
 
 class Blas(Protocol):

@@ -8,6 +8,7 @@
 | `indexing` | `GATHER`, `SCATTER`, `PUT` |
 | `products` | `MATMUL`, `LINEAR` |
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
+| `quantized` | `INT8_LINEAR` |
 | `softmax`, `norm`, `attention` | `SOFTMAX`, `CROSS_ENTROPY`, `NORM`, `ATTENTION` |
 | `resample`, `trellis` | `RESAMPLE`, `TRELLIS` |
 | `fourier`, `linalg` | `FOURIER`, `LAPACK` |

@@ -97,4 +97,5 @@ ATTENTION: Primitive = Primitive(
     batch=_batch,
     expand=_expand,
     backward=_backward,
+    multiplies=True,
 )

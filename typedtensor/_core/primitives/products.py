@@ -77,6 +77,7 @@ MATMUL: Primitive = Primitive(
     vjp=_matmul_vjp,
     jvp=bilinear(lambda: MATMUL),
     batch=_matmul_batch,
+    multiplies=True,
 )
 
 
@@ -106,4 +107,5 @@ LINEAR: Primitive = Primitive(
     vjp=_linear_vjp,
     jvp=bilinear(lambda: LINEAR),
     batch=_linear_batch,
+    multiplies=True,
 )

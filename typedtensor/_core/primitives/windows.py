@@ -71,6 +71,7 @@ CONV: Primitive = Primitive(
     jvp=bilinear(lambda: CONV),
     batch=_conv_batch(lambda: CONV, (1, 0, 0), 1),
     backward=_conv_backward,
+    multiplies=True,
 )
 
 # The gradient of a convolution's images, from that of its result and its filters. It is the transposed convolution.
@@ -85,6 +86,7 @@ CONV_INPUT: Primitive = Primitive(
     ],
     jvp=bilinear(lambda: CONV_INPUT),
     batch=_conv_batch(lambda: CONV_INPUT, (1, 0), 1),
+    multiplies=True,
 )
 
 # The gradient of a convolution's filters, from that of its result and its images.
@@ -99,6 +101,7 @@ CONV_WEIGHT: Primitive = Primitive(
     ],
     jvp=bilinear(lambda: CONV_WEIGHT),
     batch=_conv_batch(lambda: CONV_WEIGHT, (1, 1), 0),
+    multiplies=True,
 )
 
 

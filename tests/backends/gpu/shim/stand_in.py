@@ -250,6 +250,7 @@ class cublas:
     CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
     CUBLAS_GEMM_DEFAULT = -1
     CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32 = 68, 70, 77
+    CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_16BF = 74, 75
 
     @staticmethod
     def create():
@@ -267,7 +268,7 @@ class cublas:
         assert handle.device == runtime.getDevice()
         assert all(0 < size < 2**31 for size in (m, n, k, batchCount))
         assert Atype == Btype == Ctype and algo == cublas.CUBLAS_GEMM_DEFAULT
-        assert computeType in {0: (68, 77), 1: (70,), 2: (68,), 14: (68,)}[Atype], "CUBLAS_STATUS_NOT_SUPPORTED"
+        assert computeType in {0: (68, 74, 75, 77), 1: (70,), 2: (68,), 14: (68,)}[Atype], "CUBLAS_STATUS_NOT_SUPPORTED"
         assert Atype != runtime.CUDA_R_16BF or state.capability >= (8, 0), "CUBLAS_STATUS_ARCH_MISMATCH"
         assert batchCount == 1 or strideC >= ldc * n, "the results overlap"
         if state.spare_memory != "driver":
@@ -280,6 +281,9 @@ class cublas:
         c = _matrices(C, Ctype, m, n, ldc, strideC, batchCount)
         if computeType == cublas.CUBLAS_COMPUTE_32F_FAST_TF32:
             a, b = _to_tf32(a), _to_tf32(b)
+        narrow = {cublas.CUBLAS_COMPUTE_32F_FAST_16F: _DTYPES[2], cublas.CUBLAS_COMPUTE_32F_FAST_16BF: _DTYPES[14]}
+        if half := narrow.get(computeType):
+            a, b = (decode(encode(x, half), half) for x in (a, b))
         factor = ctypes.c_double if computeType == cublas.CUBLAS_COMPUTE_64F else ctypes.c_float
         with np.errstate(all="ignore"):
             result = factor.from_address(alpha).value * ((a.mT if transa else a) @ (b.mT if transb else b))

@@ -5,7 +5,8 @@
 /* One thread's share: a rectangle of one batch's result. */
 typedef struct {
   const Product *job;
-  const T *a, *b, *bias;
+  const OPERAND *a, *b;
+  const T *bias;
   T *c;
   i64 batch, top, bottom, left, right;
 } Share;
@@ -38,9 +39,20 @@ static Status finish(const Share *share, i64 row, i64 rows, i64 column, i64 colu
   return tt_map_rectangle(job + 1, share->batch * extent(&job->m) + row, rows, column, columns);
 }
 
+#ifdef AS_BF16
+#include "product_bf16.h"
+#else
 #include "product_tiles.h"
 #include "product_dots.h"
 #include "product_stream.h"
+
+enum { ROW_UNIT = TILE_ROWS, COLUMN_UNIT = PANEL };
+
+static Status multiply_share(const Share *share) {
+  if (suits_dots(share->job)) return multiply_by_dots(share);
+  return suits_stream(share->job) ? multiply_by_stream(share) : multiply_by_tiles(share);
+}
+#endif
 
 typedef struct {
   const Product *job;
@@ -65,14 +77,13 @@ static Status multiply_shares(const void *block, i64 begin, i64 end) {
         .c = job->c + offset_of(batch, AXES, batches->shape, batches->c),
         .bias = job->bias ? job->bias + batch * job->bias_step : NULL,
         .batch = batch,
-        .top = cut(m, TILE_ROWS, row, grid->down),
-        .bottom = cut(m, TILE_ROWS, row + 1, grid->down),
-        .left = cut(n, PANEL, column, grid->across),
-        .right = cut(n, PANEL, column + 1, grid->across),
+        .top = cut(m, ROW_UNIT, row, grid->down),
+        .bottom = cut(m, ROW_UNIT, row + 1, grid->down),
+        .left = cut(n, COLUMN_UNIT, column, grid->across),
+        .right = cut(n, COLUMN_UNIT, column + 1, grid->across),
     };
     if (share.top == share.bottom || share.left == share.right) continue;
-    if (suits_dots(job)) status = multiply_by_dots(&share);
-    else status = suits_stream(job) ? multiply_by_stream(&share) : multiply_by_tiles(&share);
+    status = multiply_share(&share);
   }
   return status;
 }
@@ -86,8 +97,8 @@ EXPORT Status product(const Product *job) {
   i64 best_time = -1;
   for (i64 down = 1; down <= shares; down++) {
     if (shares % down) continue;
-    i64 rows = ceil_div(ceil_div(m, TILE_ROWS), down) * TILE_ROWS;
-    i64 columns = ceil_div(ceil_div(n, PANEL), shares / down) * PANEL;
+    i64 rows = ceil_div(ceil_div(m, ROW_UNIT), down) * ROW_UNIT;
+    i64 columns = ceil_div(ceil_div(n, COLUMN_UNIT), shares / down) * COLUMN_UNIT;
     i64 time = rows * columns + 4 * rows + 8 * columns; /* multiplying, reading a, and packing b */
     if (best_time >= 0 && time >= best_time) continue;
     best = (Grid){job, down, shares / down};

@@ -6,6 +6,10 @@
  */
 #include "runtime.h"
 
+#ifndef OPERAND
+#define OPERAND T
+#endif
+
 enum { AXES = 3 };
 
 typedef struct {
@@ -13,7 +17,7 @@ typedef struct {
 } Index;
 
 typedef struct {
-  const T *a, *b;
+  const OPERAND *a, *b;
   T *c;
   const T *bias; /* or NULL; it has no gaps */
   Index batch, m, n, k;
