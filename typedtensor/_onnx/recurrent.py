@@ -16,7 +16,7 @@ from typedtensor._onnx.graph import Graph, Value
 from typedtensor._onnx.reductions import sort
 from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor
-from typedtensor.nn import _recurrent
+from typedtensor.nn import _scan
 from typedtensor.nn._cells import State
 
 # Where each of ONNX's gates is among ours, by the number of parts of the state.
@@ -26,13 +26,13 @@ _GATES = {1: ("GRU", (1, 0, 2)), 2: ("LSTM", (0, 3, 1, 2))}
 class _Scan(NamedTuple):
     device: Device
     name: str
-    step: Any  # Any: as `_recurrent.scan` takes it
+    step: Any  # Any: as `_scan.scan` takes it
     backwards: bool
 
     def run(self, *inputs: Buffer | None) -> object:
         x, mask, *rest = (each and new_tensor(each, self.device) for each in inputs)
         assert x is not None
-        output, state = _recurrent.scan(self.name, self.step, x, mask, rest[4:], rest[:4], self.backwards)  # type: ignore[arg-type]
+        output, state = _scan.scan(self.name, self.step, x, mask, rest[4:], rest[:4], self.backwards)  # type: ignore[arg-type]
         return tuple([each._data for each in (output, *state)])
 
 

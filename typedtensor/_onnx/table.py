@@ -36,7 +36,7 @@ from typedtensor._onnx.sizes import term_of
 from typedtensor._ops import _tables, pool, resize
 from typedtensor._transforms import grad
 from typedtensor.custom import _primitive as custom
-from typedtensor.nn import _recurrent
+from typedtensor.nn import _scan
 
 
 def _map(g: Graph, settings: tuple[Pointwise, type[DType]], *operands: Operand) -> Value:
@@ -146,5 +146,5 @@ SUBSTITUTES: dict[object, Callable[..., object]] = {
     resize.resized: resizing.resized,
     pool.adaptive_max_pool: resizing.adaptive_max_pool,
     pool.over_what_counts: resizing.over_what_counts,
-    _recurrent.scan: recurrent.scan,
+    _scan.scan: recurrent.scan,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from typedtensor import _rules
@@ -78,6 +78,19 @@ def lstm_step(from_input: AnyTensor, from_hidden: AnyTensor, state: State) -> St
     write, keep, new, read = (from_input + from_hidden).chunk(4, 1)
     c = unary("LSTM", _LSTM_MEMORY, write, keep, new, c)
     return unary("LSTM", _LSTM_OUTPUT, read, c), c
+
+
+def _gru_equations(x: Sequence[Expr], h: Sequence[Expr], state: Sequence[Expr]) -> tuple[Expr, ...]:
+    return _GRU_BLEND.value(x[1] + h[1], *_GRU_CANDIDATE.value(x[0] + h[0], x[2], h[2]), *state)
+
+
+def _lstm_equations(x: Sequence[Expr], h: Sequence[Expr], state: Sequence[Expr]) -> tuple[Expr, ...]:
+    (c,) = _LSTM_MEMORY.value(x[0] + h[0], x[1] + h[1], x[2] + h[2], state[1])
+    return (*_LSTM_OUTPUT.value(x[3] + h[3], c), c)
+
+
+# Each step as one formula, from one element of each gate and of the state.
+EQUATIONS: dict[object, Callable[..., tuple[Expr, ...]]] = {gru_step: _gru_equations, lstm_step: _lstm_equations}
 
 
 def gate_parameters(gates: int, inputs: int, hidden: int, bias: bool) -> dict[str, AnyTensor | None]:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
 
 from typedtensor import _rules
-from typedtensor._core.context import substitutable
 from typedtensor._dtypes import bool_
-from typedtensor._ops import _checks, fused
+from typedtensor._ops import _checks
 from typedtensor._ops._checks import flag
 from typedtensor._ops._typing import FloatDT, NewDev
 from typedtensor._ops.choose import where
@@ -19,37 +17,16 @@ from typedtensor._types import Args, Dim, Shape, Weight
 from typedtensor.nn._arguments import check_batch_first, real, settings
 from typedtensor.nn._cells import State, gate_parameters, gru_step, lstm_step, starting_point
 from typedtensor.nn._module import Module
+from typedtensor.nn._scan import Step, scan
 
 B = TypeVar("B", bound=int)
 T = TypeVar("T", bound=int)
 In = TypeVar("In", bound=int)
 Hidden = TypeVar("Hidden", bound=int)
 
-_Step = Callable[[AnyTensor, AnyTensor, State], State]
-
 
 def _suffix(layer: int, backwards: bool) -> str:
     return f"_l{layer}_reverse" if backwards else f"_l{layer}"
-
-
-@substitutable
-def scan(
-    name: str, step: _Step, x: AnyTensor, mask: AnyTensor | None, state: State, weights: State, backwards: bool
-) -> tuple[AnyTensor, State]:
-    """One layer in one direction: h at every step, and the last state."""
-    weight_ih, weight_hh, bias_ih, bias_hh = weights
-    # The inputs do not depend on the state, so one product serves every step.
-    inputs = list(fused.linear(name, x, weight_ih, bias_ih).transpose(0, 1))
-    outputs = []
-    times = range(len(inputs))
-    for time in reversed(times) if backwards else times:
-        stepped = step(inputs[time], fused.linear(name, state[0], weight_hh, bias_hh), state)
-        if mask is not None:
-            stepped = [where(mask[:, time], new, old) for new, old in zip(stepped, state, strict=True)]
-        state = stepped
-        outputs.append(state[0])
-    output = stack(outputs[::-1] if backwards else outputs, 1)
-    return output if mask is None else where(mask, output, 0), state
 
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -94,7 +71,7 @@ class _Recurrent(Module[FloatDT, NewDev], Generic[In, Hidden, Args, FloatDT, New
         return (False, True) if self.bidirectional else (False,)
 
     def _run(
-        self, name: str, step: _Step, x: AnyTensor, given: object, parts: int, mask: AnyTensor | None
+        self, name: str, step: Step, x: AnyTensor, given: object, parts: int, mask: AnyTensor | None
     ) -> tuple[AnyTensor, State]:
         _checks.operands(name, x, self.weight_ih_l0)
         _, shape = _rules.recurrent(

@@ -27,7 +27,8 @@ def _convolutions(dtype, batch, channels, filters, **_):
 # The C functions that each test must launch, given its parameters.
 KERNELS = {
     "test_any_axis_index_and_layout": lambda dtype: "gather" if dtype.kind == "bool" else "gather scatter_add",
-    "test_norm": lambda axes, **_: "norm norm_backward" if axes != (0, 2) else "reduce",
+    "test_norm": lambda axes, **_: "norm norm_backward" if axes != (0, 2) else "direct_norm",
+    "test_norms_of_channels": "direct_norm direct_norm_backward",
     "test_a_large_mean_does_not_swamp_the_variance": "norm",
     "test_any_size_and_layout": "product",
     "test_batches": lambda batch, **_: "" if 0 in batch else "product",

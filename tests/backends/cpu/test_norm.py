@@ -37,6 +37,30 @@ def test_norms_of_channels(shape, axes, weights):
         agree(norm, x, weight, bias, grad, axes, center, needs, slack=10)
 
 
+@pytest.mark.parametrize("dtype", [float32, float64])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_norms_of_channels(dtype, channels_last):
+    rng = np.random.default_rng(0)
+
+    def images(shape, channel_axes):
+        last = range(-len(channel_axes), 0)
+        array = np.moveaxis(sample(rng, shape, dtype, "packed").array + 3, channel_axes, last)
+        return Sample(np.moveaxis(array.copy() if channels_last else array, last, channel_axes), dtype)
+
+    for shape, axes, weights in [
+        ((700, 24), (0,), (24,)),
+        ((3, 16, 23, 31), (0, 2, 3), (16, 1, 1)),
+        ((2, 300, 70), (0, 2), (300, 1)),
+        ((3, 4, 5, 1100), (2, 3), (4, 5, 1)),
+        ((2, 3, 8, 1), (2, 3), (3, 8, 1)),
+        ((2, 7, 50), (2,), (7, 1)),
+    ]:
+        for parameters, needs in [(2, None), (1, (False, True, False)), (0, None)]:
+            weight, bias = (sample(rng, weights, dtype) if place < parameters else None for place in range(2))
+            x = images(shape, (1, 2) if axes == (2, 3) else (1,))
+            agree(norm, x, weight, bias, sample(rng, shape, dtype), axes, True, needs, slack=30)
+
+
 def test_a_large_mean_does_not_swamp_the_variance():
     x = Sample(10_000.0 + np.arange(4096) % 2, float32).on(NATIVE)
     assert values_of(NATIVE, NATIVE.norm.forward(x, None, None, Normalization((0,), 0, True))[2]).tolist() == [0.25]

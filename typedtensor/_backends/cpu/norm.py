@@ -1,8 +1,9 @@
-"""Norms over the last axes, by c/norm.c. Batch norm and group norm go to `channel_norm`."""
+"""Norms over the last axes, by c/norm.c. Those of channels go to `direct_norm`, or to be fused to `channel_norm`."""
 
 from math import prod
 
 from typedtensor._backends.c_family import C_TYPE
+from typedtensor._backends.cpu import direct_norm
 from typedtensor._backends.cpu.channel_norm import ChannelNorm, pixel_axes
 from typedtensor._backends.cpu.family import CpuFamily, is_native
 from typedtensor._backends.cpu.runtime import kernel
@@ -27,6 +28,8 @@ class CpuNorm(CpuFamily, Norm):
         self, x: Buffer, weight: Buffer | None, bias: Buffer | None, how: Normalization
     ) -> tuple[Buffer, Buffer, Buffer] | None:
         axes, eps, center = how
+        if not self.backend.sink.fuses and (form := direct_norm.channels_of(x, weight or bias, how)):
+            return direct_norm.forward(self.backend, form, x, weight, bias, how)
         width = _row_width(x, weight or bias, axes)
         if not width:
             pixels = pixel_axes(x, weight or bias, axes)
@@ -50,6 +53,8 @@ class CpuNorm(CpuFamily, Norm):
         needs: Needs,
     ) -> Grads | None:
         axes, eps, center = how
+        if not self.backend.sink.fuses and (form := direct_norm.channels_of(x, weight, how)):
+            return direct_norm.backward(self.backend, form, grad, x, (weight, mean, variance), eps, needs)
         width = _row_width(x, weight, axes)
         if not width:
             if pixels := pixel_axes(x, weight, axes):

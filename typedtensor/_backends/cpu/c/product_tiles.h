@@ -133,7 +133,8 @@ static Status multiply_block(const Share *share, Workspace *space, Block block) 
     i64 a_rows[BAND], c_rows[BAND];
     list_offsets(&job->m, job->m.a, top, height, a_rows);
     list_offsets(&job->m, job->m.c, top, height, c_rows);
-    const int packs_a = block.width > 2 * PANEL && job->k.a[AXES - 1] > 2 * LINE && are_consecutive(a_rows, height);
+    const i64 step = job->k.a[AXES - 1]; /* a multiple of 1 KiB leaves few sets of the cache to a strip */
+    const int packs_a = step > 2 * LINE && (block.width > 2 * PANEL || step % (16 * LINE) == 0) && are_consecutive(a_rows, height);
     if (packs_a) {
       pack_a(share->a + a_rows[0], space->a_depths, block.depth, height, space->strips);
       for (i64 k = 0; k < block.depth; k++) space->strip_depths[k] = k * TILE_ROWS;
