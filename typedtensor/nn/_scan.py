@@ -40,7 +40,7 @@ def scan(
     weight_ih, weight_hh, bias_ih, bias_hh = weights
     # The inputs do not depend on the state, so one product serves every step. From here on, time comes first.
     projected = fused.linear(name, x.transpose(0, 1), weight_ih, bias_ih)
-    inputs = (projected, None if mask is None else mask.transpose(0, 1), weight_hh, bias_hh, *state)
+    inputs: Sequence[Value] = (projected, None if mask is None else mask.transpose(0, 1), weight_hh, bias_hh, *state)
     how, length = _Scan(name, step, weight_hh.shape[0] // weight_hh.shape[1], backwards), x.shape[1]
     is_plain = all(each is None or type(each._data) is Buffer for each in inputs) and context.substitutes is None
     both = apply_all(name, SCAN, how, *inputs)[0] if is_plain and projected.size else _loop(how, *inputs)
@@ -84,7 +84,8 @@ def _formulas(step: Step, gates: int, parts: int, is_masked: bool) -> tuple[Form
         new = EQUATIONS[step](operands[:gates], operands[gates : 2 * gates], old)
         if not is_masked:
             return (new[0], *new)
-        return tuple([where(operands[count], a, b) for a, b in zip((new[0], *new), (0, *old), strict=True)])
+        keeps = operands[count]
+        return (where(keeps, new[0], 0), *[where(keeps, a, b) for a, b in zip(new, old, strict=True)])
 
     def backward(*operands: Expr) -> tuple[Expr, ...]:
         doutput, dh, *dothers, through_gates = operands[count + is_masked :]

@@ -73,7 +73,7 @@ class LBFGS:
         dtype = _checks.alike("LBFGS", *self._parameters)
         if computed_as(dtype) is not dtype:
             raise DTypeError(f"LBFGS: {dtype} is too coarse for differences of gradients. Use float32 or float64.")
-        if line_search_fn not in (None, "strong_wolfe"):
+        if not isinstance(line_search_fn, str | None) or line_search_fn not in (None, "strong_wolfe"):
             raise ValueError(f'LBFGS: line_search_fn is "strong_wolfe" or None, not {line_search_fn!r}')
         self.lr, self._searches = lr, line_search_fn is not None
         max_iter = _settings.count("max_iter", max_iter)

@@ -87,7 +87,7 @@ class Optimizer:
         name = type(self).__name__
         if not isinstance(rule, Rule):
             raise TypeError(f"{name}: expected an optim.Rule, got {type(rule).__name__}")
-        if isinstance(rule, MatrixRule) and not decoupled_weight_decay:
+        if isinstance(rule, MatrixRule) and decoupled_weight_decay is False:
             raise ValueError(f"{name}: its weight decay is always decoupled")
         members = grouped(name, parameters)
         device = members[0][0].device

@@ -217,7 +217,7 @@ class Muon(Optimizer):
     ) -> None:
         if not isinstance(ns_coefficients, tuple | list) or len(ns_coefficients) != 3:
             raise TypeError(f"ns_coefficients must be three numbers, not {ns_coefficients!r}")
-        if adjust_lr_fn not in (None, "original", "match_rms_adamw"):
+        if not isinstance(adjust_lr_fn, str | None) or adjust_lr_fn not in (None, "original", "match_rms_adamw"):
             raise ValueError(f'adjust_lr_fn is "original" or "match_rms_adamw", not {adjust_lr_fn!r}')
         rule = MuonRule(
             fraction("momentum", momentum),

@@ -136,7 +136,7 @@ class ReduceOnPlateau:
         cooldown: int = 0,
         floor: float = 0.0,
     ) -> None:
-        if mode not in ("min", "max"):
+        if not isinstance(mode, str) or mode not in ("min", "max"):
             raise ValueError(f'ReduceOnPlateau: mode is "min" or "max", not {mode!r}')
         self._sign = 1 if mode == "min" else -1
         self._factor = _settings.fraction("ReduceOnPlateau: factor", factor)

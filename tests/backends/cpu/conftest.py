@@ -28,10 +28,11 @@ def _convolutions(dtype, batch, channels, filters, **_):
 KERNELS = {
     "test_any_axis_index_and_layout": lambda dtype: "gather" if dtype.kind == "bool" else "gather scatter_add",
     "test_norm": lambda axes, **_: "norm norm_backward" if axes != (0, 2) else "direct_norm",
-    "test_norms_of_channels": "direct_norm direct_norm_backward",
+    "test_direct_norms_of_channels": "direct_norm direct_norm_backward",
     "test_a_large_mean_does_not_swamp_the_variance": "norm",
     "test_any_size_and_layout": "product",
     "test_batches": lambda batch, **_: "" if 0 in batch else "product",
+    "test_a_few_rows_by_a_weight_of_halves": "half_dots",
     "test_a_long_dot_product_stays_accurate": "product",
     "test_an_infinity_stays_in_its_row_and_column": "product",
     "test_an_epilogue_runs_once_on_every_element": lambda shape: "" if 0 in shape else "product",

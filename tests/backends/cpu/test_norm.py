@@ -29,7 +29,8 @@ def test_norm(dtype, shape, axes, weights):
     [((3, 4, 5, 6), (0, 2, 3), (4, 1, 1)), ((9, 20), (0,), (20,)), ((2, 3, 4, 10), (2, 3), (3, 4, 1))],
     ids=["images", "features", "groups"],
 )
-def test_norms_of_channels(shape, axes, weights):
+def test_norms_of_channels(shape, axes, weights, monkeypatch):
+    monkeypatch.setattr(NATIVE.sink, "fuses", True)  # as under tt.compile
     rng = np.random.default_rng(0)
     for center, parameters, needs in product([True, False], range(3), [(True,) * 3, (False, True, False)]):
         weight, bias = (sample(rng, weights, float32) if place < parameters else None for place in range(2))
@@ -39,7 +40,7 @@ def test_norms_of_channels(shape, axes, weights):
 
 @pytest.mark.parametrize("dtype", [float32, float64])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_norms_of_channels(dtype, channels_last):
+def test_direct_norms_of_channels(dtype, channels_last):
     rng = np.random.default_rng(0)
 
     def images(shape, channel_axes):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from typedtensor._core.primitives.products import LINEAR
-from typedtensor._dtypes import float32, float64
+from typedtensor._dtypes import bfloat16, float16, float32, float64
 from typedtensor._kernels.expr import POSITION, Formula, maximum
 from typedtensor._kernels.sink import Write
 
@@ -41,6 +41,14 @@ def test_batches(dtype, batch):
     rng = np.random.default_rng(0)
     for m, k, n in [(4, 0, 3), (0, 2, 3), (1, 1, 1), (7, 40, 20), (20, 9, 3)] * 4:
         agree(matmul, sample(rng, (*batch, m, k), dtype), sample(rng, (*batch, k, n), dtype), slack=2)
+
+
+@pytest.mark.parametrize("dtype", [float16, bfloat16])
+def test_a_few_rows_by_a_weight_of_halves(dtype):
+    rng = np.random.default_rng(0)
+    for m, k, n in [(1, 1, 1), (1, 1100, 70), (11, 37, 5)]:
+        x, weight, bias = matrix(rng, m, k, dtype), sample(rng, (n, k), dtype, "packed"), sample(rng, (n,), dtype)
+        agree(lambda backend, *given: LINEAR.kernel(backend, None, *given), x, weight, bias, slack=2)
 
 
 def test_a_long_dot_product_stays_accurate():

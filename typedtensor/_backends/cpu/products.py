@@ -118,6 +118,14 @@ def packed_indices(m: Sequence[Axis], a_depth: Dims, b: Buffer) -> Dims:
     return indices([], m, [(panels, 0, b.strides[0], width), (width, 0, 1, 1)], k)
 
 
+def _few_rows_by_halves(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None) -> Buffer:
+    y, half = backend.memory.empty((a.shape[0], b.shape[1]), float32), C_TYPE[b.dtype]
+    a, bias = backend.pack(backend.widened(a)), bias and backend.pack(backend.widened(bias))
+    function = kernel("half_dots.c", "half_dots", fuse=True, T="f32", HALF=half, LOAD=f"load_{half}")
+    backend.launch(function, a, b, bias, y, *a.shape, b.shape[1], b.strides[1])
+    return y
+
+
 def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
     """a @ b + bias."""
     dtype, depth = a.dtype, a.shape[-1]
@@ -126,6 +134,8 @@ def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = No
         return backend.elementwise.map(COPY, (bias or 0,), shape, dtype)
     plan = _plan(shape, depth, a.strides, b.strides)
     if dtype.itemsize == 2 and not (plan and _fills_tiles(plan) and rounds(backend, dtype)):
+        if len(shape) == 2 and shape[0] < _THIN and b.strides[0] == 1:
+            return backend.cast(_few_rows_by_halves(backend, a, b, bias), dtype)
         return backend.cast(
             multiply(backend, backend.widened(a), backend.widened(b), bias and backend.widened(bias)), dtype
         )

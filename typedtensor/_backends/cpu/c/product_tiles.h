@@ -5,7 +5,8 @@
 
 enum {
   MAX_DEPTH = 384,
-  BLOCK = (256 << 10) / sizeof(T),   /* elements of b that are packed at once */
+  /* Elements of b that are packed at once. Processors with the widest vectors have 1 MiB of level 2 cache or more. */
+  BLOCK = ((VECTOR_BYTES == 64 ? 512 : 256) << 10) / sizeof(T),
   SMALL = (16 << 10) / sizeof(T),    /* a block of b that spans no more than this is as good as packed */
   MAX_WIDTH = 1024,
   BAND = 8 * TILE_ROWS,              /* rows of a that are looked up, and if need be packed, at once */
@@ -25,22 +26,22 @@ FN void add_short_row(T *to, const T *from, const T *before, i64 count) {
   QUAD_AT(to + count - 4) = last;
 }
 
-/* The last columns, which do not fill their packed panel. Unless they fill half, they go by way of a spare tile. */
+/* The last columns, which do not fill their packed panel. Unless they fill a tile, they go by way of a spare tile. */
 static void multiply_edge(const Tile *tile, int rows, const T *panel, const T *bias, i64 column, i64 columns) {
   T spare[TILE_ROWS][PANEL];
-  const int is_half = columns == PANEL / 2;
+  const int is_exact = columns == tile_width(rows, columns);
   Tile edge;
   for (int i = 0; i < rows; i++) {
     edge.a[i] = tile->a[i];
-    edge.c[i] = is_half ? tile->c[i] + column : spare[i];
+    edge.c[i] = is_exact ? tile->c[i] + column : spare[i];
   }
   edge.a_depths = tile->a_depths;
   edge.depth = tile->depth;
   edge.b_step = PANEL;
   edge.b_ahead = 8 * PANEL;
-  edge.adds = is_half && tile->adds;
-  (columns > PANEL / 2 ? whole_tiles : half_tiles)[rows - 1](&edge, panel, is_half ? bias : NULL, 0);
-  for (int i = 0; i < rows && !is_half; i++)
+  edge.adds = is_exact && tile->adds;
+  tile_for(rows, columns)(&edge, panel, is_exact ? bias : NULL, 0);
+  for (int i = 0; i < rows && !is_exact; i++)
     add_short_row(tile->c[i] + column, spare[i], tile->adds ? tile->c[i] + column : bias, columns);
 }
 

@@ -53,3 +53,23 @@ static TileFunction *const half_tiles[] = {half_tile_1, half_tile_2, half_tile_3
                                            half_tile_4, half_tile_5, half_tile_6};
 static TileFunction *const whole_tiles[] = {whole_tile_1, whole_tile_2, whole_tile_3,
                                             whole_tile_4, whole_tile_5, whole_tile_6};
+
+/* Nearly all tiles have every row, so only those get a function for each other width. More would slow the build. */
+static void narrow_tile(const Tile *tile, const T *b, const T *bias, i64 column) {
+  if (TILE_VECTORS == 4) multiply_tile(TILE_ROWS, 1, tile, b, bias, column);
+}
+
+static void three_quarter_tile(const Tile *tile, const T *b, const T *bias, i64 column) {
+  if (TILE_VECTORS == 4) multiply_tile(TILE_ROWS, TILE_VECTORS - 1, tile, b, bias, column);
+}
+
+/* The columns of the narrowest tile that covers these, and its function. */
+FN i64 tile_width(int rows, i64 columns) {
+  return round_up(least(columns, PANEL), TILE_VECTORS == 4 && rows == TILE_ROWS ? LANES : PANEL / 2);
+}
+
+FN TileFunction *tile_for(int rows, i64 columns) {
+  const i64 width = tile_width(rows, columns);
+  if (width % (PANEL / 2)) return width == LANES ? narrow_tile : three_quarter_tile;
+  return (width == PANEL ? whole_tiles : half_tiles)[rows - 1];
+}

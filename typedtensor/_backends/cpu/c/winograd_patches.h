@@ -159,7 +159,7 @@ static void transform_output_gradients(const Winograd *job, const Workspace *spa
   for (i64 patch = 0; patch < count; patch++, advance(job, &at)) {
     T *pixels[4], *to = space->y.start + patch * space->y.patch;
     find_outputs(job, at, space->zeros, pixels);
-    for (i64 c = 0; c < round_up(channels, PANEL); c += LANES) {
+    for (i64 c = 0; c < round_up(channels, PANEL / 2); c += LANES) {
       Vector v[POINTS];
       UNROLL for (int i = 0; i < 4; i++) v[i / 2 * 4 + i % 2] = VECTOR_AT(c < channels ? pixels[i] + c : space->zeros);
       TRANSFORM(by_a, v, 2, 4)
@@ -168,15 +168,15 @@ static void transform_output_gradients(const Winograd *job, const Workspace *spa
   }
 }
 
-/* c[i] = a[i] times one panel, for rows i that lie a_step and c_step apart, in tiles of about equal height. */
+/* c[i] = a[i] times one panel, for rows i that lie a_step and c_step apart. The last tiles are about equally high. */
 static void multiply_panel(Tile *tile, const T *a, i64 a_step, const T *panel, i64 width, T *c, i64 c_step, i64 rows) {
   for (int tiles = ceil_div(rows, TILE_ROWS); tiles > 0; tiles--) {
-    const int height = rows == tiles * TILE_ROWS ? TILE_ROWS : (int)(rows - 1) / tiles + 1;
+    const int height = rows >= TILE_ROWS + 4 || rows == TILE_ROWS ? TILE_ROWS : (int)(rows - 1) / tiles + 1;
     for (int i = 0; i < height; i++, a += a_step, c += c_step) {
       tile->a[i] = a;
       tile->c[i] = c;
     }
-    (width > PANEL / 2 ? whole_tiles : half_tiles)[height - 1](tile, panel, NULL, 0);
+    tile_for(height, width)(tile, panel, NULL, 0);
     rows -= height;
   }
 }
