@@ -32,6 +32,7 @@ def test_check_counts_what_it_checked_and_ignores_the_projects_settings(typedten
     )
 
 
+@pytest.mark.slow
 def test_shapes(typedtensor, write):
     path = write("model", MODEL)  # with no extension, and as Windows saves it
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
@@ -113,6 +114,7 @@ def test_what_stops_no_program_is_a_warning_and_an_empty_check_is_no_success(typ
         assert status == 1 and any(x.startswith("plain.py:1: error: ") for x in lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

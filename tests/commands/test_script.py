@@ -168,6 +168,7 @@ def test_a_mistake_is_reached(run, source):
     assert problems(run(source)) == [(line, "error", "shape")]
 
 
+@pytest.mark.slow
 def test_a_long_loop_that_does_not_train_is_cut_and_its_list_is_whole(run):
     outcome = run(
         """
@@ -187,6 +188,7 @@ def test_a_loop_in_another_file_is_cut_and_no_bytecode_is_kept(run, write, tmp_p
     assert not (tmp_path / "__pycache__").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
@@ -209,6 +211,7 @@ def test_the_time_limit(run):
     assert problems(outcome) == [(2, "error", "shape-ambiguous"), (3, "warning", None)]
 
 
+@pytest.mark.slow
 def test_a_loader_with_workers_is_saved_and_resumed(run):
     outcome = run(
         """
@@ -270,6 +273,7 @@ def test_no_example_raises_an_alarm(path, write):
     assert ([x for x in outcome.findings if x.severity != "note"], outcome.is_finished) == ([], True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's count of memory")
 def test_seven_billion_parameters_take_under_200_mb(write):
     source = (Path(__file__).parents[2] / "benchmarks" / "seven_billion.py").read_text()
