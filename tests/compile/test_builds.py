@@ -13,7 +13,8 @@ HERE = Path(__file__).parent
 
 
 def run_tests(chosen, **environment):
-    command = [sys.executable, "-m", "pytest", "-qxs", "-k", chosen, HERE / "test_training.py", HERE / "test_fusion.py"]
+    files = [HERE / f"test_{name}.py" for name in ("training", "fusion", "rows", "scatters", "weights")]
+    command = [sys.executable, "-m", "pytest", "-qxs", "-k", chosen, *files]
     done = subprocess.run(command, cwd=HERE.parents[1], env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
@@ -25,4 +26,6 @@ def test_a_machine_with_no_compiler():
 
 @pytest.mark.slow
 def test_replays_under_address_sanitizer():
-    assert "runs on NumPy" not in run_tests("(effects_of_eager_ones and cpu) or broadcasts or flipped", **sanitized())
+    chosen = "(cpu and (effects_of_eager_ones or columns or middle or sides)) or broadcasts or flipped"
+    chosen += " or serves_all_sizes or with_heads or checks_both or test_packed"
+    assert "runs on NumPy" not in run_tests(chosen, **sanitized())

@@ -131,6 +131,27 @@ def test_kernels_that_are_built_for_one_shape(function, monkeypatch):
     assert any(built)
 
 
+def rotated(x):
+    return tt.concat([-x[..., 4:], x[..., :4]], -1)
+
+
+def test_a_rotary_embedding_is_one_kernel_forward_and_one_backward(device):
+    x, cos, sin = normal(2, 3, 8, device=device), *normal(2, 3, 8, device=device)
+
+    def embed(x):
+        return x * cos + rotated(x) * sin
+
+    def gradient(x):
+        return embed(x.trace()).cumsum(0).square().sum().backward()[x]
+
+    def unturned(x):
+        return (x.trace() * cos).cumsum(0).square().sum().backward()[x]
+
+    both_ways(lambda compile: [f(x) for f in [compile(lambda x: (embed(x), gradient(x)))] * 2])
+    assert compiled_once(embed, x).launches == 1
+    assert compiled_once(gradient, x).launches == compiled_once(unturned, x).launches
+
+
 def test_a_product_does_not_overwrite_what_it_reads():
     def scenario(compile):
         w, other = nn.parameter(normal(200, 200) / 14), normal(200, 200) / 14
@@ -152,6 +173,7 @@ STEPS = [
     lambda a, b, state: b[0].broadcast_to((4, 4)),
     lambda a, b, state: a.reshape(2, 8).sin().reshape(4, 4),
     lambda a, b, state: tt.concat([a[:2] + 1, b[2:]], 0),
+    lambda a, b, state: tt.concat([-a[:, 2:], a[:, :2] * state[:, :2]], 1) * b,
     lambda a, b, state: a.dropout(0.25),
     lambda a, b, state: a.softmax(1) + tt.full_like(b, 0.5),
     lambda a, b, state: a * state,

@@ -11,7 +11,7 @@
 | `scatters` | joins a scatter with the gathers and maps that feed it |
 | `folding`, `weights` | for inference, fold norms into convolutions and keep what depends on weights alone |
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
-| `fusion`, `maps`, `rows` | drop dead work and join the rest |
+| `fusion`, `maps`, `rows`, `halves` | drop dead work and join the rest |
 | `slopes`, `inlining` | choose between storing a value and computing it again |
 | `launches`, `planner`, `program` | turn the tasks into launches, give each buffer its place, and run them |
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from typedtensor._compile import maps, rows
+from typedtensor._compile.halves import with_halves_joined
 from typedtensor._compile.inlining import with_constants_inlined, with_normalised_values_inlined
 from typedtensor._compile.slopes import with_early_slopes
 from typedtensor._compile.tasks import ORDER, Call, Key, Map, Task, WithEpilogue, is_real
@@ -19,7 +20,7 @@ def simplified(tasks: Sequence[Task], results: set[Key]) -> list[Task]:
     tasks = _merged(tasks, _join_maps)
     for _ in range(2):  # the second round finds the siblings that had no reductions yet when they met
         tasks = _merged(tasks, rows.Joiner(tasks, results), siblings=True)
-    return _merged(tasks, _join_epilogue)
+    return with_halves_joined(_merged(tasks, _join_epilogue), results)
 
 
 def without_dead_work(tasks: Sequence[Task], results: Iterable[Key]) -> list[Task]:
