@@ -47,8 +47,8 @@ def test_nonzero_and_bincount(t):
     assert [t(x).nonzero().shape for x in (0, 5, [[], []])] == [(0, 0), (1, 0), (0, 2)]
     assert t([], tt.int32).bincount(minlength=2).tolist() == [0, 0]
     assert t([255] * 300, tt.uint8).bincount()[255].item() == 300
-    with pytest.raises(ValueError, match="at least 0, not -1"):
-        t([3, -1]).bincount()
+    with pytest.raises(IndexError, match="index -1 is out of range"):
+        t([3, -1]).bincount().tolist()
 
 
 @pytest.mark.parametrize("method", ["linear", "lower", "higher", "nearest", "midpoint"])

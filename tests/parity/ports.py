@@ -267,6 +267,7 @@ for rank in "123":
     each(f"avg_pool{rank}d", avg_pool, F)
     each(f"adaptive_avg_pool{rank}d", method, F)
     each(f"adaptive_max_pool{rank}d", lambda name: lambda x, size, return_indices=False: getattr(x, name)(size), F)
+port(F + "grid_sample", method("grid_sample"))
 port(F + "pixel_shuffle", lambda x, upscale_factor: x.pixel_shuffle(upscale_factor))
 port(F + "pixel_unshuffle", lambda x, downscale_factor: x.pixel_unshuffle(downscale_factor))
 

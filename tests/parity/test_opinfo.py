@@ -44,7 +44,8 @@ KINDS = {
 
 # Ours that PyTorch's table has no samples for, or only random ones.
 UNSAMPLED = """rearrange expect_shape select hann_window dropout categorical multinomial bernoulli rand randn rand_like
-randn_like randint randperm trace detach on_tape_of backward assign to parameter accuracy backward_step"""
+randn_like randint randperm trace detach on_tape_of backward assign to parameter rotary_embedding accuracy
+backward_step"""
 
 NEUTRAL = {"dropout_p": 0.0, "threshold": 20}  # in the place of settings that make a result random, or cruder
 COUNTS = Counter()

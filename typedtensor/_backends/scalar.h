@@ -18,18 +18,16 @@
   FN T min_##T(T a, T b) { const T low = a < b ? a : b; return a != a ? a : low; }
 
 /* Python's division: the quotient rounds down, and the remainder has the divisor's sign. */
-#define FLOAT_DIVISION(T)                                      \
-  FN T mod_##T(T a, T b) {                                     \
-    T rest = fmod_##T(a, b);                                   \
-    if (rest == 0) return copysign_##T((T)0, b);               \
-    return (rest < 0) != (b < 0) ? rest + b : rest;            \
-  }                                                            \
-  FN T floordiv_##T(T a, T b) {                                \
-    if (b == 0) return a / b;                                  \
-    T rest = fmod_##T(a, b);                                   \
-    T whole = (a - rest) / b;                                  \
-    if (rest != 0 && (rest < 0) != (b < 0)) whole -= 1;        \
-    return whole == 0 ? copysign_##T((T)0, a / b) : rint_##T(whole); \
+#define FLOAT_DIVISION(T)                                                                         \
+  FN T mod_##T(T a, T b) {                                                                        \
+    const T rest = fmod_##T(a, b), moved = rest + (rest * copysign_##T((T)1, b) < 0 ? b : (T)0);  \
+    return rest == 0 ? copysign_##T((T)0, b) : moved;                                             \
+  }                                                                                               \
+  FN T floordiv_##T(T a, T b) {                                                                   \
+    const T rest = fmod_##T(a, b), exact = a / b;                                                 \
+    const T whole = (a - rest) / b - (rest * copysign_##T((T)1, b) < 0 ? (T)1 : (T)0);            \
+    const T rounded = whole == 0 ? copysign_##T((T)0, exact) : rint_##T(whole);                   \
+    return b == 0 ? exact : rounded;                                                              \
   }
 
 /* The divisors 0 and -1 are set apart because the hardware traps on x / 0 and on MIN / -1. */

@@ -168,16 +168,8 @@ DROPOUT = Unary(
 POSITIONS = Pointwise(lambda: POSITION)
 COUNT = Pointwise(lambda start, step: start + POSITION * step)
 
-# Keeps the elements of each matrix whose diagonal, column minus row, lies in [low, high].
-BAND = Unary(
-    value=lambda x, rows, columns, low, high: where(_in_band(rows, columns, low, high), x, 0),
-    derivative=lambda x, rows, columns, low, high, y: where(_in_band(rows, columns, low, high), 1, 0),
-)
-
-
-def _in_band(rows: Expr, columns: Expr, low: Expr, high: Expr) -> Expr:
-    diagonal = POSITION % columns - POSITION // columns % rows
-    return (diagonal >= low) & (diagonal <= high)
+# Keeps the elements for which one of their row and their column is no more than the other.
+TRIANGLE = Unary(value=lambda x, a, b: where(a <= b, x, 0), derivative=lambda x, a, b, y: where(a <= b, 1, 0))
 
 
 def _standard(x: Expr, mean: Expr, variance: Expr, eps: Expr) -> Expr:

@@ -202,3 +202,7 @@ class Sort(Family, Protocol):
     @abstractmethod
     def forward(self, x: Buffer, axis: int, descending: bool) -> Buffer:
         """The int64 indices that sort x. Equal elements keep their order, and NaN counts as the largest."""
+
+    def part(self, x: Buffer, axis: int, descending: bool, start: int, count: int) -> Buffer:
+        """Only `count` of those indices, from `start` on, which may be found without sorting the rest."""
+        return self.backend.pack(self.forward(x, axis, descending).narrow(axis, start, count))

@@ -293,14 +293,6 @@ def _clip(g: Graph, dtype: type[DType], x: Value, low: Operand = 0, high: Operan
     return g.op("Clip", x, low, high) if computed_as(dtype) is float32 and are_numbers else None
 
 
-def _band(g: Graph, dtype: type[DType], x: Value, rows: int, columns: int, low: int, high: int) -> Value | None:
-    if dtype in (uint8, int32):
-        return None
-    if low == -rows:
-        return g.op("Trilu", x, g.number(high, int64), upper=0)
-    return g.op("Trilu", x, g.number(low, int64), upper=1) if high == columns else None
-
-
 def _batch_norm_row(
     g: Graph, dtype: type[DType], x: Value, weight: Operand, bias: Operand, mean: Value, scale: Value
 ) -> Value | None:
@@ -332,6 +324,5 @@ NAMED: dict[Pointwise, Named] = {
     formulas.SILU: _silu,
     formulas.RELU6: _clip,
     formulas.CLIP: _clip,
-    formulas.BAND: _band,
     _batch_norm._WITH_FIXED_STATISTICS: _batch_norm_row,
 }

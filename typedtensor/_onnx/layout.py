@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 from typedtensor._core.primitives.layout import Region, whole
-from typedtensor._core.primitives.reduce import SORT
 from typedtensor._dtypes import bool_, computed_as, int32, int64
 from typedtensor._kernels.buffer import Dims, with_dim
 from typedtensor._kernels.formulas import LAST
@@ -26,9 +25,6 @@ def _lengths(region: Region) -> Dims:
 def slice_(g: Graph, settings: tuple[Region, Dims], x: Value) -> Value:
     region, shape = settings
     axes = [axis for axis, span in enumerate(region) if span != (0, x.shape[axis], 1)]
-    if x.origin and x.origin.primitive is SORT and axes == [x.origin.settings[0]] and region[axes[0]][::2] == (0, 1):
-        top = reductions.sort(g, x.origin.settings, x.origin.inputs[0], count=region[axes[0]][1])
-        return g.reshape(top, _lengths(region), shape)
     # An end of -1 would count from the back, so a slice that goes backwards is one that goes forwards in the mirror.
     y, spans = x, {axis: region[axis] for axis in axes}
     if mirrored := [axis for axis in axes if region[axis][2] < 0]:

@@ -59,13 +59,12 @@ def locate(g: Graph, settings: tuple[Reduction, int], x: Value) -> Value:
     return g.where(any_(g, nans, (axis,)), g.op("ArgMax", g.cast(nans, int32), dtype=int64, axis=axis), found)
 
 
-def sort(g: Graph, settings: tuple[int, bool], x: Value, count: int | None = None) -> Value:
-    """With `count`, only the first indices."""
-    (axis, descending), keys = settings, widened(g, x)
+def sort(g: Graph, settings: tuple[int, bool, int, int], x: Value) -> Value:
+    (axis, descending, start, count), keys = settings, widened(g, x)
     if x.dtype.kind == "float":  # infinity steps down, to leave the top to NaN
         keys = g.where(isnan(g, keys), math.inf, g.op("Min", g.cast(keys, float64), sys.float_info.max))
-    arguments = (keys, [x.shape[axis] if count is None else count])
-    return g.node("TopK", arguments, [None, int64], axis=axis, largest=int(descending))[1]
+    top = g.node("TopK", (keys, [start + count]), [None, int64], axis=axis, largest=int(descending))[1]
+    return top if type(start) is int and not start else g.op("Slice", top, [start], [start + count], [axis])
 
 
 def norm(g: Graph, how: Normalization, x: Value, weight: Value | None, bias: Value | None) -> list[Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -119,8 +120,12 @@ def unfold(x: Tensor[Any, DT, Dev, Tp], axis: int, size: int, step: int) -> Tens
         parts[-1] = narrow("unfold", parts[-1], axis + 1, 0, size - spans[-1])
         windows = concat(parts, axis + 1)
     else:
-        starts = run(GENERATE, (formulas.COUNT, int64, (count, 1)), 0, step)
-        windows = take_rows("unfold", x, starts + run(GENERATE, (formulas.POSITIONS, int64, (size,))), axis, False)
+        piece = math.gcd(size, step)  # so many elements always move together
+        used = (count - 1) * (step // piece) + size // piece
+        pieces = narrow("unfold", x, axis, 0, used * piece).unflatten(axis, (used, piece))
+        starts = run(GENERATE, (formulas.COUNT, int64, (count, 1)), 0, step // piece)
+        places = starts + run(GENERATE, (formulas.POSITIONS, int64, (size // piece,)))
+        windows = take_rows("unfold", pieces, places, axis, False).flatten(axis + 1, axis + 2)
     return windows.moveaxis(axis + 1, -1)
 
 

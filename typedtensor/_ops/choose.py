@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitives.elementwise import MAP
+from typedtensor._core.primitives.run import Run
 from typedtensor._core.tensor import is_tensor
 from typedtensor._dtypes import DType, bool_, float32, int64
 from typedtensor._kernels import formulas
@@ -121,9 +122,9 @@ def lerp(
     return unary("lerp", formulas.LERP, a, *others)
 
 
-def _diagonal(k: int) -> int:
-    """Within what a kernel's integers hold, which is far outside any matrix."""
-    return max(-(2**62), min(_rules.integer("tril", "k", k), 2**62))
+def _triangle(name: str, x: AnyTensor, k: int, upper: bool) -> AnyTensor:
+    diagonal = max(-(2**62), min(_rules.integer(name, "k", k), 2**62))  # what a kernel's integers hold
+    return _checks.tensor(name, Run.on_tensors(name, x._device).triangle(x, diagonal, upper))
 
 
 def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
@@ -132,9 +133,8 @@ def tril(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.ones((2, 2), dtype=tt.bool_).tril().tolist()
     [[True, False], [True, True]]
     """
-    rows, columns = _rules.tril(x.shape, k)[-2:]
-    high = _diagonal(k)
-    return unary("tril", formulas.BAND, x, rows, columns, -rows, high)
+    _rules.tril(x.shape, k)
+    return _triangle("tril", x, k, upper=False)
 
 
 def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
@@ -143,6 +143,5 @@ def triu(x: Tensor[S, DT, Dev, Tp], k: int = 0) -> Tensor[S, DT, Dev, Tp]:
     >>> tt.ones((2, 2)).triu(1).tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """
-    rows, columns = _rules.triu(x.shape, k)[-2:]
-    low = _diagonal(k)
-    return unary("triu", formulas.BAND, x, rows, columns, low, columns)
+    _rules.triu(x.shape, k)
+    return _triangle("triu", x, k, upper=True)

@@ -13,12 +13,13 @@ from typedtensor._core.apply import apply
 from typedtensor._core.context import context
 from typedtensor._core.primitive import Value
 from typedtensor._core.primitives.elementwise import GENERATE
+from typedtensor._core.primitives.layout import PLACE
 from typedtensor._core.tensor import new_tensor
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, float32, int64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels import formulas
-from typedtensor._kernels.expr import POSITION, equal, where
+from typedtensor._kernels.expr import POSITION, where
 from typedtensor._kernels.records import Pointwise
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, AnyDT, Dev, FloatDT, LikeDev, LikeDT, NewDev, S
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 Sizes = int | Sequence[int]
 
-_DIAGONAL = Pointwise(lambda columns, end: equal(POSITION % (columns + 1), 0) & (end > POSITION))
 # Each half counts from its own end, so that both ends are exact.
 _SPACED = Pointwise(
     lambda start, stop, step, last: where(
@@ -224,4 +224,6 @@ def eye(
     [[1.0, 0.0], [0.0, 1.0]]
     """
     shape = _rules.eye(n, m)
-    return generate("eye", _DIAGONAL, (shape[1], min(shape) * shape[1]), shape, _checks.dtype_or("eye", dtype), device)
+    ones = _filled("eye", 1, arrays.diagonal(shape), _checks.dtype_or("eye", dtype), device)
+    diagonal = ((0, ones.size, shape[1] + 1),)
+    return apply("eye", PLACE, ((shape[0] * shape[1],), (diagonal,), 0), ones).reshape(shape)

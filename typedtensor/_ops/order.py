@@ -19,7 +19,6 @@ from typedtensor._kernels.records import Pointwise, Reduction
 from typedtensor._ops import _checks
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.gather import gather
-from typedtensor._ops.slicing import narrow
 
 if TYPE_CHECKING:
     from typedtensor._tensor import AnyTensor, Tensor
@@ -91,12 +90,12 @@ def logcumsumexp(x: Tensor[S, DT, Dev, Tp], axis: int) -> Tensor[S, DT, Dev, Tp]
 
 def ranked(name: str, x: AnyTensor, axis: int, descending: bool, start: int, count: int) -> AnyTensor:
     """The indices of the elements that sorting puts in `count` places from `start` on."""
-    return narrow(name, _order(name, x, axis, descending), axis, start, count)
+    axis = _rules.axis_index(name, x.shape, axis)
+    return apply(name, SORT, (axis, _checks.flag(name, "the direction", descending), start, count), x)
 
 
 def _order(name: str, x: AnyTensor, axis: int, descending: bool) -> AnyTensor:
-    axis = _rules.axis_index(name, x.shape, axis)
-    return apply(name, SORT, (axis, _checks.flag(name, "the direction", descending)), x)
+    return ranked(name, x, axis, descending, 0, x.shape[_rules.axis_index(name, x.shape, axis)])
 
 
 def argsort(x: Tensor[S, DT, Dev, Tp], axis: int = -1, descending: bool = False) -> Tensor[S, int64, Dev, Tp]:

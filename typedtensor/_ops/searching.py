@@ -22,7 +22,6 @@ from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, S, Tp
 from typedtensor._ops.gather import take_rows
 from typedtensor._ops.interop import from_stored
-from typedtensor._ops.join import stack
 from typedtensor._ops.reshape import reshaped
 from typedtensor._ops.writes import operand
 from typedtensor._rules import searching
@@ -116,7 +115,8 @@ def bincount(
 ) -> Tensor[Any, Any, Dev, Any]:
     """How often each of 0, 1, 2 and so on is in a vector of integers, as int64, or else the sum of its `weights`.
 
-    The length depends on the largest label. `tt.zeros((n,)).index_add(labels, weights)` has a fixed one.
+    A negative label is an IndexError. The length depends on the largest label, whereas
+    `tt.zeros((n,)).index_add(labels, weights)` has a fixed one.
 
     >>> tt.tensor([2, 0, 2]).bincount(minlength=4).tolist()
     [1, 0, 2, 0]
@@ -125,11 +125,7 @@ def bincount(
     _checks.index(name, x if weights is None else _checks.tensor(name, weights), x)
     searching.bincount(x.shape, None if weights is None else weights.shape)
     length = _rules.integer(name, "minlength", minlength, 0)
-    if x.size:
-        lowest, highest = stack([x.min(), x.max()]).tolist()
-        if lowest < 0:
-            raise ValueError(f"{name}: a label must be at least 0, not {lowest}")
-        length = max(length, highest + 1)
+    length = max(length, int(x.max()) + 1) if x.size else length
     source = run.broadcast(run.full((), 1, int64), x.shape) if weights is None else weights
     _checks.operands(name, source)
     return apply(name, SCATTER, (0, False, *searching.bincount(x.shape, found=length)), source, x, None)

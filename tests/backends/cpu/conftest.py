@@ -42,6 +42,7 @@ KERNELS = {
     "test_a_nan_wins_wherever_it_is": "reduce locate",
     "test_long_sums_stay_exact": "reduce",
     "test_locate_sort_and_scan": lambda dtype: "locate sort" if dtype.kind == "bool" else "locate sort scan",
+    "test_part_of_a_sort": "sort locate",
     "test_sort_counts_nan_as_largest": "sort",
     "test_softmax": lambda dtype, **_: "softmax softmax_backward" if dtype in (float32, float64) else "reduce",
     "test_resampling_any_axis_and_layout": "resample spread weight_gradient",

@@ -120,6 +120,35 @@ def test_float32_functions_are_within_three_ulp(name):
     assert ulps.max() <= 3, x[finite][ulps.argmax()]
 
 
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+def test_float64_functions_are_within_three_ulp(name):
+    rng = np.random.default_rng(0)
+    usual = [rng.uniform(-limit, limit, 30_000) for limit in (1.5, 45, 750)]
+    x = np.concatenate([np.frombuffer(rng.bytes(400_000)), *usual, SPECIAL, [5e-324, 709.78, 1.79e308]])
+    found = values_of(NATIVE, NATIVE.map(Formula(getattr(expr, name)), Sample(x, float64).on(NATIVE)))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_max_ulp(found, getattr(np, name)(x), 3)
+
+
+def test_float32_powers_and_remainders_of_any_two_numbers():
+    rng = np.random.default_rng(0)
+    any_bits = np.frombuffer(rng.bytes(1200), np.float32)
+    values = np.concatenate([any_bits, rng.uniform(-3, 3, 200), np.arange(-20, 20), SPECIAL], dtype=np.float32)
+    a, b = np.meshgrid(values, values)
+    power, rest, quotient = (
+        values_of(NATIVE, NATIVE.map(op.value, Sample(a, float32).on(NATIVE), Sample(b, float32).on(NATIVE)))
+        for op in (formulas.POWER, formulas.MODULO, formulas.FLOOR_DIVIDE)
+    )
+    with np.errstate(all="ignore"):
+        exact = np.power(a.astype(np.float64), b.astype(np.float64))
+        rounded, is_number = exact.astype(np.float32), ~np.isnan(exact)
+        np.testing.assert_array_max_ulp(power, rounded, 1)
+        np.testing.assert_array_equal(power[rounded == exact], exact[rounded == exact])
+        np.testing.assert_array_equal(np.signbit(power[is_number]), np.signbit(exact[is_number]))
+        np.testing.assert_array_equal(rest, a % b)
+        np.testing.assert_array_max_ulp(quotient, a // b, 2)
+
+
 def test_a_result_keeps_its_operands_layout():
     x = NATIVE.full((2, 5, 6, 3), 1, float32).permute((0, 3, 1, 2))
     assert NATIVE.map(ADD.value, x, 1).strides == x.strides

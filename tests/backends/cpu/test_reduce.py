@@ -71,3 +71,17 @@ def test_sort_counts_nan_as_largest(descending):
     values = np.array([1, np.nan, -np.inf, 0.0, np.inf, -np.nan, -0.0, 1, -1e-40])
     for x in (Sample(np.tile(values, repeats), dtype) for repeats in (1, 50) for dtype in (float32, float64)):
         agree(lambda backend, x: backend.sort.forward(x, 0, descending), x)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_part_of_a_sort(dtype):
+    rng = np.random.default_rng(0)
+    for length in (1, 16, 17, 300, 5000):
+        normal, skewed = rng.standard_normal((2, length)) * 40, rng.exponential(size=(1, length)) ** 9
+        gaps = np.where(rng.random((1, length)) < 0.3, rng.choice([np.nan, np.inf, -np.inf, -0.0], (1, length)), 0)
+        x = Sample(np.concatenate([normal, skewed, gaps, np.ones((1, length)), np.sort(normal[:1])]), dtype)
+        for start, count in [(0, 1), (0, length // 20), (0, length // 3), (length // 2, 1), (length - 1, 1)]:
+            for descending in (False, True):
+                agree(lambda backend, *given: backend.sort.part(*given), x, 1, descending, start, count, slack=0)
+        for op in (MAX, MIN):
+            agree(lambda backend, *given: backend.reduce.locate(*given), op, x, 1, slack=0)

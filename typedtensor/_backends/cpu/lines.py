@@ -11,7 +11,7 @@ from typedtensor._backends.cpu.family import CpuFamily
 from typedtensor._backends.cpu.layout import by_array, merged
 from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType, computed_as, float64, int64
-from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.buffer import Buffer, Dims, with_dim
 from typedtensor._kernels.formulas import SUM
 from typedtensor._kernels.records import Reduction
 from typedtensor._kernels.traits import Scan, Sort
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def _kernel(name: str, dtype: type[DType], op: Reduction) -> Kernel:
     stored, total = C_TYPE[dtype], float64 if dtype.kind == "float" else int64
     types = {"T": stored, "VALUE": C_TYPE[computed_as(dtype)], "TOTAL": C_TYPE[total]}
+    types["KEY"] = "u64" if dtype.itemsize == 8 else "u32"
     code = {"LOAD": f"load_{stored}", "STORE": f"store_{stored}", "COMBINE": " ".join(combination(op, total))}
     return kernel("lines.c", name, fuse=False, **types, **code)
 
@@ -37,6 +38,7 @@ def run_on_lines(
     dtype: type[DType],
     descending: bool = False,
     op: Reduction = SUM,
+    start: int = 0,
 ) -> Buffer:
     """What the kernel `name` makes of each line of x along `axis`, in a new buffer of this shape and dtype."""
     out = backend.memory.empty(shape, dtype)
@@ -47,7 +49,14 @@ def run_on_lines(
     along = axes.pop(axis)
     others = merged(axes)
     backend.launch(
-        function, x, out, descending, along, prod(other[0] for other in others), len(others), by_array(others)
+        function,
+        x,
+        out,
+        (descending, start, shape[axis]),
+        along,
+        prod(other[0] for other in others),
+        len(others),
+        by_array(others),
     )
     return out
 
@@ -59,4 +68,8 @@ class CpuScan(CpuFamily, Scan):
 
 class CpuSort(CpuFamily, Sort):
     def forward(self, x: Buffer, axis: int, descending: bool) -> Buffer:
-        return run_on_lines(self.backend, "sort", x, axis, x.shape, int64, descending)
+        return self.part(x, axis, descending, 0, x.shape[axis])
+
+    def part(self, x: Buffer, axis: int, descending: bool, start: int, count: int) -> Buffer:
+        shape = with_dim(x.shape, axis, count)
+        return run_on_lines(self.backend, "sort", x, axis, shape, int64, descending, start=start)

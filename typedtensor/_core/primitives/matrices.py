@@ -13,7 +13,7 @@ from typedtensor._core.primitives.products import MATMUL
 from typedtensor._core.primitives.run import Run
 from typedtensor._kernels.buffer import Dims
 from typedtensor._kernels.expr import POSITION, equal, where
-from typedtensor._kernels.formulas import ADD, BAND, MULTIPLY, NEGATE, SUBTRACT, SUM
+from typedtensor._kernels.formulas import ADD, MULTIPLY, NEGATE, SUBTRACT, SUM
 from typedtensor._kernels.records import Pointwise
 
 _IDENTITY = Pointwise(lambda n: where(equal(POSITION // n, POSITION % n), 1, 0))
@@ -61,10 +61,10 @@ class Matrix:
         return (self + self.T) * 0.5
 
     def tril(self, diagonal: int = 0) -> Matrix:
-        return self._map(BAND, self.rows, self.columns, -self.rows, diagonal)
+        return Matrix(self.run, self.run.triangle(self.value, diagonal, upper=False))
 
     def triu(self, diagonal: int = 0) -> Matrix:
-        return self._map(BAND, self.rows, self.columns, diagonal, self.columns)
+        return Matrix(self.run, self.run.triangle(self.value, diagonal, upper=True))
 
     def off_diagonal(self) -> Matrix:
         return self.tril(-1) + self.triu(1)

@@ -10,7 +10,7 @@ from typedtensor._core.primitive import Primitive, Saved, Spec, Value, Wanted, l
 from typedtensor._core.primitives.layout import PLACE, along
 from typedtensor._dtypes import DType, bool_, computed_as, int64
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape
+from typedtensor._kernels.buffer import Buffer, Dims, reduced_shape, with_dim
 from typedtensor._kernels.formulas import IS_CHOSEN, MULTIPLY, PROD, SHARE_OF_TIE, SUM
 from typedtensor._kernels.records import Pointwise, Reduction
 
@@ -149,10 +149,10 @@ LOCATE: Primitive = Primitive(
     batch=lambda run, settings, x: run(LOCATE, (settings[0], settings[1] + 1), x),
 )
 
-# The indices that sort. Settings: the axis, and whether the order is descending.
+# Some of the indices that sort. Settings: the axis, whether the order is descending, the first place, and how many.
 SORT: Primitive = Primitive(
     "sort",
-    infer=lambda settings, x: Spec(x.shape, int64),
-    kernel=lambda backend, settings, x: backend.sort.forward(x, *settings),
-    batch=lambda run, settings, x: run(SORT, (settings[0] + 1, settings[1]), x),
+    infer=lambda settings, x: Spec(with_dim(x.shape, settings[0], settings[3]), int64),
+    kernel=lambda backend, settings, x: backend.sort.part(x, *settings),
+    batch=lambda run, settings, x: run(SORT, (settings[0] + 1, *settings[1:]), x),
 )

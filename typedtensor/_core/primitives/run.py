@@ -11,10 +11,10 @@ from typedtensor._core.primitives.elementwise import GENERATE, MAP
 from typedtensor._core.primitives.layout import BROADCAST, PERMUTE, RESHAPE, SLICE, along
 from typedtensor._core.primitives.reduce import REDUCE
 from typedtensor._devices import Device
-from typedtensor._dtypes import DType, computed_as
+from typedtensor._dtypes import DType, computed_as, int64
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Dims, with_dim
-from typedtensor._kernels.formulas import IDENTITY, SUM
+from typedtensor._kernels.formulas import COUNT, IDENTITY, SUM, TRIANGLE
 from typedtensor._kernels.records import Pointwise, Reduction
 
 
@@ -77,6 +77,12 @@ class Run:
 
     def flip(self, x: Value, axis: int) -> Value:
         return self.narrow(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+
+    def triangle(self, x: Value, diagonal: int, upper: bool) -> Value:
+        """Zeros below or above a diagonal. Two short tables give each element's place, with no division."""
+        rows = self(GENERATE, (COUNT, int64, (x.shape[-2], 1)), diagonal, 1)
+        columns = self(GENERATE, (COUNT, int64, x.shape[-1:]), 0, 1)
+        return self.map(TRIANGLE, x, *((rows, columns) if upper else (columns, rows)))
 
     def reduce(self, op: Reduction, x: Value, axes: Dims, dtype: type[DType] | None = None) -> Value:
         """With the axes kept, and by default not yet rounded to a half."""

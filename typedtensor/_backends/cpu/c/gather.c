@@ -12,7 +12,7 @@ typedef struct {
   i64 rest[];     /* shape[rank], then the strides[rank] of the table (0 on the indexed axis), the list and the index */
 } Gather;
 
-typedef enum { CHECK, READ, ADD, REPLACE, COMBINE } Move;
+typedef enum { NONE, READ, ADD, REPLACE, COMBINE } Move;
 
 #ifdef MERGE
 #include "prelude.h"
@@ -28,41 +28,60 @@ FN void move(T *there, T *here, const Move how) {
 #endif
 }
 
-FN Status move_rows_as(const Gather *job, i64 begin, i64 end, const Move how, const i64 itemsize) {
+/* The first loop has no exit, so it vectorises. Only a row that fails it is searched. */
+FN Status check_row(const Gather *job, i64 first, i64 count, const i64 step, const i64 itemsize) {
+  const u64 below = job->wrap ? job->size : 0, range = below + job->size;
+  u64 top = 0;
+  for (i64 i = 0; i < count; i++) {
+    const u64 shifted = index_at(job->index, itemsize, first + i * step) + below;
+    top = shifted > top ? shifted : top;
+  }
+  for (i64 i = 0; top >= range; i++) {
+    const i64 index = index_at(job->index, itemsize, first + i * step);
+    if (index + below >= range) return tt_bad_index(index, job->size);
+  }
+  return OK;
+}
+
+FN Status move_rows_as(const Gather *job, i64 begin, i64 end, const int checks, const Move how, const int is_plain) {
   const i64 rank = job->rank, *shape = job->rest, columns = shape[rank - 1];
-  const i64 table_step = shape[2 * rank - 1], list_step = shape[3 * rank - 1], index_step = shape[4 * rank - 1];
-  const i64 size = job->size, step = job->step, wrap = job->wrap ? size : 0;
+  const i64 table_step = shape[2 * rank - 1], list_step = shape[3 * rank - 1];
+  const i64 index_step = is_plain ? 1 : shape[4 * rank - 1], itemsize = is_plain ? 8 : job->index_itemsize;
+  const i64 size = job->size, step = job->step;
   const void *indices = job->index;
-  for (i64 row = begin; row < end; row++) {
-    T *restrict table = job->table + offset_of(row, rank - 1, shape, shape + rank);
-    T *restrict list = job->list + offset_of(row, rank - 1, shape, shape + 2 * rank);
-    const i64 index_row = offset_of(row, rank - 1, shape, shape + 3 * rank);
-    for (i64 column = 0; column < columns; column++) {
-      const i64 named = index_at(indices, itemsize, index_row + column * index_step);
-      i64 index = named;
-      if (__builtin_expect((u64)index >= (u64)size, 0)) {
-        if (named >= 0 || named < -wrap) return tt_bad_index(named, size);
-        index += size;
+  i64 starts[3], left = 0; /* of the row in the table, the list and the index; and the rows until an axis ends */
+  for (i64 row = begin; row < end; row++, left--) {
+    for (int at = 0; at < 3; at++) {
+      const i64 *strides = shape + (at + 1) * rank;
+      starts[at] = left ? starts[at] + strides[rank - 2] : offset_of(row, rank - 1, shape, strides);
+    }
+    if (!left) left = rank > 1 ? shape[rank - 2] - row % shape[rank - 2] : 1;
+    const i64 first = starts[2];
+    if (checks && check_row(job, first, index_step ? columns : 1, index_step, itemsize)) return BAD_INDEX;
+    if (how == NONE) continue;
+    T *table = job->table + starts[0], *list = job->list + starts[1];
+    if (index_step) {
+      for (i64 i = 0; i < columns; i++, table += table_step, list += list_step) {
+        const i64 index = index_at(indices, itemsize, first + i * index_step);
+        move(table + (index + (size & index >> 63)) * step, list, how);
       }
-      T *there = table + index * step;
-      if (index_step) {
-        move(there + column * table_step, list + column * list_step, how);
-        continue;
-      }
-      if (table_step == 1 && list_step == 1) { /* the whole row has this index */
-        INDEPENDENT for (i64 i = 0; i < columns; i++) move(there + i, list + i, how);
-      } else {
-        for (i64 i = 0; i < columns; i++) move(there + i * table_step, list + i * list_step, how);
-      }
-      break;
+      continue;
+    }
+    const i64 index = index_at(indices, itemsize, first); /* which the whole row shares */
+    table += (index < 0 ? index + size : index) * step;
+    if (table_step == 1 && list_step == 1) {
+      INDEPENDENT for (i64 i = 0; i < columns; i++) move(table + i, list + i, how);
+    } else {
+      for (i64 i = 0; i < columns; i++) move(table + i * table_step, list + i * list_step, how);
     }
   }
   return OK;
 }
 
-FN Status move_rows(const Gather *job, i64 begin, i64 end, const Move how) {
-  if (job->index_itemsize == 8) return move_rows_as(job, begin, end, how, 8);
-  return move_rows_as(job, begin, end, how, job->index_itemsize);
+/* Gapless int64 indices get a loop of their own. */
+FN Status move_rows(const Gather *job, i64 begin, i64 end, const int checks, const Move how) {
+  const int is_plain = job->index_itemsize == 8 && job->rest[4 * job->rank - 1] == 1;
+  return is_plain ? move_rows_as(job, begin, end, checks, how, 1) : move_rows_as(job, begin, end, checks, how, 0);
 }
 
 static i64 count_rows(const Gather *job) {
@@ -74,12 +93,12 @@ static i64 count_rows(const Gather *job) {
 /* On one thread, so that repeated indices take their turns in the same order every time. A compiled step may give a
  * model's buffer as the table, so a bad index must be found before anything is written. */
 FN Status scatter(const Gather *job, const Move how) {
-  const Status checked = move_rows(job, 0, count_rows(job), CHECK);
-  return checked ? checked : move_rows(job, 0, count_rows(job), how);
+  const Status checked = move_rows(job, 0, count_rows(job), 1, NONE);
+  return checked ? checked : move_rows(job, 0, count_rows(job), 0, how);
 }
 
 #ifndef PUT
-static Status gather_rows(const void *job, i64 begin, i64 end) { return move_rows(job, begin, end, READ); }
+static Status gather_rows(const void *job, i64 begin, i64 end) { return move_rows(job, begin, end, 1, READ); }
 
 EXPORT Status gather(const Gather *job) {
   return tt_parallel(gather_rows, job, count_rows(job), count_rows(job) * job->rest[job->rank - 1]);

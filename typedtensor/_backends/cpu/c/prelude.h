@@ -1,6 +1,6 @@
 /* What scalar.h needs from a back end, and then scalar.h itself.
  *
- * The float32 functions have no branch and call nothing, so that a loop over them vectorises without -ffast-math.
+ * Those that are written out have no branch and call nothing, so that a loop over them vectorises without -ffast-math.
  * Their polynomials are minimax fits on the ranges given.
  */
 #pragma once
@@ -13,8 +13,10 @@
 /* Contraction is off, so that a formula rounds as NumPy does. Polynomials ask for it by name. */
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
 #define MUL_ADD(a, b, c) __builtin_fmaf(a, b, c)
+#define WIDE_MUL_ADD(a, b, c) __builtin_fma(a, b, c)
 #else
 #define MUL_ADD(a, b, c) ((a) * (b) + (c))
+#define WIDE_MUL_ADD MUL_ADD
 #endif
 
 FN u32 bits_of(f32 x) { return (union { f32 real; u32 bits; }){.real = x}.bits; }
@@ -44,13 +46,12 @@ FN f16 store_f16(f32 x) {
 
 #define BUILTIN(name) FN f64 name##_f64(f64 x) { return __builtin_##name(x); }
 #define BUILTINS(name) BUILTIN(name) FN f32 name##_f32(f32 x) { return __builtin_##name##f(x); }
-#define BINARY_BUILTINS(name)                                        \
-  FN f64 name##_f64(f64 a, f64 b) { return __builtin_##name(a, b); } \
-  FN f32 name##_f32(f32 a, f32 b) { return __builtin_##name##f(a, b); }
+#define BINARY_BUILTIN(name) FN f64 name##_f64(f64 a, f64 b) { return __builtin_##name(a, b); }
 
-BUILTIN(exp) BUILTIN(expm1) BUILTIN(log) BUILTIN(log1p) BUILTIN(sin) BUILTIN(cos) BUILTIN(tanh) BUILTIN(erf)
+BUILTIN(sin) BUILTIN(cos) BUILTIN(erf)
 BUILTINS(sqrt) BUILTINS(floor) BUILTINS(ceil) BUILTINS(rint)
-BINARY_BUILTINS(pow) BINARY_BUILTINS(fmod) BINARY_BUILTINS(copysign)
+BINARY_BUILTIN(pow) BINARY_BUILTIN(fmod) BINARY_BUILTIN(copysign)
+FN f32 copysign_f32(f32 a, f32 b) { return __builtin_copysignf(a, b); }
 FN f64 abs_f64(f64 x) { return __builtin_fabs(x); }
 FN f32 abs_f32(f32 x) { return __builtin_fabsf(x); }
 
@@ -164,4 +165,5 @@ FN f32 cos_f32(f32 x) {
   return abs_f32(x) < 0x1p-12f ? 1 : y;
 }
 
+#include "wide.h"
 #include "../../scalar.h"
