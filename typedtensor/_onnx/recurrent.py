@@ -67,7 +67,7 @@ def recurrence_row(g: Graph, how: _Scan, x: Value, mask: Value | None, *rest: Va
     first, second, *biases = (g.op("Unsqueeze", g.op("Gather", g.cast(w, float32), rows), [0]) for w in rest[:4] if w)
     steps, lengths, order = g.cast(x, float32), None, None
     if mask:  # ONNX wants the padding at the end, so the real steps are moved to the front and back again
-        order = sort(g, (1, True), mask)
+        order = sort(g, (1, True, 0, mask.shape[1]), mask)
         steps = g.op("GatherElements", steps, g.expand(order, mask.shape, x.shape), axis=1)
         lengths = g.op("ReduceSum", g.cast(mask, int32), [1, 2], keepdims=0)
     output, *end = g.node(

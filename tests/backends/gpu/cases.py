@@ -221,6 +221,21 @@ def scatters(make, count, dtype):
     yield make.backend.gather.scatter_add(x, index, source, 0, True)
 
 
+@case(lines=(6, float32), float32=(300, float32), float16=(40, float16), int64=(40, int64))
+def puts(make, count, dtype):
+    index = make.integers(-3, 4, count, 2)
+    x, source = (make.integers(-99, 99, size, 2, dtype=dtype) for size in (6, count))
+    for op in (formulas.LAST, MAX, MIN):
+        yield make.backend.gather.put(op, x, index, source, 0, True)
+
+
+@case
+def puts_of_nans_and_zeros(make):
+    source = np.resize([0.0, -0.0, -1, nan, 2, -nan], (40, 1)) * [1, 1]
+    source[:, 0] = np.resize([0.0, -0.0], 40)
+    yield make.backend.gather.put(MAX, make.of(np.zeros((3, 2))), make.integers(0, 3, 40, 2), make.of(source), 0, True)
+
+
 @case(int32=(int32,), int64=(int64,), uint8=(uint8,))
 def integer_scatters(make, dtype):
     source = make.integers(0, 200, 2, 40, dtype=dtype)

@@ -22,7 +22,7 @@ FAULTS = {
     "missing-barrier": ("BARRIER(); /* before the next reduction", "/*", "softmax-block"),
     "early-return": ("  Place row = {0};", "  if (!live) return; Place row = {0};", "sums-columns"),
     "wrong-shuffle": ("SHUFFLE_XOR(value, distance)", "SHUFFLE_XOR(value, 1)", "sums-warp"),
-    "plain-add": ("FOR_REAL(atomic_add_)(total, value)", "*total += value", "scatters-float32"),
+    "plain-add": ("FOR_REAL(atomic_add_)(out + place, value)", "out[place] += value", "scatters-float32"),
     "missing-header": ("top = -INFINITE", "top = -INFINITY", "softmax-ten"),
 }
 
