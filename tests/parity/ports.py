@@ -376,7 +376,9 @@ def kl_div(x, target, reduction="mean", log_target=False):
 
 @port(F + "ctc_loss")
 def ctc_loss(x, targets, *lengths, **options):
-    return nn.ctc_loss(x.transpose(0, 1), targets, *map(tt.tensor, lengths), **options)
+    return nn.ctc_loss(
+        x.transpose(0, 1), targets, *[tt.tensor(n) if isinstance(n, list) else n for n in lengths], **options
+    )
 
 
 # Linear algebra
