@@ -37,7 +37,7 @@ def _plain_kernel(dtype: type[DType]) -> Kernel:
 def _bf16_kernel(operands: type[DType], **macros: str) -> Kernel | None:
     """One that gives float32, or None if the processor has no instructions for bfloat16."""
     macros |= {"T": "f32", "OPERAND": C_TYPE[operands], "AS_BF16": "1"}
-    start = ctypes.CFUNCTYPE(ctypes.c_int64)(kernel("product.c", "start_bf16", fuse=True, **macros))
+    start = ctypes.CFUNCTYPE(ctypes.c_int64)(int(kernel("product.c", "start_bf16", fuse=True, **macros)))
     return kernel("product.c", "product", fuse=True, **macros) if start() else None
 
 
