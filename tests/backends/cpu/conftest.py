@@ -67,7 +67,7 @@ class _Symbol(ctypes.Structure):
 
 def _name_of(kernel):
     symbol = _Symbol()
-    assert ctypes.CDLL(None).dladdr(ctypes.c_void_p(kernel), ctypes.byref(symbol))
+    assert ctypes.CDLL(None).dladdr(ctypes.c_void_p(int(kernel)), ctypes.byref(symbol))
     return symbol.name.decode()
 
 
