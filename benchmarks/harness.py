@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -118,3 +118,16 @@ def check_agreement(timings: dict[str, Timing]) -> None:
             )
         ):
             raise BenchmarkError(f"{name} and {other} disagree: {first} against {timing}")
+
+
+def best_seconds(runs: Sequence[Callable[[], object]], turns: int) -> list[float]:
+    """For contenders that run in this process."""
+    best = [float("inf")] * len(runs)
+    for _ in range(turns):
+        for place, run in enumerate(runs):
+            time.sleep(0.05)  # lets the other library's threads go to sleep
+            for _ in range(2):
+                start = time.perf_counter()
+                run()
+                best[place] = min(best[place], time.perf_counter() - start)
+    return best

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import torch
 from torch.nn import functional
 
 import typedtensor as tt
+from benchmarks.harness import best_seconds
 from typedtensor.models import ResNet, ResNetConfig
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -87,18 +87,6 @@ def resnet_runs() -> tuple[Run, Run]:
         return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
 
     return partial(model, image), theirs
-
-
-def best_seconds(runs: tuple[Run, Run], turns: int) -> list[float]:
-    best = [float("inf")] * len(runs)
-    for _ in range(turns):
-        for place, run in enumerate(runs):
-            time.sleep(0.05)  # lets the other library's threads go to sleep
-            for _ in range(2):
-                start = time.perf_counter()
-                run()
-                best[place] = min(best[place], time.perf_counter() - start)
-    return best
 
 
 def main() -> None:

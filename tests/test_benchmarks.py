@@ -49,3 +49,11 @@ def test_the_command_writes_its_results(tmp_path):
     assert done.returncode == 0, done.stderr
     assert list(json.loads((tmp_path / "results.json").read_text())["races"]["1"]["W6"]) == ["eager", "compiled"]
     assert "| tt.compile |" in (tmp_path / "results.md").read_text()
+
+
+@pytest.mark.slow
+def test_compiled_inference_agrees_with_the_exported_file():
+    command = [sys.executable, "-m", "benchmarks.deployed", "--models", "MobileNetV2", "--turns", "1"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("| MobileNetV2 |") == 2

@@ -30,6 +30,7 @@ FOLLOWED = {
     "arange": lambda x: tt.arange(x.shape[1], 3 * x.shape[1] + 2, 2),
     "table": lambda x: x + TABLE[: x.shape[1]],
     "clamped": lambda x: (x[:, :3], x[:, -3:], x[:, 2:5], x[:, 4::-2], x[:, : x.shape[1] // 2], TABLE[x.shape[1] :]),
+    "odd": lambda x: x.tile((1, 2, 1))[:, 1:-1:2],
     "last": lambda x: (x[:, -1], x[:, x.shape[1] // 2]),
     "mask": lambda x: (x @ x.transpose(1, 2)).masked_fill(~tt.ones((x.shape[1],) * 2, dtype=tt.bool_).tril(), 0),
     "diagonals": lambda x: (x.tril(x.shape[1] - 3), x.triu(5), tt.eye(x.shape[1])),

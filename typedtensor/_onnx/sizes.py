@@ -73,7 +73,8 @@ class Sizes:
         if isinstance(term, int | float):
             return term
         value = terms.evaluate(term, self.example)
-        if self.is_open and len(repr(term)) > _LONGEST_TERM:
+        parts = [term] if isinstance(term, Call) else [atom for each in dims.terms_of(term) for atom, _ in each]
+        if self.is_open and max(map(len, map(repr, parts))) > _LONGEST_TERM:
             self.note("eq", term, value, is_read=True)
             return value
         return (Real if isinstance(term, Call) else Size)(self, term, value) if self.is_open else value

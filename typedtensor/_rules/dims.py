@@ -265,6 +265,8 @@ def _floor_divide(a: Size, b: Size) -> Any:
         return a // b
     outside = from_terms({monomial: Fraction(factor // b) for monomial, factor in terms_of(a).items()})
     inside = a - outside * b
+    if isinstance(inside, int):  # a remainder, as the 1 of (2*n + 1) // 2
+        return outside
     for monomial, factor in terms_of(inside).items():
         if factor == 1 and len(monomial) == 1 and monomial[0][1] == 1 and isinstance(inner := monomial[0][0], Floor):
             # (p // q + r) // b is (p + r * q) // (q * b), so two strides of 2 equal one of 4.
