@@ -55,6 +55,11 @@ def test_halves_are_stored_as_halves(dtype, tmp_path):
     assert Exported(model, x, tmp_path).check(x, tolerance=2e-2).path.stat().st_size < 1.2 * 2 * 64 * 64
 
 
+def test_quantized_weights_stay_bytes(tmp_path):
+    model, x = tt.quantize(nn.Sequential(nn.Linear(256, 256), nn.ReLU())), tt.randn((3, 256))
+    assert Exported(model, x, tmp_path).check(x, tolerance=3e-2).path.stat().st_size < 1.2 * 256 * 256
+
+
 def test_a_model_in_training_is_exported_for_inference_and_left_as_it_was(tmp_path):
     model, x = convnet().train(), tt.randn((4, 3, 8, 8))
     before = model.state_dict()
@@ -139,9 +144,14 @@ def trains(x, layer=nn.Conv1d(1, 1, 2)):  # noqa: B008
     return layer(x.reshape(1, 1, 3).trace()).sum().backward()[layer.weight]
 
 
+def pools(x):
+    return x.trace().reshape(1, 1, 3).max_pool1d(2).sum().backward()[x]
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (pools, "backward cannot be exported: it needs what a kernel has saved for its gradient"),
         (reads, "item cannot be exported: a tensor's values cannot be read inside an exported function"),
         (writes, "assign cannot be exported: it changes a parameter or a buffer"),
         (trains, "backward cannot be exported: ONNX has no op for the gradient of a convolution's filters"),

@@ -32,8 +32,8 @@ REFUSED = {
     **{row.name: "values cannot be read" for row in ROWS if row.reads_values},
     **{row.name: "no ops that factor a matrix" for row in ROWS if row.name.partition("-")[0] in FACTORS},
 }
-# These stand on tapes, and never reach a graph.
-NOT_IN_GRAPHS = {"compiled", "row"}
+# These never reach an exported graph: two stand on tapes, `tt.compile` makes one, and the last has a substitute.
+NOT_IN_GRAPHS = {"compiled", "row", "scatter_formula", "recurrent"}
 
 
 def resized(x, old, new):
