@@ -16,3 +16,9 @@ def open_device(name):
     if name not in ("reference", "cpu"):
         need(name)
     return OPENERS[name]()
+
+
+@pytest.fixture(name="device", params=["reference", "cpu", pytest.param("opencl", marks=pytest.mark.slow)])
+def with_opencl_slow(request):
+    """For a module whose tests build many kernels, to use in the place of `device`."""
+    return open_device(request.param)
