@@ -123,6 +123,7 @@ GOOD = {
     "low": 0,
     "high": 2,
     "spec": "...",
+    "pattern": "... -> ...",
     "stop": 1,
     "step": 1,
     "q": 0.5,
@@ -144,14 +145,17 @@ FUNCTIONS |= {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_any_wrong_argument_gives_a_result_or_one_of_our_errors(name):
     function, x = FUNCTIONS[name], tt.ones((2, 2, 2, 2))
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_POSITIONAL]
+    parameters = [
+        p for p in inspect.signature(function).parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
     good = {p.name: GOOD[p.name] for p in parameters if p.default is p.empty}
     good = {key: value(x) if inspect.isfunction(value) else value for key, value in good.items()}
     unclear = []
     for parameter in parameters[name in vars(tt.Tensor) :]:
         for wrong in WRONG:
+            given = good | {parameter.name: wrong}
             try:
-                function(**good | {parameter.name: wrong})
+                function(*[given.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY], **given)
             except Exception as error:
                 # Ours begin with the op's name. Any other comes from deep inside, and tells the user nothing.
                 if not str(error).startswith(f"{name}: "):
