@@ -125,7 +125,7 @@ def advise_on_keywords(members: dict[str, object], home: str, owner: str = "") -
             members[name] = new
 
 
-class _Missing:
+class Missing:
     """A `__getattr__` on the class would do as well, but would slow down every attribute that is there."""
 
     def __init__(self, name: str, advice: str) -> None:
@@ -140,7 +140,7 @@ def advise(members: dict[str, object], table: Mapping[str, str]) -> None:
     """For a class's body, which passes its `locals()`. A subclass or an instance may still use these names."""
     for name, advice in table.items():
         assert name not in members, f"{name} exists, and needs no advice"
-        members[name] = _Missing(name, advice)
+        members[name] = Missing(name, advice)
     members["__dir__"] = _dir
 
 
@@ -148,7 +148,7 @@ def _dir(self: object) -> list[str]:
     """So that completion offers only names that work."""
     found = {name: value for base in reversed(type(self).__mro__) for name, value in vars(base).items()}
     found |= getattr(self, "__dict__", {})
-    return [name for name, value in found.items() if not isinstance(value, _Missing)]
+    return [name for name, value in found.items() if not isinstance(value, Missing)]
 
 
 def module_getattr(module: str, table: Mapping[str, str], tensor: type) -> Callable[[str], NoReturn]:

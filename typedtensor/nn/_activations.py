@@ -181,14 +181,16 @@ class Softplus(Module):
 
     beta = 1.0  # for a subclass whose constructor does not call this one
 
+    _beta = 1.0  # for a subclass that does not call this constructor
+
     def __init__(self, beta: float = 1.0) -> None:
-        self.beta = sharpness("Softplus", beta)
+        self._beta = sharpness("Softplus", beta)
 
     def __call__(self, x: Tensor[Shape[*Bs], DT, Dev, Tp]) -> Tensor[Shape[*Bs], DT, Dev, Tp]:
-        return _checks.tensor("Softplus", x).softplus(self.beta)
+        return _checks.tensor("Softplus", x).softplus(self._beta)
 
     def _settings(self) -> str:
-        return settings(beta=(self.beta, 1.0))
+        return settings(beta=(self._beta, 1.0))
 
 
 class SELU(Module):

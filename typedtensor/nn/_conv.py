@@ -71,13 +71,13 @@ class _Conv(Module[FloatDT, NewDev], Generic[Out, FloatDT, NewDev]):
 class _Sliding(_Conv[Out, FloatDT, NewDev]):
     def _set_padding(self, name: str, padding: Padding, padding_mode: PaddingMode) -> None:
         _rules.conv_padding(name, self.kernel_size, self.stride, padding, self.dilation)
-        self.padding_mode = choice(name, "padding_mode", padding_mode, *LAYER_MODES)
+        self._padding_mode = choice(name, "padding_mode", padding_mode, *LAYER_MODES)
 
     def _slide(self, name: str, conv: Callable[..., AnyTensor], x: AnyTensor, padding: Padding) -> AnyTensor:
         _checks.tensor(name, x)
-        if self.padding_mode != "zeros" and x.ndim == self.weight.ndim:  # any other rank is the op's to refuse
+        if self._padding_mode != "zeros" and x.ndim == self.weight.ndim:  # any other rank is the op's to refuse
             sides = _rules.conv_padding(name, self.kernel_size, self.stride, padding, self.dilation)
-            x, padding = pad_spatial(x, sides, LAYER_MODES[self.padding_mode]), 0
+            x, padding = pad_spatial(x, sides, LAYER_MODES[self._padding_mode]), 0
         return conv(x, self.weight, self.stride, padding, self.dilation, self.groups, bias=self.bias)
 
 
@@ -130,7 +130,7 @@ class Conv1d(_Sliding[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, New
         return self._slide("Conv1d", Tensor.conv1d, x, self.padding)
 
     def _settings(self) -> str:
-        return self._described(self.padding, padding_mode=self.padding_mode)
+        return self._described(self.padding, padding_mode=self._padding_mode)
 
 
 class Conv2d(_Sliding[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, NewDev]):
@@ -166,7 +166,7 @@ class Conv2d(_Sliding[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, New
         return self._slide("Conv2d", Tensor.conv2d, x, self.padding)
 
     def _settings(self) -> str:
-        return self._described(self.padding, padding_mode=self.padding_mode)
+        return self._described(self.padding, padding_mode=self._padding_mode)
 
 
 class Conv3d(_Sliding[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, NewDev]):
@@ -200,7 +200,7 @@ class Conv3d(_Sliding[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, New
         return self._slide("Conv3d", Tensor.conv3d, x, self.padding)
 
     def _settings(self) -> str:
-        return self._described(self.padding, padding_mode=self.padding_mode)
+        return self._described(self.padding, padding_mode=self._padding_mode)
 
 
 class ConvTranspose1d(_Transposed[Out, FloatDT, NewDev], Generic[In, Out, Args, FloatDT, NewDev]):

@@ -41,7 +41,9 @@ class Linear(Module[FloatDT, NewDev], Generic[In, Out, FloatDT, NewDev]):
     def __init__(self, in_features: Dim[In], out_features: Dim[Out], bias: bool = True) -> None:
         inputs = _rules.integer("Linear", "in_features", in_features, 0)
         outputs = _rules.integer("Linear", "out_features", out_features, 0)
-        self.in_features, self.out_features = inputs, outputs
+        for name, size in (("in_features", inputs), ("out_features", outputs)):
+            if not hasattr(type(self), name):  # a subclass may have its own
+                vars(self).setdefault(name, size)
         self.weight = uniform_parameter(_rules.fits("Linear", (outputs, inputs)), inputs)
         self.bias = optional(uniform_parameter((outputs,), inputs) if flag("Linear", "bias", bias) else None)
 

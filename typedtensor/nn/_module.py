@@ -17,6 +17,7 @@ from typedtensor._dtypes import DType
 from typedtensor._errors import DeviceError, DTypeError, ShapeError
 from typedtensor._ops import _checks, _pytorch_names
 from typedtensor._ops.copying import like
+from typedtensor._rules import later_names
 from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
@@ -67,6 +68,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         for name in ("__repr__", "__eq__", "__hash__", "__getstate__", "__setstate__"):
             if getattr(cls, name) is getattr(Module, name):
                 setattr(cls, name, getattr(Module, name))
+        _keep_own_members(cls)
         if hasattr(cls, "forward") and not any("__call__" in vars(base) for base in cls.__mro__):
             setattr(cls, "__call__", _refuse_forward)  # noqa: B010  # a checker refuses to assign a method
 
@@ -236,7 +238,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         >>> nn.Sequential(nn.ReLU(), nn.Residual(nn.Tanh())).children()[0]
         ReLU()
         """
-        return [x for _, x in self.named_children()]
+        return [x for _, x in Module.named_children(self)]
 
     def get_submodule(self, name: str) -> Any:  # Any: only the name says which kind of layer it is
         """The module at a dotted name."""
@@ -328,6 +330,16 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         return _summary.describe(self)
 
     _pytorch_names.advise(locals(), _pytorch_names.MODULE)
+
+
+def _keep_own_members(cls: type) -> None:
+    """Our later methods neither hide a mixin's member, nor pass for the default of a dataclass's field."""
+    for name in later_names.MODULE - vars(cls).keys():
+        owners = [base for base in cls.__mro__ if name in vars(base)]
+        if owners[0] is Module and owners[1:]:
+            setattr(cls, name, vars(owners[1])[name])
+        elif owners == [Module] and any(name in vars(base).get("__annotations__", ()) for base in cls.__mro__):
+            setattr(cls, name, _pytorch_names.Missing(name, "It is declared, and has not been set."))
 
 
 def _submodule(op: str, root: Module, name: str) -> Module:

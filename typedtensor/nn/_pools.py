@@ -35,12 +35,12 @@ class _SlidingPool(_Pool[_Kept, Args]):
         self.kernel_size: _Kept = self._sizes("kernel_size", kernel_size, 1)
         self.stride: _Kept = self.kernel_size if stride is None else self._sizes("stride", stride, 1)
         self.padding: _Kept = self._sizes("padding", padding, 0)
-        self.ceil_mode = flag(type(self).__name__, "ceil_mode", ceil_mode)
+        self._ceil_mode = flag(type(self).__name__, "ceil_mode", ceil_mode)
         pools.check_padding(type(self).__name__, self._axes, kernel_size, padding)
 
     def _described(self, **more: tuple[object, object]) -> str:
         stride, padding = (self.stride, self.kernel_size), (self.padding, 0)
-        return settings(self.kernel_size, stride=stride, padding=padding, **more, ceil_mode=(self.ceil_mode, False))
+        return settings(self.kernel_size, stride=stride, padding=padding, **more, ceil_mode=(self._ceil_mode, False))
 
 
 class _MaxPool(_SlidingPool[_Kept, Args]):
@@ -54,15 +54,15 @@ class _MaxPool(_SlidingPool[_Kept, Args]):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        self.dilation: _Kept = self._sizes("dilation", dilation, 1)
+        self._dilation: _Kept = self._sizes("dilation", dilation, 1)
 
     def _pool(self, name: str, x: AnyTensor) -> AnyTensor:
         return pool.max_pool(
-            name, self._axes, x, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+            name, self._axes, x, self.kernel_size, self.stride, self.padding, self._dilation, self._ceil_mode
         )
 
     def _settings(self) -> str:
-        return self._described(dilation=(self.dilation, 1))
+        return self._described(dilation=(self._dilation, 1))
 
 
 class _AvgPool(_SlidingPool[_Kept, Args]):
@@ -75,15 +75,15 @@ class _AvgPool(_SlidingPool[_Kept, Args]):
         count_include_pad: bool = True,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        self.count_include_pad = flag(type(self).__name__, "count_include_pad", count_include_pad)
+        self._count_include_pad = flag(type(self).__name__, "count_include_pad", count_include_pad)
 
     def _pool(self, name: str, x: AnyTensor) -> AnyTensor:
         return pool.avg_pool(
-            name, self._axes, x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
+            name, self._axes, x, self.kernel_size, self.stride, self.padding, self._ceil_mode, self._count_include_pad
         )
 
     def _settings(self) -> str:
-        return self._described(count_include_pad=(self.count_include_pad, True))
+        return self._described(count_include_pad=(self._count_include_pad, True))
 
 
 class _AdaptivePool(_Pool[_Kept, Args]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, TypedDict
@@ -69,6 +70,16 @@ class Optimizer:
         *("_scaler", "_schedule", "_slots", "_steps", "_weight_decay"),
     )
 
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        # A constructor that assigns `self.weight_decay`, and does not just pass it on, keeps an attribute of its own
+        # and applies that itself. Our property would apply it a second time.
+        code = getattr(vars(cls).get("__init__"), "__code__", None)
+        if code and "weight_decay" in code.co_names and "weight_decay" not in vars(cls):
+            stored = [each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"]
+            if "weight_decay" in stored:
+                setattr(cls, "weight_decay", _pytorch_names.Missing("weight_decay", "It has not been set."))  # noqa: B010
+
     def __init__(
         self,
         parameters: Parameters,
@@ -126,7 +137,10 @@ class Optimizer:
 
     @property
     def weight_decay(self) -> float:
-        """That of the parameters whose group has none of its own. It may be set between steps."""
+        """That of the parameters whose group has none of its own. It may be set between steps.
+
+        A subclass whose `__init__` assigns this name has an ordinary attribute in its place.
+        """
         watch(self, "_weight_decay")
         return self._weight_decay
 

@@ -29,7 +29,7 @@ from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.checks import declared, dispatch
 from typedtensor.mypy_plugin.encoding import names, signatures, tensors
 from typedtensor.mypy_plugin.encoding.names import MODULE, PLUGIN_TYPES, TENSOR
-from typedtensor.mypy_plugin.hooks import annotations, attributes, following, loaders, stdlib
+from typedtensor.mypy_plugin.hooks import annotations, attributes, following, loaders, stdlib, subclasses
 from typedtensor.mypy_plugin.interpreter import files
 from typedtensor.mypy_plugin.reading import rewriting
 from typedtensor.mypy_plugin.reading.rewriting import PROBE
@@ -158,11 +158,15 @@ class TypedTensorPlugin(Plugin):
     def get_customize_class_mro_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
         info = None if _is_foreign(fullname) else names.find(fullname)
         # A class inside a function cannot be looked up, and may be a module.
-        is_ours = info.has_base(MODULE) or fullname == TENSOR if isinstance(info, nodes.TypeInfo) else "@" in fullname
+        is_ours = "@" in fullname
+        if isinstance(info, nodes.TypeInfo):
+            is_ours = info.has_base(MODULE) or fullname == TENSOR or bool(subclasses.later_names_of(info))
         return _safe(self._class_defined, lambda _: None) if is_ours else None
 
     def _class_defined(self, context: ClassDefContext) -> None:
         annotations.relax_variance(context.cls.info)
+        if isinstance(context.api, SemanticAnalyzer):
+            subclasses.let_own_members_win(context.api.cur_mod_node, context.cls)
         if context.cls.info.has_base(MODULE):
             self._uses_tensors(context)
 
