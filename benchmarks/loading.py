@@ -101,12 +101,12 @@ def main() -> None:
         if not args.folder:
             write_photos(folder, args.images)
         check_agreement(folder)
-        print("| transform | workers | typedtensor | PyTorch | ratio |\n|" + " --- |" * 5)
+        print("| images a second | workers | typedtensor | PyTorch | time ratio |\n|" + " --- |" * 5)
         for name, training in [("random crop and flip", True), ("resize and centre crop", False)]:
             for workers in args.workers:
                 contenders = loaders(folder, training, workers)
                 ours, theirs = np.max([[rate(each) for each in contenders] for _ in range(args.turns)], 0)
-                print(f"| {name} | {workers} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |", flush=True)
+                print(f"| {name} | {workers} | {ours:.0f} | {theirs:.0f} | {theirs / ours:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

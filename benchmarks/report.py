@@ -10,11 +10,6 @@ from benchmarks.harness import Timing
 from benchmarks.workloads import WORKLOADS
 
 OURS = ("eager", "compiled")
-# Our time over the fastest peer's. Eager mode on W6 is held against PyTorch eager alone.
-GOALS = {
-    "eager": {"W1": 0.6, "W2": 0.9, "W3": 1.05, "W4": 0.9, "W5": 0.95, "W6": 0.35},
-    "compiled": {"W1": 0.4, "W2": 0.6, "W3": 0.95, "W4": 0.7, "W5": 0.8, "W6": 0.3},
-}
 COLOURS = dict(zip(CONTENDERS, ["#6aaed6", "#0b559f", "#fdae6b", "#d95f02", "#8c8c8c"], strict=True))
 
 Races = dict[str, dict[str, Timing]]  # by workload, then by contender
@@ -48,12 +43,8 @@ def _figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
-def _against_goal(name: str, workload: str, race: dict[str, Timing]) -> str:
-    peers = ["torch"] if (name, workload) == ("eager", "W6") else [other for other in race if other not in OURS]
-    if not peers or peers[0] not in race:
-        return ""
-    ratio, goal = race[name].seconds / min(race[peer].seconds for peer in peers), GOALS[name][workload]
-    return f"{ratio:.2f} ({goal})" if round(ratio, 2) <= goal else f"**{ratio:.2f}** ({goal})"
+def _to_fastest_peer(name: str, race: dict[str, Timing]) -> str:
+    return f"{race[name].seconds / min(race[peer].seconds for peer in race if peer not in OURS):.2f}"
 
 
 def _times(races: Races) -> str:
@@ -63,7 +54,7 @@ def _times(races: Races) -> str:
         rows.append(["eager / PyTorch eager", *(f"{ratio:.2f}" for ratio in ratios)])
     for name in OURS:
         if name in present and set(present) - set(OURS):
-            rows.append([f"{name} / fastest peer (goal)", *(_against_goal(name, *race) for race in races.items())])
+            rows.append([f"{name} / fastest peer", *(_to_fastest_peer(name, race) for race in races.values())])
     return _table(["", *(f"{name} {WORKLOADS[name].title}" for name in races)], rows)
 
 

@@ -31,11 +31,11 @@ def test_a_contender_that_computes_something_else_is_refused(wrong):
         check_agreement({"eager": timing(), "torch": timing(**wrong)})
 
 
-def test_ratios_are_to_the_fastest_peer_and_a_miss_is_marked():
+def test_ratios_are_to_the_fastest_peer():
     race = {"eager": timing(2), "compiled": timing(1), "torch": timing(8), "jax": timing(2)}
     table = markdown(Results("a machine", {1: {"W2": race, "W6": race}}))
-    assert "| eager / fastest peer (goal) | **1.00** (0.9) | 0.25 (0.35) |" in table
-    assert "| compiled / fastest peer (goal) | 0.50 (0.6) | **0.50** (0.3) |" in table
+    assert "| eager / fastest peer | 1.00 | 1.00 |" in table
+    assert "| compiled / fastest peer | 0.50 | 0.50 |" in table
 
 
 def test_an_unknown_workload_is_an_error():
