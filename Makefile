@@ -21,13 +21,14 @@ lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy typedtensor examples tools tests/programs
+	$(BIN)/mypy typedtensor examples tools/public_api.py tests/programs
 
 bench: $(VENV)/bench.installed  ## Time typedtensor beside PyTorch and JAX
 	$(BIN)/python -m benchmarks $(ARGS)
 
-docs: $(VENV)/mnist.installed  ## Write docs/reference.md and the record of the public API from the code
-	$(BIN)/python -m tools.reference
+docs: $(VENV)/docs.installed  ## Record the public API in docs/public-api.txt, and build the manual as build/site/index.html
+	$(BIN)/python -m tools.public_api
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet
 
 clean:
 	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache

@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the release's programs are tested from its commit
       # The last version is the default. The wheel and the plugin are tested on the others too.
       - uses: actions/setup-python@v5
         with:

@@ -5,6 +5,7 @@ it is checked and not run, and the `mypy` block holds the messages, with lines c
 leave out mypy's notes. A `py` block is a fragment, and is left alone.
 """
 
+import os
 import re
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,6 +13,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "MYPYPATH": str(ROOT)}
+CONFIG = """\
+[mypy]
+plugins = typedtensor.mypy_plugin
+allow_redefinition = True
+local_partial_types = True
+follow_imports = silent
+"""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,15 @@
-import os
+import json
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, blocks, program
-from tools import reference
+from tests.docs.pages import CONFIG, ENVIRONMENT, PAGES, ROOT, blocks, program
+from tools import public_api
 
 WITH_CODE = [page for page in PAGES if blocks(page)]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "MYPYPATH": str(ROOT)}
-CONFIG = """\
-[mypy]
-plugins = typedtensor.mypy_plugin
-allow_redefinition = True
-local_partial_types = True
-follow_imports = silent
-"""
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
@@ -52,13 +45,9 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_reference_is_current():
-    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference.reference(), "run `make docs`"
-
-
 def test_the_public_api_is_as_recorded():
     recorded = (ROOT / "docs/public-api.txt").read_text(encoding="utf-8")
-    assert reference.public_api().splitlines() == recorded.splitlines(), "run `make docs`"
+    assert public_api.record().splitlines() == recorded.splitlines(), "run `make docs`"
 
 
 @pytest.mark.parametrize(
@@ -73,4 +62,24 @@ def test_the_public_api_is_as_recorded():
     ],
 )
 def test_the_record_can_only_grow(current, breaks):
-    assert bool(reference.broken_promises("tt.f(a, b=(1, 2), *, d=None)", current)) == breaks
+    assert bool(public_api.broken_promises("tt.f(a, b=(1, 2), *, d=None)", current)) == breaks
+
+
+def test_the_table_of_layers_is_the_contract_on_imports():
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["importlinter"]
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (`.*?) \|", page.split("\n## ")[1])
+    layers = contract["contracts"][0]["layers"]
+    assert [re.findall(r"\w+", row) for row in rows] == [re.findall(r"\w+", layer) for layer in layers]
+
+
+@pytest.mark.slow
+def test_the_site_builds_and_its_search_has_every_public_name(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    index = json.loads((tmp_path / "search/search_index.json").read_text(encoding="utf-8"))["docs"]
+    found = {entry["location"].partition("#")[2]: entry["text"] for entry in index}
+    assert "on the last axis" in found["typedtensor.nn.Linear"]
+    called = [line.partition("(")[0] for line in public_api.record().splitlines() if "(" in line]
+    assert [name for name in called if name.replace("tt", "typedtensor", 1) not in found] == []

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md and docs/public-api.txt from the code. Run it with `make docs`."""
+"""Writes docs/public-api.txt from the code, unless that would break a promise. Run it with `make docs`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 import typedtensor as tt
 
-DOCS = Path(__file__).parents[1] / "docs"
+RECORD = Path(__file__).parents[1] / "docs/public-api.txt"
 PACKAGES = ["", ".nn", ".nn.init", ".optim", ".linalg", ".data", ".custom", ".testing", ".distributed", ".models"]
 # Public for annotations and for their methods. Only the library makes them, so their constructors are no promise.
 NOT_CONSTRUCTED = {"Tensor", "Device", "Expr", "Optimizer", "Batches", "World"}
@@ -22,14 +21,6 @@ NOT_CONSTRUCTED = {"Tensor", "Device", "Expr", "Optimizer", "Batches", "World"}
 PLUMBING = {"__init__", "__new__", "__repr__", "__hash__", "__setattr__", "__delattr__", "__deepcopy__", "__copy__"}
 PLUMBING |= {"__reduce__", "__getstate__", "__setstate__", "__post_init__", "__init_subclass__", "__replace__"}
 PLUMBING |= {"__annotate_func__", "__subclasshook__", "__class_getitem__"}
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    signature: str  # parameters and defaults with no annotations; empty for what is not called
-    doc: str
-    level: int
 
 
 def _is_ours(thing: object) -> bool:
@@ -53,7 +44,7 @@ def _attributes(cls: type) -> list[str]:
     return [target.id for target in declared if isinstance(target, ast.Name) and not target.id.startswith("_")]
 
 
-def _members(name: str, cls: type, public: set[type]) -> Iterator[Entry]:
+def _members(name: str, cls: type, public: set[type]) -> Iterator[str]:
     """What a class defines or gets from a private base. A public base lists its own."""
     seen: set[str] = set()
     listed = {base for parent in cls.__mro__[1:] if parent in public for base in parent.__mro__}
@@ -69,8 +60,7 @@ def _members(name: str, cls: type, public: set[type]) -> Iterator[Entry]:
             )
             if written_here or isinstance(member, property) or (member is None and not special):
                 seen.add(key)
-                doc = "" if member is None else inspect.cleandoc(member.__doc__ or "")
-                yield Entry(f"{name}.{key}", _signature(member, bound=True), doc, 4)
+                yield f"{name}.{key}{_signature(member, bound=True)}"
 
 
 def _constructor(cls: type) -> str:
@@ -83,43 +73,27 @@ def _constructor(cls: type) -> str:
     return "()"
 
 
-def entries() -> Iterator[Entry]:
+def _lines() -> Iterator[str]:
     packages = {f"tt{suffix}": importlib.import_module(f"typedtensor{suffix}") for suffix in PACKAGES}
     things = [getattr(package, key) for package in packages.values() for key in package.__all__]
     public = {thing for thing in things if isinstance(thing, type)}
     for prefix, package in packages.items():
-        yield Entry(prefix, "", inspect.cleandoc(package.__doc__ or ""), 2)
+        yield prefix
         for key in sorted(package.__all__, key=str.lower):
             thing, name = getattr(package, key), f"{prefix}.{key}"
             if isinstance(thing, ModuleType):
                 if name not in packages:
                     raise ValueError(f"{name} is public, so it belongs in PACKAGES")
             elif type(thing) is not type(tuple[int]) and isinstance(thing, type):
-                yield Entry(name, _constructor(thing), inspect.cleandoc(thing.__doc__ or ""), 3)
+                yield name + _constructor(thing)
                 yield from _members(name, thing, public)
-            elif inspect.isfunction(thing):
-                yield Entry(name, _signature(thing, bound=False), inspect.cleandoc(thing.__doc__ or ""), 3)
             else:
-                yield Entry(name, "", "", 3)
+                yield name + _signature(thing, bound=False)
 
 
-def public_api() -> str:
+def record() -> str:
     """One line for each public name, with its parameters and their defaults."""
-    return "".join(f"{entry.name}{entry.signature}\n" for entry in entries())
-
-
-def reference() -> str:
-    parts = [
-        "# API reference\n\n`make docs` writes this page from the docstrings. The examples are doctests, and assume "
-        "`import typedtensor as tt` and `from typedtensor import models, nn, optim`. `distributed` and `models` are "
-        "there once they are imported. [Shapes and types](shapes.md) explains the names that are only for annotations."
-    ]
-    for entry in entries():
-        if entry.doc or entry.level < 4:
-            parts.append(f"{'#' * entry.level} `{entry.name}{entry.signature}`")
-        if entry.doc:
-            parts.append(re.sub(r"(?m)^>>> .*(?:\n.+)*", lambda match: f"```pycon\n{match[0]}\n```", entry.doc))
-    return "\n\n".join(parts) + "\n"
+    return "".join(f"{line}\n" for line in _lines())
 
 
 def broken_promises(recorded: str, current: str) -> list[str]:
@@ -146,8 +120,6 @@ def _parameters(line: str) -> tuple[list[str], set[str]]:
 
 
 if __name__ == "__main__":
-    record = DOCS / "public-api.txt"
-    if broken := broken_promises(record.read_text(encoding="utf-8"), public_api()):
+    if broken := broken_promises(RECORD.read_text(encoding="utf-8"), record()):
         raise SystemExit("these are promised to users, and have changed or gone:\n" + "\n".join(broken))
-    (DOCS / "reference.md").write_text(reference(), encoding="utf-8")
-    record.write_text(public_api(), encoding="utf-8")
+    RECORD.write_text(record(), encoding="utf-8")
