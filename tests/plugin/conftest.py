@@ -1,7 +1,7 @@
 import pytest
 
 # These are programs for mypy to read. Most of them would raise.
-collect_ignore = ["cases", "corpus"]
+collect_ignore = ["cases", "corpus", "held_out"]
 
 
 @pytest.fixture(scope="session")
