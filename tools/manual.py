@@ -21,6 +21,13 @@ class Doctests(griffe.Extension):
             obj.docstring.value = re.sub(r"(?m)^>>> .*(?:\n.+)*", r"```pycon\n\g<0>\n```", obj.docstring.value)
 
 
+def _has_a_definition(name: str) -> bool:
+    """A type alias, a type variable or a lambda has no docstring to show."""
+    thing = pkgutil.resolve_name(name)
+    is_defined = inspect.isclass(thing) or (inspect.isfunction(thing) and thing.__name__ != "<lambda>")
+    return is_defined and thing.__module__.startswith("typedtensor")
+
+
 def _reference_pages() -> dict[str, str]:
     """For each public package, a page that asks mkdocstrings for the names in the record of the API."""
     record = (ROOT / "docs/public-api.txt").read_text(encoding="utf-8")
@@ -35,13 +42,12 @@ def _reference_pages() -> dict[str, str]:
         parts = [f"# {package}", f"::: {package}\n    options: {{members: false, show_root_heading: false}}"]
         others = []
         for member in members[package]:
-            thing = pkgutil.resolve_name(name := f"{package}.{member}")
-            if (inspect.isfunction(thing) or inspect.isclass(thing)) and thing.__module__.startswith("typedtensor"):
+            if _has_a_definition(name := f"{package}.{member}"):
                 parts.append(f"::: {name}\n    options: {{members: {members[name]}}}")
             elif name not in packages:
                 others.append(f"`{member}`")
         if others:
-            parts += ["## Other names", f"{', '.join(others)}. See [Shapes and types](../docs/shapes.md)."]
+            parts += ["## Other names", ", ".join(others)]
         pages[f"reference/{package}.md"] = "\n\n".join(parts) + "\n"
     return pages
 

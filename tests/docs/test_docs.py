@@ -81,5 +81,7 @@ def test_the_site_builds_and_its_search_has_every_public_name(tmp_path):
     index = json.loads((tmp_path / "search/search_index.json").read_text(encoding="utf-8"))["docs"]
     found = {entry["location"].partition("#")[2]: entry["text"] for entry in index}
     assert "on the last axis" in found["typedtensor.nn.Linear"]
+    assert "&gt;&gt;&gt;" in found["typedtensor.Tensor.softmax"]
     called = [line.partition("(")[0] for line in public_api.record().splitlines() if "(" in line]
-    assert [name for name in called if name.replace("tt", "typedtensor", 1) not in found] == []
+    for name in (name.replace("tt", "typedtensor", 1) for name in called):
+        assert name in found or f"<code>{name.rpartition('.')[2]}</code>" in str(index), name

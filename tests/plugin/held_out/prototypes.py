@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-
 import typedtensor as tt
 from typedtensor import Float, Tensor, nn, optim
 
