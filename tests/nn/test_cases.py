@@ -24,6 +24,7 @@ def results(case, dtype, device, prepare=lambda x: x):
 
 def test_the_table_has_every_layer_and_loss():
     tested_on_their_own = {"Module", "Residual", "Sequential", "accuracy", "buffer", "init", "parameter"}
+    tested_on_their_own |= {"LoadReport", "add_lora", "deferred_init", "lora_state", "merge_lora"}
     assert {case.name for case in CASES} | tested_on_their_own == set(nn.__all__)
 
 
