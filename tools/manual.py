@@ -13,10 +13,14 @@ ROOT = Path(__file__).parents[1]
 SOURCES = ["README.md", "docs/*", "examples/*.*", "typedtensor/data/mnist_sample/README.md"]
 
 
-class Doctests(griffe.Extension):
-    """Markdown would take a doctest for a quotation."""
+class Tidy(griffe.Extension):
+    def on_class_members(self, *, cls: griffe.Class, **_: object) -> None:
+        """A protocol has a constructor from `typing`, whose source is not loaded."""
+        if isinstance(init := cls.members.get("__init__"), griffe.Alias) and init.target_path.startswith("typing"):
+            cls.del_member("__init__")
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        """Markdown would take a doctest for a quotation."""
         if obj.docstring:
             obj.docstring.value = re.sub(r"(?m)^>>> .*(?:\n.+)*", r"```pycon\n\g<0>\n```", obj.docstring.value)
 
