@@ -42,7 +42,7 @@ RESIZE = Primitive("resize", infer=lambda how, x: Spec(how.shape, x.dtype), kern
 def resize_row(g: Graph, how: _Resize, x: Value) -> Value:
     is_nearest, scales = how.mode.startswith("nearest"), _scales(how.scale, len(x.shape))
     by_sizes = not scales or how.align_corners
-    places = "align_corners" if how.align_corners else "asymmetric" if how.mode == "nearest" else "half_pixel"
+    places = "align_corners" if how.align_corners else "asymmetric" if is_nearest else "half_pixel"
     return g.op(
         "Resize",
         g.cast(x, float32),
@@ -50,7 +50,7 @@ def resize_row(g: Graph, how: _Resize, x: Value) -> Value:
         None if by_sizes else g.constant([1, 1, *scales], float32),
         how.shape if by_sizes else None,
         mode="nearest" if is_nearest else "cubic" if how.mode == "bicubic" else "linear",
-        coordinate_transformation_mode="asymmetric" if is_nearest else places,
+        coordinate_transformation_mode=places,
         nearest_mode="floor",
         cubic_coeff_a=-0.5 if how.antialias else -0.75,
         antialias=int(how.antialias),
