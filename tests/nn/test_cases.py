@@ -50,8 +50,12 @@ def test_halves_stay_halves(case, dtype):
         return x.astype(dtype).astype(x.dtype) if x.dtype.kind == "float" else x
 
     wide = results(case, tt.float32, Reference(), rounded)
-    for actual, expected in zip(results(case, dtype, Reference()), wide, strict=True):
-        assert actual.dtype is (dtype if expected.dtype is tt.float32 else expected.dtype)
+    _, layer = case.make(dtype, Reference())
+    names = list(layer.state_dict()) if layer else []
+    names = [""] * (len(wide) - len(names)) + names
+    for name, actual, expected in zip(names, results(case, dtype, Reference()), wide, strict=True):
+        is_narrowed = expected.dtype is tt.float32 and not name.startswith("running_")  # statistics stay in float32
+        assert actual.dtype is (dtype if is_narrowed else expected.dtype)
         assert_close(actual, expected, 0.01 if dtype is tt.float16 else 0.08)
 
 

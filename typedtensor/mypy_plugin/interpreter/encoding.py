@@ -110,7 +110,7 @@ def expression_of(value: Value, is_inner: bool = False) -> nodes.Expression:
             name = nodes.NameExpr(str(value))
             name.fullname = f"builtins.{value}"
             return name
-        case float() if not is_inner:
+        case float():
             return nodes.FloatExpr(value)
         case slice():
             start, stop, step = (nodes.TempNode(type_of(each)) for each in (value.start, value.stop, value.step))
