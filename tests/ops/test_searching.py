@@ -146,3 +146,16 @@ def test_grids_and_matrices(device):
     assert tt.logspace(-2, 40, 2, device=device).tolist() == [np.float32(0.01), INF]
     assert tt.zeros((0,)).diag(1).tolist() == [[0]]
     assert [part.shape for part in tt.zeros((0, 2)).split(3)] == [(0, 2)]
+
+
+@pytest.mark.parametrize("dtype", [tt.float32, tt.float16])
+@pytest.mark.parametrize("axis", [None, 0, 1, (0, 2), -1])
+def test_totals_that_are_large_enough_for_one_kernel(axis, dtype):
+    x = tt.tensor(np.random.default_rng(0).standard_normal((20, 3, 1100)), dtype=dtype)
+    for each in (x, x / 2, -x / 4, x.permute(2, 1, 0), x[:, :1], x[:1].broadcast_to(x.shape)):
+        values, gaps = each.numpy().astype(float), each.masked_fill(each > 1, NAN)
+        assert_close(each.norm(axis), np.sqrt((values**2).sum(axis)))
+        assert_close(gaps.nansum(axis), np.where(values > 1, 0, values).sum(axis))
+        assert gaps.norm(axis).isnan().tolist() == (values > 1).any(axis).tolist()
+    assert_close((x.astype(tt.float32) * 1e30).norm(axis) / 1e30, x.astype(tt.float32).norm(axis))
+    assert_close(x.trace().norm(axis).sum().backward()[x], x / x.norm(axis, True))

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from typedtensor import _rules
 from typedtensor._core.apply import apply
+from typedtensor._core.context import context
+from typedtensor._core.primitives import totals
 from typedtensor._core.primitives.elementwise import MAP
 from typedtensor._core.primitives.layout import RESHAPE
 from typedtensor._core.primitives.reduce import LOCATE, REDUCE
+from typedtensor._core.primitives.run import Run
 from typedtensor._core.tensor import fixed
 from typedtensor._dtypes import bool_, computed_as, int64
 from typedtensor._kernels import formulas
-from typedtensor._kernels.buffer import Dims
-from typedtensor._kernels.expr import Expr, equal, exp, isfinite, log, maximum, sqrt, where
+from typedtensor._kernels.buffer import Buffer, Dims
+from typedtensor._kernels.expr import Expr, equal, exp, isfinite, log, sqrt, where
 from typedtensor._kernels.records import Pointwise, Reduction, Unary
 from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
@@ -31,13 +34,13 @@ ROOT = Unary(value=sqrt, derivative=lambda x, y: where(equal(y, 0), 0, 0.5 / y))
 NTH_ROOT = Unary(value=lambda x, n: x ** (1 / n), derivative=lambda x, n, y: where(equal(x, 0), 0, y / (n * x)))
 
 
-def _unit(low: Expr, high: Expr) -> Expr:
+def _unit(top: Expr) -> Expr:
     """1 for ordinary sizes, where dividing would only add a rounding."""
-    top = maximum(-low, high)
     return where(isfinite(top) & (top > 0) & ((top > 2.0**8) | (top < 2.0**-8)), top, 1)
 
 
 _UNIT = Pointwise(_unit)
+_SQUARE_IN_UNITS = Unary(value=lambda x, unit: x / unit * (x / unit), derivative=lambda x, unit, y: x / unit / unit * 2)
 # An infinite maximum is not subtracted, since inf - inf is NaN.
 _SHIFTED_EXP = Unary(value=lambda x, top: exp(x - where(isfinite(top), top, 0)), derivative=lambda x, top, y: y)
 _SHIFTED_LOG = Unary(
@@ -54,6 +57,14 @@ def _axes(name: str, x: AnyTensor, axis: Axes, keepdims: bool) -> Dims:
 def _reduce(name: str, op: Reduction, x: AnyTensor, axis: Axes, keepdims: bool) -> AnyTensor:
     dtype = _checks.operands(name, x)
     return apply(name, REDUCE, (op, _axes(name, x, axis, keepdims), bool(keepdims), dtype), x)
+
+
+def total_of(name: str, term: Pointwise, op: Reduction, axes: Dims, x: AnyTensor, *constants: AnyTensor) -> AnyTensor:
+    """A formula of x, reduced with the axes kept, and not yet rounded to a half."""
+    settings = term, op, axes, computed_as(x.dtype)
+    if context.capture is None and all(type(each._data) is Buffer for each in (x, *constants)):
+        return apply(name, totals.TOTAL, settings, x, *constants)
+    return _checks.tensor(name, totals.expanded(Run.on_tensors(name, x._device), settings, x, *constants))
 
 
 def sum_(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -196,16 +207,18 @@ def _norm(name: str, x: AnyTensor, axis: Axes, keepdims: bool, p: float) -> AnyT
         return x.sum(axis, keepdims)
     if p == math.inf:
         return _reduce(name, formulas.MAX, x.abs(), axis, keepdims)
-    unit = unit_of(name, x, _axes(name, x, axis, keepdims))
-    total = ((x / unit).square() if p == 2 else (x / unit).abs() ** p).sum(axis, keepdims)
-    return (unary(name, ROOT, total) if p == 2 else unary(name, NTH_ROOT, total, float(p))) * unit.reshape(total.shape)
+    axes = _axes(name, x, axis, keepdims)
+    unit = unit_of(name, x, axes)
+    if p == 2:
+        length = unary(name, ROOT, total_of(name, _SQUARE_IN_UNITS, formulas.SUM, axes, x, unit))
+    else:
+        length = unary(name, NTH_ROOT, ((x / unit).abs() ** p).sum(axes, keepdims=True), float(p))
+    return (length * unit).reshape(_rules.reduce(name, x.shape, axis, keepdims))
 
 
 def unit_of(name: str, x: AnyTensor, axes: Dims) -> AnyTensor:
     """A constant to divide by, with the axes kept, so that powers of x neither overflow nor vanish."""
-    values = fixed(x)
-    ends = [apply(name, REDUCE, (op, axes, True, x.dtype), values) for op in (formulas.MIN, formulas.MAX)]
-    return apply(name, MAP, (_UNIT, computed_as(x.dtype)), *ends)
+    return apply(name, MAP, (_UNIT, computed_as(x.dtype)), total_of(name, formulas.ABS, formulas.MAX, axes, fixed(x)))
 
 
 def norm(

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitives.elementwise import MAP
-from typedtensor._core.primitives.reduce import REDUCE
 from typedtensor._core.tensor import fixed, is_tensor
 from typedtensor._dtypes import computed_as, int64
 from typedtensor._kernels import formulas
@@ -19,7 +18,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.order import ranked
-from typedtensor._ops.reduce import Axes
+from typedtensor._ops.reduce import Axes, total_of
 from typedtensor._ops.reshape import reshaped
 from typedtensor._ops.slicing import narrow
 from typedtensor._rules import searching
@@ -124,8 +123,11 @@ def nansum(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = Fals
     >>> tt.tensor([1.0, float("nan"), 2.0]).nansum().item()
     3.0
     """
-    _rules.reduce("nansum", x.shape, axis, _checks.flag("nansum", "keepdims", keepdims))
-    return (unary("nansum", _WITHOUT_NAN, x) if x.dtype.kind == "float" else x).sum(axis, keepdims)
+    shape = _rules.reduce("nansum", x.shape, axis, _checks.flag("nansum", "keepdims", keepdims))
+    if x.dtype.kind != "float":
+        return x.sum(axis, keepdims)
+    total = total_of("nansum", _WITHOUT_NAN, formulas.SUM, _rules.axes_of("nansum", x.shape, axis), x)
+    return reshaped("nansum", total.astype(x.dtype), shape)
 
 
 def nanmean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = False) -> Tensor[Any, DT, Dev, Tp]:
@@ -135,8 +137,7 @@ def nanmean(x: Tensor[Any, DT, Dev, Tp], axis: Axes = None, keepdims: bool = Fal
     1.5
     """
     name, dtype = "nanmean", _checks.operands("nanmean", x)
-    _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
-    summed = formulas.SUM, _rules.axes_of(name, x.shape, axis), bool(keepdims), computed_as(dtype)
-    total = apply(name, REDUCE, summed, unary(name, _WITHOUT_NAN, x))
-    count = apply(name, REDUCE, summed, apply(name, MAP, (_IS_NUMBER, dtype), fixed(x)))
-    return apply(name, MAP, (_OVER_COUNT, dtype), total, count)
+    shape = _rules.reduce(name, x.shape, axis, _checks.flag(name, "keepdims", keepdims))
+    summed = formulas.SUM, _rules.axes_of(name, x.shape, axis)
+    total, count = total_of(name, _WITHOUT_NAN, *summed, x), total_of(name, _IS_NUMBER, *summed, fixed(x))
+    return reshaped(name, apply(name, MAP, (_OVER_COUNT, dtype), total, count), shape)

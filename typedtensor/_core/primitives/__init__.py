@@ -5,6 +5,7 @@
 | `elementwise` | `MAP`, `GENERATE` |
 | `layout` | `RESHAPE`, `PERMUTE`, `BROADCAST`, `SLICE`, `PLACE` |
 | `reduce` | `REDUCE`, `SCAN`, `LOCATE`, `SORT` |
+| `totals` | `TOTAL` |
 | `indexing` | `GATHER`, `SCATTER`, `PUT` |
 | `products` | `MATMUL`, `LINEAR` |
 | `windows` | `CONV` and its two transposes, `MAX_POOL`, `AVG_POOL` |
