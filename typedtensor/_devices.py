@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import threading
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -12,7 +14,7 @@ from typedtensor._errors import DeviceError
 from typedtensor._kernels.backend import Backend
 
 if TYPE_CHECKING:
-    from typedtensor._backends.gpu.runtime import Blas
+    from typedtensor._backends.gpu.runtime import Blas, Graphs, Runtime
 
 
 class _Pretence(threading.local):
@@ -129,11 +131,33 @@ class Cuda(Device):
         if self in self._opened.values():  # and not one that a dry run pretends to have
             self._blas().allow_tf32 = allowed
 
-    def _blas(self) -> Blas:
+    @property
+    def allow_graphs(self) -> bool:
+        """Whether compiled functions may replay as CUDA graphs. False until set: it has not yet run on a card."""
+        return self in self._opened.values() and self._graphs().allowed
+
+    @allow_graphs.setter
+    def allow_graphs(self, allowed: bool) -> None:
+        if not isinstance(allowed, bool):
+            raise TypeError(f"allow_graphs is True or False, not {allowed!r}")
+        if self in self._opened.values():
+            self._graphs().allow(allowed)
+
+    def _runtime(self) -> Runtime:
         from typedtensor._backends.gpu import GpuBackend
 
-        assert isinstance(self._backend, GpuBackend) and self._backend.runtime.blas
-        return self._backend.runtime.blas
+        assert isinstance(self._backend, GpuBackend)
+        return self._backend.runtime
+
+    def _blas(self) -> Blas:
+        blas = self._runtime().blas
+        assert blas
+        return blas
+
+    def _graphs(self) -> Graphs:
+        graphs = self._runtime().graphs
+        assert graphs
+        return graphs
 
 
 class OpenCL(Device):
@@ -171,10 +195,23 @@ def device(name: str) -> Device:
 def cuda_if_available() -> Device:
     """The first CUDA device if it works, and else the CPU. In a dry run it always works.
 
+    If the machine has a card that cannot be opened, a `RuntimeWarning` says why.
+
     >>> isinstance(tt.cuda_if_available(), tt.Device)
     True
     """
     try:
         return Cuda(0)
-    except DeviceError:
+    except DeviceError as error:
+        if _has_nvidia_card():
+            warnings.warn(f"using the CPU, though there is an NVIDIA GPU: {error}", RuntimeWarning, stacklevel=2)
         return Cpu()
+
+
+def _has_nvidia_card() -> bool:
+    """The driver itself is asked, since CuPy may be what is missing. It knows of CUDA_VISIBLE_DEVICES."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return driver.cuInit(0) not in (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE

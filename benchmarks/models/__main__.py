@@ -1,11 +1,13 @@
 """Times a training step of each model, with the contenders taking turns, and prints a table."""
 
 import argparse
+import json
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -79,15 +81,19 @@ def main() -> None:
     add("--turns", type=count, default=4)
     add("--cpu-time", action="store_true", help="for one thread on a busy machine")
     add("--unchecked", action="store_true", help="do not compare the losses")
+    add("--save", type=Path, help="a JSON file for the seconds, by threads, model and contender")
     arguments = parser.parse_args()
     if not MALLOC.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, os.environ | MALLOC)
     print(describe_machine(arguments.device, ["torch"] * any("torch" in each for each in arguments.contenders)))
     for name in () if arguments.unchecked else arguments.models:
         check_losses(name, arguments)
+    seconds = {}
     for threads in arguments.threads:
-        races = {name: race(name, threads, arguments) for name in arguments.models}
+        races = seconds[threads] = {name: race(name, threads, arguments) for name in arguments.models}
         print(f"\nThreads: {threads}\n\n{table(races, arguments.contenders)}", flush=True)
+    if arguments.save:
+        arguments.save.write_text(json.dumps(seconds))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What the two libraries spell differently, so that each model is written once and as a user of either would."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,6 +26,14 @@ def ours(device_name: str) -> Library:
     def autocast() -> AbstractContextManager[object]:
         return tt.autocast(tt.bfloat16)
 
+    @contextmanager
+    def graphs() -> Iterator[None]:
+        if not isinstance(device, tt.Cuda):
+            raise SystemExit(f"CUDA graphs need a CUDA device, not {device_name}")
+        device.allow_graphs = True
+        yield
+        device.allow_graphs = False
+
     return Library(
         nn=tt.nn,
         List=list,
@@ -47,6 +55,7 @@ def ours(device_name: str) -> Library:
         loaded=lambda model, weights: _loaded(tt, model, weights).to(device),
         trainer=trainer,
         autocast=autocast,
+        graphs=graphs,
         synchronize=device.synchronize,
         set_threads=tt.set_num_threads,
     )

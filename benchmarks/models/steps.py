@@ -12,6 +12,7 @@ class Contender(NamedTuple):
     library: Callable[[str], libraries.Library]
     compiled: bool = False
     autocast: bool = False
+    graphs: bool = False  # CUDA's
 
 
 CONTENDERS = {
@@ -22,6 +23,7 @@ CONTENDERS = {
     "eager-bf16": Contender(libraries.ours, autocast=True),
     "compiled-bf16": Contender(libraries.ours, compiled=True, autocast=True),
     "torch-bf16": Contender(libraries.pytorch, autocast=True),
+    "compiled-graphs": Contender(libraries.ours, compiled=True, graphs=True),
 }
 
 
@@ -39,7 +41,7 @@ def prepare(
 
     The default rate never learns the one batch by heart, which would fill the gradients with slow subnormal numbers.
     """
-    library, compiled, autocast = CONTENDERS[contender]
+    library, compiled, autocast, graphs = CONTENDERS[contender]
     lib = library(device)
     lib.set_threads(threads)
     model, arrays = MODELS[name](lib, size)
@@ -54,7 +56,8 @@ def prepare(
     train = lib.trainer(model, loss_of_batch, lr, compiled)
 
     def step() -> Any:
-        loss = train()
+        with lib.graphs() if graphs else nullcontext():
+            loss = train()
         lib.synchronize()
         return loss
 

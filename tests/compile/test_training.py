@@ -288,7 +288,7 @@ def test_a_bad_label_is_an_index_error_that_leaves_what_eager_mode_leaves(device
             trainer.step(x, y + 3).item()
         return trainer.train().state()
 
-    both_ways(scenario, captures=1 if bad_call or isinstance(device, tt.OpenCL | tt.Cuda) else 2)
+    both_ways(scenario, captures=1 if bad_call else 2)
 
 
 def test_optimizer_state_can_leave_and_come_back(device):

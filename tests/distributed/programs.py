@@ -16,12 +16,14 @@ from typedtensor import distributed, nn, optim
 from typedtensor.distributed import _buckets, _mpi
 
 
-def train(world, folder, compiled=False):
+def train(world, folder, compiled=False, device=None):
     """Each rank starts from another model. Of the 15 rows, batches of 7 split unevenly and the last has one."""
     tt.manual_seed(0)
     features, labels = tt.randn((15, 4)), tt.arange(15) % 3
     tt.manual_seed(world.rank)
     model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+    if device:
+        model, features, labels = model.to(device), features.to(device), labels.to(device)
     optimizer = optim.SGD(model.parameters(), lr=0.1 * (1 + world.rank), momentum=0.9)
     world.broadcast(model, optimizer)
 
@@ -64,6 +66,14 @@ def loading(world, folder):
     (folder / f"rank{world.rank}").write_text(json.dumps(seen))
 
 
+def train_on_cards(world, folder, shared=False):
+    """On the CUDA shim. NCCL refuses two ranks on one card."""
+    from tests.backends.gpu.shim import CudaShim, stand_in
+
+    train(world, folder, compiled=not shared, device=CudaShim(0 if shared else world.rank))
+    assert (stand_in.nccl.sums == 0) == shared
+
+
 def details(world, folder):
     shared, one_sided, unused = (nn.parameter(tt.ones((2,), dtype=dtype)) for dtype in (tt.float16, *[tt.float64] * 2))
     parameters = [shared, one_sided, unused]
@@ -102,6 +112,8 @@ PROGRAMS = {
     "loading": loading,
     "train": train,
     "train_compiled": train_compiled,
+    "train_on_cards": train_on_cards,
+    "train_on_one_card": lambda world, folder: train_on_cards(world, folder, shared=True),
     "details": details,
     "raises": failing(lambda: 1 / 0),
     "exits": failing(lambda: sys.exit(3)),

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import typedtensor as tt
+from tests.backends.gpu.needs import need
 from tests.compare import assert_close
 from tests.distributed.programs import train
 from typedtensor import distributed
@@ -41,8 +42,15 @@ def on_two_ranks(*arguments):
     return job.returncode, output
 
 
-@pytest.mark.parametrize("program", ["train", pytest.param("train_compiled", marks=pytest.mark.slow)])
+SLOW = [
+    pytest.param(name, marks=pytest.mark.slow) for name in ("train_compiled", "train_on_cards", "train_on_one_card")
+]
+
+
+@pytest.mark.parametrize("program", ["train", *SLOW])
 def test_two_ranks_match_one_process(tmp_path, program):
+    if "card" in program:
+        need("cuda-shim")
     train(distributed.init(), tmp_path)
     alone = tt.read_tensors(tmp_path / "rank0")
     status, output = launch(program, tmp_path)

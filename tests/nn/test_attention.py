@@ -131,7 +131,8 @@ def test_grouped_heads_are_repeated_heads(device):
 
 @pytest.mark.parametrize("keys", [100, 150, 170])
 def test_bands_of_queries_with_everything_at_once(keys, device, monkeypatch):
-    monkeypatch.setattr("typedtensor._backends.gpu.attention._SCORES_PER_PROCESSOR", 1)
+    if hardware := getattr(device._backend.attention, "hardware", None):
+        monkeypatch.setattr(device._backend.attention, "hardware", hardware._replace(workspace=1))
     inputs = [tt.randn(shape) for shape in [(2, 150, 8), (2, keys, 8), (2, keys, 5), (150, keys)]]
     mask = tt.rand((2, 1, keys)) < 0.8
 

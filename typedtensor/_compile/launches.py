@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from typedtensor._compile import maps, rows
@@ -54,7 +55,18 @@ class Schedule:
         for task in reversed(tasks):
             backwards.append(self._steps_of(task))
             self._needed |= task.reads
-        self.steps = [self._at_home(step) for steps in reversed(backwards) for step in steps]
+        self.steps = self._bundled([self._at_home(step) for steps in reversed(backwards) for step in steps])
+
+    def _bundled(self, steps: Sequence[Step]) -> list[Step]:
+        found: list[Step] = []
+        for backend, group in groupby(steps, lambda step: isinstance(step, Run) and step.backend):
+            if backend:
+                launches = [step.launch for step in group if isinstance(step, Run)]
+                fewer = backend.bundled(launches, lambda x: self.owner(x) if isinstance(x, Slot) else x)
+                found += [Run(backend, launch) for launch in fewer]
+            else:
+                found += group
+        return found
 
     def owner(self, slot: Slot) -> Slot:
         """The slot whose memory this one uses."""

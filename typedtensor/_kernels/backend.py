@@ -66,6 +66,10 @@ class Backend(ABC):
             self._narrowed[dtype] = other
         return self._narrowed[dtype]
 
+    def bundled(self, launches: Sequence[Launch], owner: Callable[[object], object]) -> Sequence[Launch]:
+        """The same work in fewer launches. `owner` gives the slot whose memory a slot uses."""
+        return launches
+
     def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
         """A function that runs recorded launches."""
         return link_calls(launches, locate)

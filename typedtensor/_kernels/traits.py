@@ -12,7 +12,8 @@ What holds for every kernel:
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -39,8 +40,22 @@ class Family(Protocol):
         self.backend = backend
 
 
+class Peers(Protocol):
+    """A device's own way to the devices of other processes."""
+
+    address: str | None  # of the card, which no two of them may share
+
+    def invitation(self) -> bytes:
+        """What one process makes, for all of them to `join` with."""
+
+    def join(self, invitation: bytes, rank: int, size: int) -> Callable[[Buffer], None]:
+        """A function that queues the sum, in place and over all ranks, of a packed float32 or float64 buffer."""
+
+
 class Memory(Family, Protocol):
     """Allocation, and the border with the host."""
+
+    runs_ahead: bool = False  # whether a kernel may meet a bad index after its launch has returned
 
     def empty(self, shape: Dims, dtype: type[DType]) -> Buffer:
         return self.backend.sink.empty(shape, dtype)
@@ -56,6 +71,13 @@ class Memory(Family, Protocol):
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any error that it met."""
         return
+
+    def check(self) -> None:
+        """Raise any bad index that queued work meets, and wait no longer than that takes."""
+        return
+
+    def peers(self) -> Peers | None:
+        return None
 
     def empty_cache(self) -> None:
         """Give back to the system the freed memory that waits in a pool."""
@@ -76,6 +98,10 @@ class Elementwise(Family, Protocol):
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         """Build the kernel of such a `write` and run nothing, so that a failure comes before any change."""
         return
+
+    def together(self, only_prepares: bool) -> AbstractContextManager[None]:
+        """A block of writes, or of `prepare`s for them, that may wait for its end to run in fewer launches."""
+        return nullcontext()
 
     def result_strides(self, formula: Formula, operands: Sequence[Operand], shape: Dims) -> Dims:
         """The layout that `map` gives its result."""
@@ -166,7 +192,7 @@ class Gather(Family, Protocol):
         return self.scatter_add(base, index, source, axis, wrap)
 
     def backward(self, grad: Buffer, index: Buffer, shape: Dims, axis: int, wrap: bool) -> Buffer:
-        """`scatter_add` into zeros."""
+        """`scatter_add` into zeros, at indices that `Memory.check` need not wait for: they have been checked."""
         zeros = self.backend.full((), 0, grad.dtype).broadcast_to(shape)
         return self.scatter_add(zeros, index, grad, axis, wrap)
 

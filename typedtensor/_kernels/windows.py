@@ -47,7 +47,7 @@ def _windows(padded: Buffer, window: Window) -> Buffer:
     return padded.view((*padded.shape[:2], *window.size, *window.output), (n, c, *inside, *between))
 
 
-def _unfold(backend: Backend, x: Buffer, window: Window, fill: float) -> Buffer:
+def windows_of(backend: Backend, x: Buffer, window: Window, fill: float) -> Buffer:
     size = _padded_size(window)
     if size == window.image:
         return _windows(x, window)
@@ -64,7 +64,7 @@ def _fold(
     add: Formula,
     operands: Callable[[int], tuple[Operand, ...]],
 ) -> Buffer:
-    """The reverse of `_unfold`: sum what each window holds back into (N, C) images.
+    """The reverse of `windows_of`: sum what each window holds back into (N, C) images.
 
     Windows overlap, but one place of all the windows does not, so each place is one pass of `add`.
     """
@@ -81,7 +81,7 @@ class ComposedConv(Conv):
 
     def _columns(self, x: Buffer, window: Window, groups: int) -> Buffer:
         batch, channels = x.shape[:2]
-        windows = _unfold(self.backend, x, window, 0).permute((1, 2, 3, 0, 4, 5))
+        windows = windows_of(self.backend, x, window, 0).permute((1, 2, 3, 0, 4, 5))
         shape = (groups, channels // groups * prod(window.size), batch * prod(window.output))
         return self.backend.reshape(windows, shape)
 
@@ -128,7 +128,7 @@ class ComposedMaxPool(MaxPool):
     def forward(self, x: Buffer, window: Window) -> tuple[Buffer, Buffer]:
         backend = self.backend
         shape = (*x.shape[:2], *window.output)
-        windows = backend.reshape(_unfold(backend, x, window, -inf), (*shape[:2], prod(window.size), *window.output))
+        windows = backend.reshape(windows_of(backend, x, window, -inf), (*shape[:2], prod(window.size), *window.output))
         y = backend.reshape(backend.reduce.forward(MAX, windows, (2,), x.dtype), shape)
         winners = backend.reshape(backend.reduce.locate(MAX, windows, 2), shape)
         if any(window.padding):
@@ -144,7 +144,7 @@ class ComposedMaxPool(MaxPool):
 class ComposedAvgPool(AvgPool):
     def forward(self, x: Buffer, window: Window) -> Buffer:
         backend = self.backend
-        total = backend.reshape(backend.sum(_unfold(backend, x, window, 0), (2, 3)), (*x.shape[:2], *window.output))
+        total = backend.reshape(backend.sum(windows_of(backend, x, window, 0), (2, 3)), (*x.shape[:2], *window.output))
         return backend.map(DIVIDE.value, total, float(prod(window.size)), dtype=x.dtype)
 
     def backward(self, grad: Buffer, window: Window) -> Buffer:

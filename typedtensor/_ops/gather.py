@@ -87,5 +87,6 @@ def one_hot(
     shape = _rules.one_hot(x.shape, classes)
     run, labels = Run.on_tensors("one_hot", x._device), x.unsqueeze(-1)
     ones = run.broadcast(run.full((), 1, float32), labels.shape)
-    hot = apply("one_hot", SCATTER, (x.ndim, False, shape[-1]), ones, labels, None)
+    zeros = run.broadcast(run.full((), 0, float32), shape)
+    hot = apply("one_hot", SCATTER, (x.ndim, False, shape[-1]), ones, labels, zeros)
     return hot.astype(_checks.dtype_or("one_hot", dtype))

@@ -17,7 +17,8 @@ from typedtensor._core.tape import Ghost
 from typedtensor._core.tensor import Data, buffer_of
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, computed_as
-from typedtensor._kernels.traits import HostArray
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.formulas import MULTIPLY
 from typedtensor.distributed._mpi import Connection
 
 BUCKET_BYTES = 16 << 20
@@ -50,7 +51,8 @@ def in_buckets(members: Bucket) -> list[Bucket]:
 def average(connection: Connection, bucket: Bucket, grads: dict[Ghost, Data], weight: float) -> dict[Ghost, Data]:
     """The weighted mean of each gradient in the bucket. One that this rank lacks counts as zeros."""
     ghosts = [ghost for _, ghost in bucket]
-    run, dtype = Run.on_buffers(ghosts[0].device), computed_as(ghosts[0].dtype)
+    device = ghosts[0].device
+    run, dtype = Run.on_buffers(device), computed_as(ghosts[0].dtype)
     sizes = [prod(ghost.shape) for ghost in ghosts]
     regions = tuple([((end - size, size, 1),) for size, end in zip(sizes, accumulate(sizes), strict=True)])
     purpose = f"the average of the gradients {fingerprint((place, g.shape, g.dtype) for place, g in bucket)}"
@@ -61,15 +63,23 @@ def average(connection: Connection, bucket: Bucket, grads: dict[Ghost, Data], we
             return run.broadcast(run.full((), 0, dtype), (size,))
         return run.reshape(run.cast(buffer_of("average", grads[ghost]), dtype), (size,))
 
-    def exchange(own: HostArray) -> HostArray:
-        share = weight / total_weight(connection.meet(purpose, weight))
+    def exchange(own: Buffer) -> Buffer:
+        backend = device._backend
+        backend.memory.check()  # a rank with a bad label must not pass its gradients on
+        peers = backend.memory.peers()
+        weights, cards = zip(*connection.meet(purpose, (weight, peers and peers.address)), strict=True)
+        share = weight / total_weight(weights)
+        if peers and all(cards) and len(set(cards)) == len(cards):
+            total = backend.map(MULTIPLY.value, own, share)
+            connection.between_cards(peers, cards)(total)
+            return total
         with np.errstate(all="ignore"):
-            values = own * share
+            values = backend.memory.download(own) * share
         connection.add_up(values)
-        return values
+        return backend.memory.upload(values, dtype)
 
     flat = run(PLACE, ((sum(sizes),), regions, 0), *map(flattened, ghosts, sizes))
-    flat = run(TRANSFER, Trip(ghosts[0].device, ghosts[0].device, exchange), flat)
+    flat = run(TRANSFER, Trip(device, device, on_device=exchange), flat)
     return {g: run.reshape(run.narrow(flat, 0, *region[0]), g.shape) for g, region in zip(ghosts, regions, strict=True)}
 
 

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from types import TracebackType
@@ -16,7 +16,8 @@ from typing import TypeVar
 import numpy as np
 
 from typedtensor._backends.threads import get_num_threads, set_num_threads
-from typedtensor._kernels.traits import HostArray
+from typedtensor._kernels.buffer import Buffer
+from typedtensor._kernels.traits import HostArray, Peers
 
 T = TypeVar("T")
 
@@ -108,6 +109,7 @@ class Connection:
         self._comm = MPI.COMM_WORLD.Dup()  # apart from the program's own messages
         self._process = os.getpid()
         self.rank, self.size = self._comm.rank, self._comm.size
+        self._between: dict[tuple[str, ...], Callable[[Buffer], None]] = {}
         self._report = sys.excepthook
         sys.excepthook = self._fail
         self._share_cores()
@@ -134,6 +136,13 @@ class Connection:
         """Replace a row-major array by its sum over the ranks."""
         for message in _messages(array):
             self._comm.Allreduce(self._mpi.IN_PLACE, message)
+
+    def between_cards(self, peers: Peers, cards: tuple[str, ...]) -> Callable[[Buffer], None]:
+        """`add_up` for buffers on these cards, of which each rank has its own."""
+        if cards not in self._between:
+            invitation = self.meet("connecting the cards", b"" if self.rank else peers.invitation())[0]
+            self._between[cards] = peers.join(invitation, self.rank, self.size)
+        return self._between[cards]
 
     def copy_from_first(self, array: HostArray) -> None:
         """Replace a row-major array by rank 0's."""

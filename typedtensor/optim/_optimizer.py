@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypedDict
 
@@ -11,7 +12,7 @@ from typedtensor import _rules
 from typedtensor._core.context import Numbers, change, context, each_call, refuse, watch
 from typedtensor._core.primitive import Value
 from typedtensor._core.tensor import Data
-from typedtensor._core.variables import copied, writable, write
+from typedtensor._core.variables import copied, count_writes, writable, write
 from typedtensor._devices import Device
 from typedtensor._errors import DeviceError, TapeError
 from typedtensor._gradients import Gradients, differentiate
@@ -67,7 +68,7 @@ class Optimizer:
     # So that setting what does not exist, such as `learning_rate`, is an error.
     __slots__ = (
         *("__weakref__", "_factor_count", "_lr", "_may_skip", "_misplaced", "_moves", "_repairs", "_rule"),
-        *("_scaler", "_schedule", "_slots", "_steps", "_weight_decay"),
+        *("_queued", "_scaler", "_schedule", "_slots", "_steps", "_weight_decay"),
     )
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -131,6 +132,7 @@ class Optimizer:
         self._repairs = {kind: _repairs.new_counter(device) for kind, wanted in repairs.items() if wanted}
         if (self._scaler or self._repairs) and any(x.device is not device for x, _ in members):
             raise DeviceError(f"{name}: a loss scale or a repair needs all the parameters on one device")
+        self._queued = [each for each in dict.fromkeys(x.device for x, _ in members) if each._backend.memory.runs_ahead]
         self._slots = [
             Slot(x, group._lr_scale, group._weight_decay, shared._replace(dtype=x.dtype)) for x, group in members
         ]
@@ -264,6 +266,8 @@ class Optimizer:
         if not slots:
             raise TapeError(_rules.no_gradients_at_all(op))
 
+        if self._queued:
+            each_call(self._check)
         # Whatever needs memory or a new kernel comes first, so that a failure leaves the model as it was.
         skip = self._scaler.overflowed(grads) if self._scaler and self._may_skip else None
         repairs = self._count_repairs(slots, grads) if self._repairs else ()
@@ -275,7 +279,8 @@ class Optimizer:
             needs_kernels = True
         count = len(slots) * (2 if self._may_skip else 2 + self._factor_count)
         if needs_kernels and context.capture is None:  # a capture builds all of its kernels before it runs one
-            self._write(slots, grads, states, (0.0,) * count, skip, repairs, _prepare)
+            with self._together(only_prepares=True):
+                self._write(slots, grads, states, (0.0,) * count, skip, repairs, _prepare)
             for slot, grad in zip(slots, grads, strict=True):
                 slot.built_for = (grad.dtype, grad.strides, grad.offset)
         watch(self, "_moves")
@@ -283,7 +288,25 @@ class Optimizer:
             for slot in slots:
                 writable(slot.parameter)
             numbers = each_call(partial(self._advance, slots), (float,) * count, (self, *slots))
-            self._write(slots, grads, states, numbers, skip, repairs, write)
+            if not self._queued or context.capture is not None:
+                self._write(slots, grads, states, numbers, skip, repairs, write)
+                return
+            with self._together(only_prepares=False):
+                self._write(slots, grads, states, numbers, skip, repairs, write)
+            count_writes(id(x.memory) for slot in slots if isinstance(x := slot.parameter._data, Buffer))
+
+    def _check(self) -> Numbers:
+        """A GPU reports a bad index late, and the gradients that came of it must not reach the model."""
+        for device in self._queued:
+            device._backend.memory.check()
+        return ()
+
+    @contextmanager
+    def _together(self, only_prepares: bool) -> Iterator[None]:
+        with ExitStack() as stack:
+            for device in self._queued:
+                stack.enter_context(device._backend.elementwise.together(only_prepares))
+            yield
 
     def _write(
         self,

@@ -4,6 +4,7 @@ CUDA_R_16BF: int
 CUDA_R_16F: int
 CUDA_R_32F: int
 CUDA_R_64F: int
+memcpyDeviceToDevice: int
 memcpyDeviceToHost: int
 memcpyHostToDevice: int
 
@@ -19,6 +20,8 @@ class _Properties(TypedDict):
     multiProcessorCount: int
     totalGlobalMem: int
 
+def deviceGetPCIBusId(device: int) -> str: ...
+def driverGetVersion() -> int: ...
 def getDevice() -> int: ...
 def getDeviceCount() -> int: ...
 def getDeviceProperties(device: int) -> _Properties: ...

@@ -19,6 +19,7 @@ from typedtensor._kernels.formulas import ADD, COPY, MAX, MIN, PROD, SUM
 from typedtensor._kernels.fused import Window
 
 LARGE = 1024
+WORKSPACE = 1024
 CASES = {}
 _TOLERANCE = {float16: 4e-3, bfloat16: 3e-2, float32: 2e-5, float64: 1e-12}
 
@@ -129,6 +130,26 @@ def update_in_place(make, size):
     weight, momentum = make.normal(size), make.normal(size)
     make.backend.elementwise.write(_UPDATE, (weight, momentum, make.normal(size), 0.1), (weight, momentum))
     return weight, momentum
+
+
+@case(few=([5, 300, 1],), many=([*range(1, 60), 2048, 1028, 4096],))
+def updates_together(make, sizes):
+    """The first two are updated twice, which must not happen in one launch."""
+    states = [(make.normal(size), make.normal(size)) for size in sizes]
+    grads = [make.normal(size + 4).narrow(0, 4, size) for size in sizes]
+    with make.backend.elementwise.together(only_prepares=False):
+        for place in [*range(len(sizes)), 0, 1]:
+            make.backend.elementwise.write(_UPDATE, (*states[place], grads[place], 0.1 * place), states[place])
+    return [x for state in states for x in state]
+
+
+@case
+def other_kernels_together(make):
+    """As a compiled function has them, with barriers in a bundle."""
+    backend, pairs = make.backend, [(make.normal(rows, 70), make.normal(70, 16)) for rows in (16, 66, 20)]
+    with backend.elementwise.together(only_prepares=False):
+        products = [backend.matmul.forward(a, b) for a, b in pairs]
+        return [*products, *[backend.sum(a, (1,)) for a, _ in pairs], *[backend.sum(y, (0,)) for y in products]]
 
 
 @case
@@ -327,6 +348,28 @@ def convolution(make, window, batch):
     weight = make.normal(6, 2, *window.size)
     y = make.backend.conv.forward(x, weight, make.normal(6), window, 2)
     return [y, *make.backend.conv.backward(make.normal(*y.shape), x, weight, True, window, 2)]
+
+
+@case(
+    images=(Window((5, 6), (5, 6), (3, 3), (1, 1), (1, 1)), 5, 1, float32),
+    bands=(Window((9, 30), (8, 29), (3, 2), (2, 1), (5, 0), (2, 1)), 2, 2, float32),
+    half=(Window((6, 30), (6, 30), (3, 3), (1, 1), (1, 1)), 2, 2, float16),
+)
+def convolution_in_pieces(make, window, batch, channels, dtype):
+    """Of whole numbers, whose sums a half holds exactly."""
+    x, weight = (
+        make.integers(-2, 3, *shape, dtype=dtype)
+        for shape in [(batch, channels, *window.image), (3, channels, *window.size)]
+    )
+    y = make.backend.conv.forward(x, weight, None, window, 1)
+    return [y, *make.backend.conv.backward(make.integers(-2, 3, *y.shape, dtype=dtype), x, weight, True, window, 1)]
+
+
+@case(**_WINDOWS)
+def depthwise(make, window, batch):
+    x, weight = make.normal(batch, *window.image, 4).permute((0, 3, 1, 2)), make.normal(4, 1, *window.size).flip(3)
+    y = make.backend.conv.forward(x, weight, make.normal(4) if batch > 1 else None, window, 4)
+    return [y, *make.backend.conv.backward(make.normal(*y.shape), x, weight, True, window, 4)]
 
 
 @case(**_WINDOWS)

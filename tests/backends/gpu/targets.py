@@ -45,7 +45,11 @@ def runtime_of(target):
     else:
         runtime = shim.cuda_module().CudaRuntime(0)
     hardware = Hardware(processors=4) if "gpu" in changes else runtime.hardware
-    runtime.hardware = hardware._replace(large=cases.LARGE, wide=0 if "wide" in changes else hardware.wide)
+    runtime.hardware = hardware._replace(
+        large=cases.LARGE,
+        workspace=cases.WORKSPACE // hardware.processors,
+        wide=0 if "wide" in changes else hardware.wide,
+    )
     if "noblas" in changes:
         runtime.blas = None
     return runtime

@@ -9,7 +9,7 @@ import typedtensor as tt
 from tests.backends.gpu.cases import Maker, check, values_of
 from tests.backends.gpu.shim import CudaShim, cuda_module, stand_in
 from typedtensor._backends.gpu import GpuBackend
-from typedtensor._dtypes import bfloat16, float16, float32, float64
+from typedtensor._dtypes import bfloat16, float16, float32, float64, uint8
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.formulas import MULTIPLY
 
@@ -152,3 +152,43 @@ def test_autocast_asks_for_tensor_cores_both_ways(shim_state):
         assert shim_state.last_gemm.compute == cublas.CUBLAS_COMPUTE_32F
         loss.backward()
         assert shim_state.last_gemm.compute == wanted
+
+
+@pytest.mark.parametrize(
+    ("built_for", "driver", "capability", "words"),
+    [
+        (12090, 12040, (9, 0), "built for CUDA 12 but has loaded the NVRTC of CUDA 13, and the driver runs CUDA 12"),
+        (12090, 13000, (7, 0), "built for CUDA 12 but has loaded the NVRTC of CUDA 13, and the card is sm_70"),
+        (13000, 12040, (9, 0), "built for CUDA 13, but the driver runs CUDA 12"),
+    ],
+)
+def test_an_nvrtc_of_another_cuda_is_named(shim_state, built_for, driver, capability, words):
+    shim_state.built_for, shim_state.driver, shim_state.capability = built_for, driver, capability
+    with pytest.raises(DeviceError, match=words) as caught:
+        open_shim()
+    assert ("cupy-cuda12x" in str(caught.value)) == (built_for == 13000)
+
+
+def test_a_newer_nvrtc_that_suits_the_driver_and_the_card_is_used(shim_state):
+    shim_state.built_for = 12090
+    check(open_shim(), "linear")
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_an_upload_does_not_wait_and_the_array_may_change(shim_state, size):
+    backend, array = open_shim(1), np.zeros(size, np.float32)
+    shim_state.under_way, before, uploaded = [], shim_state.waited_until, []
+    for value in range(3):
+        array[:] = value
+        uploaded.append(backend.memory.upload(array, float32))
+    assert shim_state.waited_until == before
+    assert len(shim_state.under_way) == (3 if size == 3 else 6)  # a large one passes through the other stream's memory
+    assert [set(values_of(backend, x)) for x in uploaded] == [{0}, {1}, {2}]
+
+
+def test_uploads_hold_a_bounded_amount_of_pinned_memory(shim_state):
+    backend, array = open_shim(), np.ones(100 << 20, np.uint8)
+    shim_state.under_way = []
+    for _ in range(4):
+        backend.memory.upload(array, uint8)
+        assert sum(len(memory._bytes) for memory in stand_in._pinned.values()) < 256 << 20

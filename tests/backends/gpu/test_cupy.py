@@ -1,6 +1,7 @@
 """What the real CuPy and NVRTC can check without a GPU."""
 
 import ctypes
+import importlib
 import inspect
 import os
 import re
@@ -77,33 +78,35 @@ def test_the_ptx_has_wide_accesses_and_shuffles_and_no_stack(compile_kernel):
 
 def _parameters(function):
     """A Cython function's parameters, which only its docstring has: `name(int a, size_t b) -> int`."""
-    declared = re.match(r"\w+\((.*)\)", function.__doc__)[1]
+    declared = re.match(r"[\w.]+\((.*)\)", function.__doc__)[1]
     return [parameter.split()[-1] for parameter in declared.split(",") if parameter]
 
 
 @pytest.fixture(scope="session")
 def library_path(tmp_path_factory):
-    """LD_LIBRARY_PATH with which CuPy's bindings to cuBLAS can be imported, as they now can in this process too.
+    """LD_LIBRARY_PATH with which CuPy's bindings to cuBLAS and NCCL can be imported, as they now can here too.
 
-    cuBLAS is half a gigabyte. Where it is missing, the loader gets a library with nothing but the functions' names.
+    Each is hundreds of megabytes. For one that is missing, the loader gets a library with only the functions' names.
     """
     need("nvrtc")
     import cupy
 
-    usual = os.environ.get("LD_LIBRARY_PATH", "")
-    with suppress(ImportError):
-        if cupy.cuda.cublas:
-            return usual
-    need("cuda-shim")
-    folder = tmp_path_factory.mktemp("cublas")
-    binding = next(Path(cupy.cuda.nvrtc.__file__).parent.glob("cublas.*.so")).read_bytes().decode("latin-1")
-    version = re.search(r"libcublas\.so\.(\d+)", binding)[1]
-    source = "".join(f"void {name}(void) {{}}" for name in set(re.findall(r"(?<=\0)cublas[A-Z]\w+(?=\0)", binding)))
-    for name in (f"libcublasLt.so.{version}", f"libcublas.so.{version}"):
-        command = ["g++", "-shared", "-xc", "-", f"-Wl,-soname,{name},--default-symver", "-o", folder / name]
-        subprocess.run(command, input=source, text=True, check=True)
-        ctypes.CDLL(folder / name)
-    return os.pathsep.join(filter(None, [str(folder), usual]))
+    folder = tmp_path_factory.mktemp("libraries")
+    for library, files in (("cublas", ("libcublasLt", "libcublas")), ("nccl", ("libnccl",))):
+        with suppress(ImportError):
+            getattr(cupy.cuda, library, None)  # which for cuBLAS looks in the wheels' folders
+            importlib.import_module(f"cupy_backends.cuda.libs.{library}")
+            continue
+        need("cuda-shim")
+        binding = next(Path(cupy.cuda.nvrtc.__file__).parent.glob(f"{library}.*.so")).read_bytes().decode("latin-1")
+        version = re.search(rf"lib{library}\.so\.(\d+)", binding)[1]
+        names = set(re.findall(rf"(?<=\0){library}[A-Z]\w+(?=\0)", binding))
+        source = "".join(f"int {name}(void) {{ return 0; }}" for name in names)
+        for name in (f"{file}.so.{version}" for file in files):
+            command = ["g++", "-shared", "-xc", "-", f"-Wl,-soname,{name},--default-symver", "-o", folder / name]
+            subprocess.run(command, input=source, text=True, check=True)
+            ctypes.CDLL(folder / name)
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
 
 
 def test_the_stubs_match_cupy(library_path):
@@ -116,14 +119,14 @@ def test_the_stubs_match_cupy(library_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("module", ["driver", "runtime", "nvrtc", "cublas"])
+@pytest.mark.parametrize("module", ["driver", "runtime", "nvrtc", "cublas", "nccl"])
 @pytest.mark.usefixtures("library_path")
 def test_the_stand_in_matches_cupy(module):
-    import cupy
-
-    real = getattr(cupy.cuda, module)
+    real = importlib.import_module(
+        f"cupy_backends.cuda.{'api' if module in ('driver', 'runtime') else 'libs'}.{module}"
+    )
     for name, ours in inspect.getmembers(getattr(stand_in, module)):
-        if name.startswith("_"):
+        if name.startswith("_") or name in ("available", "sums"):
             continue
         theirs = getattr(real, name)
         if isinstance(ours, int):
@@ -132,6 +135,17 @@ def test_the_stand_in_matches_cupy(module):
             assert ours.__bases__ == theirs.__bases__, name
         else:
             assert list(inspect.signature(ours).parameters) == _parameters(theirs), name
+
+
+@pytest.mark.usefixtures("library_path")
+def test_cublas_is_found_through_cupys_bindings_and_nccl_takes_what_the_stand_in_does():
+    from cupy_backends.cuda.libs import nccl
+
+    from typedtensor._backends.gpu.cuda_graphs import _function
+
+    assert callable(_function("cublasSetStream_v2")) and callable(_function("cublasGemmStridedBatchedEx"))
+    ours = inspect.signature(stand_in.nccl.NcclCommunicator.allReduce).parameters
+    assert list(ours) == ["self", *_parameters(nccl.NcclCommunicator.allReduce)[1:]]
 
 
 @pytest.mark.usefixtures("library_path")

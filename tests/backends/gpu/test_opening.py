@@ -5,10 +5,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.backends.gpu import needs
+from typedtensor import _devices
 from typedtensor._devices import OpenCL
 from typedtensor._errors import DeviceError
 
@@ -71,3 +73,22 @@ def test_ci_requires_every_check_and_only_known_ones(monkeypatch):
     script = (Path(__file__).parents[3] / ".ci" / "run").read_text()
     monkeypatch.setenv("TYPEDTENSOR_REQUIRE", ",".join(re.findall(r"TYPEDTENSOR_REQUIRE=(\S+)", script)))
     assert needs.required() >= {"opencl", "cuda-shim", "nvrtc", "asan", "oclgrind"}
+
+
+@pytest.mark.parametrize(("status", "warns"), [(0, True), (803, True), (100, False), (None, False)])
+def test_a_card_that_cannot_be_opened_is_worth_a_warning(monkeypatch, recwarn, status, warns):
+    """The status is cuInit's, or None for a machine with no driver."""
+
+    def load(name):
+        if status is None:
+            raise OSError(name)
+        return SimpleNamespace(cuInit=lambda flags: status)
+
+    def refuse(ordinal):
+        raise DeviceError("cupy is not installed")
+
+    monkeypatch.setattr(_devices, "ctypes", SimpleNamespace(CDLL=load))
+    monkeypatch.setattr(_devices, "Cuda", refuse)
+    assert _devices.cuda_if_available() is _devices.Cpu()
+    wanted = ["using the CPU, though there is an NVIDIA GPU: cupy is not installed"] * warns
+    assert [str(warning.message) for warning in recwarn] == wanted

@@ -48,7 +48,7 @@ def test_training_gives_the_references_weights_and_statistics(gpu):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5)
 
 
-def test_a_training_step_copies_nothing_and_waits_for_nothing(gpu, monkeypatch):
+def test_a_training_step_copies_no_tensor_and_never_empties_the_queue(gpu, monkeypatch):
     _, _, step = trainer(gpu)
     first = step()
 
@@ -62,6 +62,51 @@ def test_a_training_step_copies_nothing_and_waits_for_nothing(gpu, monkeypatch):
         with pytest.raises(AssertionError, match="went to the host"):
             first.item()
     assert losses[-1].item() < first.item()
+
+
+def embedder(device):
+    tt.manual_seed(1)
+    model = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 3)).to(device)
+    optimizer = optim.Adam(model.parameters(), lr=0.01)
+
+    def step(tokens, labels, classes):
+        targets = classes.one_hot(3)
+        logits = model(tokens.trace())
+        optimizer.backward_step(nn.cross_entropy(logits, labels) + (logits * targets).sum())
+
+    def state():
+        return [x.tolist() for x in (*model.state_dict().values(), *optimizer.state_dict().values())]
+
+    return step, state, [tt.tensor([0, 2], device=device) for _ in range(3)]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("wrong", [0, 1, 2])
+def test_a_bad_index_is_raised_by_the_step_which_changes_nothing(gpu, compiled, wrong):
+    step, state, batch = embedder(gpu)
+    step = tt.compile(step) if compiled else step
+    step(*batch)
+    before = state()
+    with pytest.raises(IndexError, match="index 7 is out of range"):
+        step(*batch[:wrong], tt.tensor([0, 7], device=gpu), *batch[wrong + 1 :])
+    assert state() == before
+    step(*batch)
+    assert state() != before
+
+
+def test_a_step_waits_once_and_only_for_its_forward_pass(gpu, monkeypatch):
+    step, _, batch = embedder(gpu)
+    step(*batch)
+    runtime, waits, peeks = gpu._backend.runtime, [], []
+
+    def peek(memory):
+        peeks.append(number := len(peeks))
+        return lambda: waits.append(number)
+
+    monkeypatch.setattr(runtime, "peek", peek)
+    monkeypatch.setattr(runtime, "read", None)
+    step(*batch)
+    assert (peeks, waits) == ([0, 1, 2], [2])  # one_hot, the embedding and the loss, but not the embedding's gradient
 
 
 def test_optimizer_state_goes_to_the_host_and_back(gpu):

@@ -5,12 +5,16 @@ layouts into a `Kernel`, which names a source file in kernels/ and declares its 
 build that once, and from then on only launches it.
 """
 
+from collections.abc import Sequence
+
 from typedtensor._backends.gpu import forks
 from typedtensor._backends.gpu.attention import GpuAttention
 from typedtensor._backends.gpu.blas import BlasMatmul
+from typedtensor._backends.gpu.bundling import Owner, bundled
 from typedtensor._backends.gpu.elementwise import GpuElementwise
 from typedtensor._backends.gpu.fused_rows import GpuRows
 from typedtensor._backends.gpu.gather import GpuGather
+from typedtensor._backends.gpu.graphs import link_graphs
 from typedtensor._backends.gpu.library import GpuLibrary
 from typedtensor._backends.gpu.matmul import GpuMatmul
 from typedtensor._backends.gpu.memory import GpuMemory
@@ -23,7 +27,7 @@ from typedtensor._backends.gpu.sort import GpuSort
 from typedtensor._backends.gpu.windows import GpuAvgPool, GpuConv, GpuMaxPool
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.backend import Backend
-from typedtensor._kernels.sink import Sink
+from typedtensor._kernels.sink import Launch, Locate, Sink, Stage
 
 
 class GpuBackend(Backend):
@@ -55,6 +59,16 @@ class GpuBackend(Backend):
 
     def sending_to(self, sink: Sink) -> Backend:
         return GpuBackend(self.runtime, self.queue, sink)
+
+    def link(self, launches: Sequence[Launch], locate: Locate) -> Stage:
+        graphs = self.runtime.graphs
+        return super().link(launches, locate) if graphs is None else link_graphs(graphs, launches, locate)
+
+    def bundled(self, launches: Sequence[Launch], owner: Owner) -> Sequence[Launch]:
+        calls = bundled(self.queue, launches, owner)
+        return [
+            Launch(command, tuple([launches[member].words[at] for member, at in words])) for command, words in calls
+        ]
 
 
 def open_cuda(ordinal: int) -> GpuBackend:

@@ -19,7 +19,6 @@ from typedtensor._kernels.buffer import Buffer, packed_strides
 from typedtensor._kernels.formulas import ADD, COPY
 from typedtensor._kernels.fused import Attending, Attention, Grads, Heads
 
-_SCORES_PER_PROCESSOR = 1 << 19  # in a band
 _FEWEST_QUERIES = 64  # thinner products are slow
 
 
@@ -78,7 +77,7 @@ class GpuAttention(GpuFamily, Attention):
     def _bands(self, heads: Heads, how: Attending) -> list[_Band]:
         """From the last, which sees every key."""
         *batch, queries, keys = heads.scores
-        size = max(self.hardware.processors * _SCORES_PER_PROCESSOR // (prod(batch) * keys), _FEWEST_QUERIES)
+        size = max(self.hardware.processors * self.hardware.workspace // (prod(batch) * keys), _FEWEST_QUERIES)
         spans = [(max(end - size, 0), end) for end in range(queries, 0, -size)]
         return [_Band(first, end - first, max(end + keys - queries, 1) if how.causal else keys) for first, end in spans]
 

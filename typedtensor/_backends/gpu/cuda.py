@@ -6,8 +6,9 @@ Work goes to CuPy's current stream, which is the default stream unless the progr
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import ParamSpec, TypeVar
 
 import cupy
@@ -16,14 +17,17 @@ import numpy as np
 from cupy.cuda import driver, nvrtc, runtime
 
 from typedtensor._backends.gpu.cache import cached
+from typedtensor._backends.gpu.cuda_context import on_device
+from typedtensor._backends.gpu.cuda_copies import Copies
+from typedtensor._backends.gpu.cuda_graphs import Capturer
 from typedtensor._backends.gpu.kernel import source_file
-from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Gemm, Hardware, Start
+from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Gemm, Graphs, Hardware, Start
 from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType, bfloat16, float16, float32, float64
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.library import Routine
-from typedtensor._kernels.traits import HostArray
+from typedtensor._kernels.traits import HostArray, Peers
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,30 +78,6 @@ def _run_nvrtc(name: str, source: str, options: list[str], native: bool) -> byte
         nvrtc.destroyProgram(program)
 
 
-def on_device(ordinal: int, function: Callable[P, R]) -> Callable[P, R]:
-    """CUDA acts on the calling thread's current device, which other libraries rely on too, so it is put back.
-
-    A thread that has not used CUDA yet is left on `ordinal`. Choosing a device starts a context there, of hundreds of
-    megabytes, and so every process of a job would otherwise start one on device 0.
-    """
-    if runtime.getDeviceCount() == 1:
-        return function
-
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        current = runtime.getDevice()
-        if current == ordinal:
-            return function(*args, **kwargs)
-        had_context = driver.ctxGetCurrent() != 0
-        runtime.setDevice(ordinal)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            if had_context:
-                runtime.setDevice(current)
-
-    return call
-
-
 def _lacks_memory(error: RuntimeError) -> bool:
     if isinstance(error, driver.CUDADriverError):
         return error.status == _DRIVER_OUT_OF_MEMORY
@@ -130,6 +110,10 @@ def _load(name: str, code: bytes) -> cupy.cuda.Function:
     return module.get_function(name)  # which keeps the module alive
 
 
+class _Diversion(threading.local):
+    target: tuple[Callable[..., None], int] | None = None
+
+
 class Cublas:
     allow_tf32 = False
 
@@ -140,10 +124,24 @@ class Cublas:
             raise DeviceError(f"CuPy finds no cuBLAS library: {_GET_LIBRARIES} ({error})") from error
         self._ordinal = ordinal
         self._capability = capability
-        # A handle of our own, so that the mode does not reach CuPy's products. Halves are summed in float32 throughout.
-        self._handle = on_device(ordinal, self._library.create)()
-        on_device(ordinal, self._library.setMathMode)(self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        self._handle = on_device(ordinal, self.new_handle)()
         self._in_use = threading.Lock()  # each call first sets the handle's stream
+        self._diversion = _Diversion()
+
+    def new_handle(self) -> int:
+        """One of our own, so that the mode does not reach CuPy's products. Halves are summed in float32 throughout."""
+        handle = self._library.create()
+        self._library.setMathMode(handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
+        return handle
+
+    @contextmanager
+    def diverted(self, gemm: Callable[..., None], handle: int) -> Iterator[None]:
+        """In the block, this thread's products go to another gemmStridedBatchedEx."""
+        try:
+            self._diversion.target = gemm, handle
+            yield
+        finally:
+            self._diversion.target = None
 
     def supports(self, dtype: type[DType]) -> bool:
         return dtype is not bfloat16 or self._capability >= 80
@@ -169,9 +167,10 @@ class Cublas:
 
         def multiply(a: Buffer, b: Buffer, c: Buffer) -> None:
             beta = alpha + factors.itemsize  # naming the array here keeps it alive
+            call, handle = self._diversion.target or (cublas.gemmStridedBatchedEx, self._handle)
             with self._in_use:
-                cublas.gemmStridedBatchedEx(
-                    self._handle, op_a, op_b, gemm.m, gemm.n, gemm.k, alpha,
+                call(
+                    handle, op_a, op_b, gemm.m, gemm.n, gemm.k, alpha,
                     a.memory.ptr + a.offset * size, stored, gemm.a.leading, gemm.a.between,
                     b.memory.ptr + b.offset * size, stored, gemm.b.leading, gemm.b.between, beta,
                     c.memory.ptr + c.offset * size, stored, gemm.m, gemm.m * gemm.n,
@@ -181,8 +180,24 @@ class Cublas:
         return on_device(self._ordinal, _making_room("the workspace of a matrix product", multiply))
 
 
-def _copy(destination: int, source: int, size: int, direction: int) -> None:
-    runtime.memcpyAsync(destination, source, size, direction, cupy.cuda.get_current_stream().ptr)
+class CudaGraphs:
+    allowed = False
+
+    def __init__(self, ordinal: int, blas: Cublas) -> None:
+        self._ordinal, self._blas = ordinal, blas
+
+    @cached_property
+    def _capturer(self) -> Capturer:
+        return on_device(self._ordinal, _making_room("a CUDA graph", Capturer))(self._blas)
+
+    def allow(self, allowed: bool) -> None:
+        self.allowed = allowed and self._capturer is not None  # made now, so that it cannot fail in mid-step
+
+    def key(self, buffers: Sequence[Buffer]) -> Hashable:
+        return on_device(self._ordinal, self._capturer.key)(buffers)
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        return on_device(self._ordinal, on_device(self._ordinal, self._capturer.record)(work).launch)
 
 
 def array_of(x: Buffer) -> cupy.ndarray:
@@ -210,18 +225,21 @@ class CudaRuntime:
         self.name = f"cuda:{ordinal}"
         self._ordinal = ordinal
         self._allocate = on_device(ordinal, cupy.cuda.alloc)
-        self._copy = on_device(ordinal, _copy)
+        self._peers: Peers | None = None
         self.call_library: CallLibrary | None = on_device(ordinal, _call_library)
-        self._wait = on_device(ordinal, lambda: cupy.cuda.get_current_stream().synchronize())
         try:
             properties = runtime.getDeviceProperties(ordinal)
             self._capability = 10 * properties["major"] + properties["minor"]
             self._total = properties["totalGlobalMem"]
             card = properties["name"].decode()
             self.description = f"{card}, {self._total / 2**30:.1f} GiB, sm_{self._capability}"
-            self.hardware = Hardware(properties["multiProcessorCount"])
+            self.hardware = Hardware(properties["multiProcessorCount"], argument_bytes=4096)
             self._check_compiler()
-            self.blas: Blas | None = Cublas(ordinal, self._capability)
+            blas, copies = Cublas(ordinal, self._capability), on_device(ordinal, Copies)()
+            self.blas: Blas | None = blas
+            self.graphs: Graphs | None = CudaGraphs(ordinal, blas)
+            self._write, self._read = on_device(ordinal, copies.write), on_device(ordinal, copies.read)
+            self._peek, self._wait = on_device(ordinal, copies.peek), on_device(ordinal, copies.synchronize)
         except DeviceError:
             raise
         except RuntimeError as error:  # the base of CuPy's errors: here a card that is full, or in exclusive use
@@ -232,8 +250,24 @@ class CudaRuntime:
             oldest = max(min(nvrtc.getSupportedArchs()), _OLDEST)
         except (ImportError, OSError, RuntimeError) as error:
             raise DeviceError(f"CuPy finds no NVRTC library: {_GET_LIBRARIES} ({error})") from error
+        found, wanted, driven = nvrtc.getVersion()[0], driver.get_build_version() // 1000, runtime.driverGetVersion()
+        if found > driven // 1000 or (found > wanted and _OLDEST <= self._capability < oldest):
+            limit = (
+                f"the driver runs CUDA {driven // 1000}"
+                if found > driven // 1000
+                else f"the card is sm_{self._capability}"
+            )
+            if found == wanted:
+                raise DeviceError(
+                    f"CuPy is built for CUDA {wanted}, but {limit}: update the driver, or use cupy-cuda12x"
+                )
+            raise DeviceError(
+                f"CuPy is built for CUDA {wanted} but has loaded the NVRTC of CUDA {found}, and {limit}, which it does"
+                f" not compile for. Another package has brought it, as PyTorch's CUDA {found} wheels do: uninstall"
+                f" nvidia-cuda-nvrtc, and use that package's build for CUDA {wanted}."
+            )
         if self._capability < oldest:
-            advice = "try cupy-cuda12x" if self._capability >= _OLDEST else "use it through tt.OpenCL"
+            advice = "try cupy-cuda12x" if self._capability >= _OLDEST and wanted > 12 else "use it through tt.OpenCL"
             raise DeviceError(f"{self.name} ({self.description}) is older than sm_{oldest}, the oldest here: {advice}")
 
     def allocate(self, size: int) -> Allocation:
@@ -242,16 +276,22 @@ class CudaRuntime:
         return self._allocate(size)
 
     def write(self, memory: Allocation, array: HostArray) -> None:
-        # CUDA stages ordinary memory before it returns, but reads page-locked memory later, and an array may be either.
-        self._copy(memory.ptr, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice)
-        self.synchronize()
+        self._write(memory, array)
 
     def read(self, memory: Allocation, start: int, array: HostArray) -> None:
-        self._copy(array.ctypes.data, memory.ptr + start, array.nbytes, runtime.memcpyDeviceToHost)
-        self.synchronize()
+        self._read(memory, start, array)
+
+    def peek(self, memory: Allocation) -> Callable[[], int]:
+        return self._peek(memory)
 
     def synchronize(self) -> None:
         self._wait()
+
+    def peers(self) -> Peers | None:
+        from typedtensor._backends.gpu.nccl import Nccl
+
+        self._peers = self._peers or Nccl(self._ordinal)
+        return self._peers if self._peers.address else None
 
     def empty_pool(self) -> None:
         on_device(self._ordinal, cupy.get_default_memory_pool().free_all_blocks)()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from math import gcd
 
 from typedtensor._backends.gpu.formula import Pattern, render, split
@@ -24,8 +25,12 @@ class GpuElementwise(GpuFamily, Elementwise):
 
     def prepare(self, formula: Formula, operands: Sequence[Operand], outputs: Sequence[Buffer]) -> None:
         if 0 not in outputs[0].shape:
-            buffers, _, pattern = split(operands)
-            self.gpu.queue.command(_plan, [*buffers, *outputs], (formula, pattern))
+            buffers, numbers, pattern = split(operands)
+            buffers, queue = [*buffers, *outputs], self.gpu.queue
+            queue.prepare(queue.command(_plan, buffers, (formula, pattern)), buffers, numbers)
+
+    def together(self, only_prepares: bool) -> AbstractContextManager[None]:
+        return self.gpu.queue.gathering(only_prepares)
 
 
 def _vector_width(buffers: Sequence[Buffer], walk: Walk) -> int:

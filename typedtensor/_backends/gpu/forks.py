@@ -1,6 +1,7 @@
 """A driver's threads do not survive `fork`, so a child that used its parent's driver would wait for ever."""
 
 import atexit
+import ctypes
 import os
 from collections.abc import Callable
 from typing import NoReturn
@@ -22,8 +23,9 @@ def start(driver: str, open_runtime: Callable[[int], Runtime], ordinal: int) -> 
 
     def disable() -> None:
         _inherited.add(driver)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(runtime))  # freeing a copy that is under way would wait too
         atexit.unregister(runtime.synchronize)
-        vars(runtime).update(dict.fromkeys(("allocate", "write", "read", "synchronize", "build"), refuse))
+        vars(runtime).update(dict.fromkeys(("allocate", "write", "read", "peek", "synchronize", "build"), refuse))
 
     if driver in _inherited:
         refuse()

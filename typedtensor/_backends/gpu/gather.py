@@ -31,7 +31,7 @@ class GpuGather(GpuFamily, Gather):
 
     def backward(self, grad: Buffer, index: Buffer, shape: Dims, axis: int, wrap: bool) -> Buffer:
         zeros = self.backend.full(shape, 0, computed_as(grad.dtype))
-        return self.backend.cast(self._merge(SUM, zeros, index, grad, axis, wrap), grad.dtype)
+        return self.backend.cast(self._merge(SUM, zeros, index, grad, axis, wrap, rechecks=True), grad.dtype)
 
     def put(self, op: Reduction, x: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
         backend, count = self.backend, index.shape[axis]
@@ -44,9 +44,11 @@ class GpuGather(GpuFamily, Gather):
         last = self._merge(MAX, backend.full(x.shape, -1, int32), index, turns.broadcast_to(index.shape), axis, wrap)
         return backend.map(_IF_WRITTEN, x, last, self.forward(source, last, axis, True))
 
-    def _merge(self, op: Reduction, total: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool) -> Buffer:
+    def _merge(
+        self, op: Reduction, total: Buffer, index: Buffer, source: Buffer, axis: int, wrap: bool, rechecks: bool = False
+    ) -> Buffer:
         if 0 not in index.shape:
-            self.run(_plan_scatter, (index, source, total, self.fault), (op, axis, wrap))
+            self.run(_plan_scatter, (index, source, total, self.fault), (op, axis, wrap, rechecks))
         return total
 
 
@@ -62,7 +64,9 @@ def _plan_gather(hardware: Hardware, buffers: Sequence[Buffer], axis: int, wrap:
     return per_element(hardware, "gather.h", reads, writes, list(strides), walk, _axis_sizes(x, axis, wrap))
 
 
-def _plan_scatter(hardware: Hardware, buffers: Sequence[Buffer], op: Reduction, axis: int, wrap: bool) -> Kernel:
+def _plan_scatter(
+    hardware: Hardware, buffers: Sequence[Buffer], op: Reduction, axis: int, wrap: bool, rechecks: bool
+) -> Kernel:
     index, source, out, fault = buffers
     # Atomics sum in no fixed order, so they are used only where whole lines would leave a GPU idle.
     has_atomic = out.dtype.itemsize == 4 or (op is SUM and out.dtype.itemsize == 8 and hardware.has_wide_atomics)
@@ -80,4 +84,5 @@ def _plan_scatter(hardware: Hardware, buffers: Sequence[Buffer], op: Reduction, 
     real = computed_as(out.dtype)
     kernel.defines = {"REAL": real, "ATOMIC": atomic, "COMBINATION": combination(op, real)}
     kernel.defines["CHOOSES"] = atomic and op is not SUM
+    kernel.rechecks = rechecks
     return kernel

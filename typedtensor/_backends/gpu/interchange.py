@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import cupy
 
-from typedtensor._backends.gpu.cuda import array_of, on_device
+from typedtensor._backends.gpu.cuda import array_of
+from typedtensor._backends.gpu.cuda_context import on_device
 from typedtensor._backends.gpu.queue import MAX_VECTOR
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer

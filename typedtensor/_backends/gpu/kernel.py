@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 from typedtensor._backends.c_family import C_TYPE, SCALAR_HEADER
 from typedtensor._backends.gpu.runtime import Hardware
@@ -63,6 +65,56 @@ def _extent(x: Buffer) -> int:
     return max(x.size, sum((size - 1) * abs(stride) for size, stride in zip(x.shape, x.strides, strict=True)))
 
 
+class Source(NamedTuple):
+    """All that decides a kernel's code."""
+
+    name: str
+    threads: int
+    declarations: str
+    files: tuple[str, ...]
+    buffers: tuple[str, ...]
+    reads: int  # how many of them, from the first, it does not write
+    numbers: tuple[str, ...]
+    dtypes: tuple[type[DType], ...]  # of the numbers
+
+    def passed(self, offsets: int) -> str:
+        """For `struct`: offsets and the numbers. Native alignment pads as C does, and 0q rounds the size up so too."""
+        return f"{offsets}q{''.join(_FORMAT[dtype] for dtype in self.dtypes)}0q"
+
+    def alone(self) -> str:
+        parameters = [f"{self._pointer(place)} {name}" for place, name in enumerate(self.buffers)]
+        return self._text(["typedef Arguments Passed;"], {"PARAMETERS": ", ".join([*parameters, "const Passed a"])})
+
+    def bundled(self, members: int, aliases: Dims) -> str:
+        """For up to `members` launches, in each of which buffer i is the same as buffer `aliases[i]`."""
+        given = [name for place, name in enumerate(self.buffers) if aliases[place] == place]
+        fields = [f"i64 {name}_offset;" for name in given]
+        fields += [f"{C_TYPE[dtype]} {name};" for name, dtype in zip(self.numbers, self.dtypes, strict=True)]
+        parameters = [f"GLOBAL TYPE_{name}* {name}_of_{member}" for member in range(members) for name in given]
+        firsts = {name: self.buffers[first] for name, first in zip(self.buffers, aliases, strict=True)}
+        take = [f"{self._pointer(place)} {name} = 0;" for place, name in enumerate(self.buffers)]
+        take.append("switch (member) {")
+        for member in range(members):
+            pointers = " ".join(f"{name} = {first}_of_{member};" for name, first in firsts.items())
+            take.append(f"  case {member}: {pointers} break;")
+        take += ["}", *[f"a.{name}_offset = bundle.each[member].{first}_offset;" for name, first in firsts.items()]]
+        take += [f"a.{name} = bundle.each[member].{name};" for name in self.numbers]
+        macros: dict[str, object] = {
+            "MEMBERS": members,
+            "PARAMETERS": ", ".join([*parameters, "GLOBAL const Member* bundle_table", "const Passed bundle"]),
+            "TAKE_MEMBER": take,
+        }
+        passed = f"typedef struct {{ struct {{ {' '.join(fields)} }} each[{members}]; }} Passed;"
+        return self._text([passed], macros, "bundle.h")
+
+    def _pointer(self, place: int) -> str:
+        return f"GLOBAL {'const ' * (place < self.reads)}TYPE_{self.buffers[place]}*"
+
+    def _text(self, lines: list[str], macros: dict[str, object], *files: str) -> str:
+        sources = map(source_file, (*files, *self.files))
+        return "\n".join([self.declarations, *lines, *_definitions(macros), _library(), *sources])
+
+
 @dataclass
 class Kernel:
     """One launch, less the buffers' memory and offsets and the numbers, which may change from call to call."""
@@ -80,6 +132,7 @@ class Kernel:
     settled: dict[str, int] = field(default_factory=dict)  # as NAME, and a constant if the launch is large
     numbers: dict[str, type[DType]] = field(default_factory=dict)  # as a.name, given at each launch
     defines: dict[str, object] = field(default_factory=dict)  # False leaves a name undefined
+    rechecks: bool = False  # whether any bad index that it meets has been met before
 
     @property
     def name(self) -> str:
@@ -89,17 +142,14 @@ class Kernel:
     def large(self) -> bool:
         return self.work >= self.hardware.large
 
-    def render(self) -> tuple[str, struct.Struct, bytes]:
-        """The source, the layout of `Arguments`, and the bytes of its first part, which is the same at each launch."""
+    def render(self) -> tuple[Source, bytes]:
+        """The source, and the bytes of the first part of `Arguments`, which is the same at each launch."""
         fixed = self._fixed_fields()
         values = [value for entry in fixed.values() for value in (entry if isinstance(entry, list) else [entry])]
         buffers = {**self.reads, **self.writes}
         reach = max(self.work, self.blocks * self.threads, *map(abs, values), *map(_extent, buffers.values()))
         wide = reach >= self.hardware.wide
         head = struct.pack(f"{len(values)}{'q' if wide else 'i'}", *values)
-        # Native alignment pads as C does, and 0q rounds the size up as C does too.
-        numbers = "".join(_FORMAT[dtype] for dtype in self.numbers.values())
-        layout = struct.Struct(f"{len(head)}s{len(buffers)}q{numbers}0q")
 
         lines = [f"typedef {'i64' if wide else 'i32'} idx;", f"typedef {'u64' if wide else 'u32'} uidx;"]
         lines.append("typedef struct {")
@@ -109,8 +159,10 @@ class Kernel:
         lines.append("} Arguments;")
         if self.coordinates:
             lines.append(f"typedef struct {{ idx {', '.join(self.coordinates)}; }} Place;")
-        lines += [f"#define {name} {_macro(value)}" for name, value in self._macros().items() if value is not False]
-        return "\n".join([*lines, _library(), *map(source_file, self.files)]), layout, head
+        # Interned, since the launches of one kernel are many, and each keeps its source and is compared by it.
+        text = sys.intern("\n".join(lines + _definitions(self._macros())))
+        numbers = tuple(self.numbers), tuple(self.numbers.values())
+        return Source(self.name, self.threads, text, self.files, tuple(buffers), len(self.reads), *numbers), head
 
     def _max_rank(self, walk: Walk) -> int:
         return max(len(walk), 1 if self.large else _SHARED_RANK)
@@ -129,13 +181,11 @@ class Kernel:
 
     def _macros(self) -> dict[str, object]:
         buffers = {**self.reads, **self.writes}
-        pointers = [f"GLOBAL {'const ' * (name in self.reads)}TYPE_{name}* {name}" for name in buffers]
         macros: dict[str, object] = {
             "NAME": self.name,
             "BLOCK": self.threads,
             "SERIAL": self.hardware.serial,
             "LARGE": self.large,
-            "PARAMETERS": ", ".join([*pointers, "const Arguments a"]),
             "EACH_BUFFER(F)": " ".join(f"F({name})" for name in buffers),
             "EACH_INPUT(F)": " ".join(f"F({name})" for name in self.reads),
             "EACH_OUTPUT(F)": " ".join(f"F({name})" for name in self.writes),
@@ -148,6 +198,10 @@ class Kernel:
         macros |= {f"MAX_RANK_{name}": self._max_rank(walk) for name, walk in self.walks.items()}
         macros |= {name: f"({value})" if self.large else f"a.{name.lower()}" for name, value in self.settled.items()}
         return {**macros, **self.defines}
+
+
+def _definitions(macros: Mapping[str, object]) -> list[str]:
+    return [f"#define {name} {_macro(value)}" for name, value in macros.items() if value is not False]
 
 
 def _macro(value: object) -> str:

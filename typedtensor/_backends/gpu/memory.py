@@ -6,10 +6,12 @@ from typedtensor._backends.gpu.queue import GpuFamily
 from typedtensor._backends.host import STORED_AS
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
-from typedtensor._kernels.traits import HostArray, Memory
+from typedtensor._kernels.traits import HostArray, Memory, Peers
 
 
 class GpuMemory(GpuFamily, Memory):
+    runs_ahead = True
+
     def upload(self, array: HostArray, dtype: type[DType]) -> Buffer:
         out = self.empty(array.shape, dtype)
         if array.size:
@@ -27,6 +29,12 @@ class GpuMemory(GpuFamily, Memory):
     def synchronize(self) -> None:
         self.gpu.runtime.synchronize()
         self.gpu.queue.faults.check()
+
+    def check(self) -> None:
+        self.gpu.queue.faults.check_early()
+
+    def peers(self) -> Peers | None:
+        return self.gpu.runtime.peers()
 
     def empty_cache(self) -> None:
         self.gpu.runtime.empty_pool()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from typedtensor._backends.gpu.kernel import source_file
-from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Hardware, Start
+from typedtensor._backends.gpu.runtime import Allocation, Blas, CallLibrary, Graphs, Hardware, Start
 from typedtensor._errors import DeviceError
 from typedtensor._kernels.traits import HostArray
 
@@ -44,11 +45,13 @@ def _hardware(device: cl.Device) -> Hardware:
         serial=serial,
         has_float64="cl_khr_fp64" in extensions,
         has_wide_atomics="cl_khr_int64_base_atomics" in extensions,
+        argument_bytes=min(device.max_parameter_size, 4096),
     )
 
 
 class OpenCLRuntime:
     blas: Blas | None = None
+    graphs: Graphs | None = None
     call_library: CallLibrary | None = None
 
     def __init__(self, ordinal: int) -> None:
@@ -75,6 +78,8 @@ class OpenCLRuntime:
         # The queue is in order, so memory can be handed out again while work on it is still waiting.
         self._allocator = ImmediateAllocator(self._queue)
         self._pool = MemoryPool(self._allocator)
+        self._peeks: deque[cl.Event] = deque()  # to drop one that has not ended is to wait for it
+        self._peeking = threading.RLock()
         # A driver's threads must not still be running kernels when the process takes their memory away.
         atexit.register(self.synchronize)
 
@@ -115,8 +120,25 @@ class OpenCLRuntime:
     def read(self, memory: Allocation, start: int, array: HostArray) -> None:
         self._enqueue(lambda: cl.enqueue_copy(self._queue, array, memory, src_offset=start))
 
+    def peek(self, memory: Allocation) -> Callable[[], int]:
+        word = np.zeros(1, np.int64)
+        event = cl.enqueue_copy(self._queue, word, memory, is_blocking=False)
+        with self._peeking:
+            self._peeks.append(event)
+            while self._peeks and self._peeks[0].command_execution_status <= cl.command_execution_status.COMPLETE:
+                self._peeks.popleft()
+
+        def wait() -> int:
+            event.wait()
+            return int(word[0])
+
+        return wait
+
     def synchronize(self) -> None:
         self._queue.finish()
+
+    def peers(self) -> None:
+        return None
 
     def build(self, name: str, source: str, threads: int) -> Start:
         kernel = cl.Kernel(self._compile(name, source), name)

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
-import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from typedtensor._backends.gpu.kernel import Kernel
+from typedtensor._backends.gpu.bundling import Call, bundled
+from typedtensor._backends.gpu.faults import Faults
+from typedtensor._backends.gpu.kernel import Kernel, Source
+from typedtensor._backends.gpu.launcher import Launcher
 from typedtensor._backends.gpu.runtime import Runtime, Start
-from typedtensor._dtypes import DType, float32, float64, int64
+from typedtensor._dtypes import DType, float64
 from typedtensor._errors import DTypeError
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims, packed_strides
-from typedtensor._kernels.sink import Caller
-from typedtensor._kernels.traits import index_error
+from typedtensor._kernels.sink import Launch, Sink
 
 if TYPE_CHECKING:
     from typedtensor._backends.gpu import GpuBackend
@@ -30,66 +29,22 @@ Planner = Callable[..., Kernel | Command]
 
 MAX_VECTOR = 8  # elements; a plan may depend on an offset's remainder by this
 _MAX_PLANS = 1 << 14
+_MAX_GATHERINGS = 64
 
 
-class Faults:
-    """Where kernels leave a bad index, since they cannot raise. Nothing is read back unless one of them has run."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self.buffer = Buffer(runtime.allocate(3 * int64.itemsize), int64, (3,), (1,))
-        self.possible = False
-        self._clear()
-
-    def _clear(self) -> None:
-        self._runtime.write(self.buffer.memory, np.zeros(3, np.int64))
-
-    def check(self) -> None:
-        if not self.possible:
-            return
-        self.possible = False
-        record = np.empty(3, np.int64)
-        self._runtime.read(self.buffer.memory, 0, record)
-        found, index, size = record.tolist()
-        if found:
-            self._clear()
-            error = index_error(index, size)
-            error.add_note(f"{self._runtime.name} runs ahead of Python, so the op that met it may be an earlier one")
-            raise error
+class _Gathering(threading.local):
+    launches: list[Launch] | None = None
+    prepared: list[Launch] | None = None
 
 
-def _fitted(number: float, dtype: type[DType]) -> float:
-    """A number as C would convert it, for when `struct` finds it too large."""
-    if dtype is int64:
-        return ctypes.c_int64(int(number)).value
-    with np.errstate(over="ignore"):
-        return float(np.float32(number) if dtype is float32 else number)
-
-
-def _launcher(start: Start, kernel: Kernel, layout: struct.Struct, head: bytes, faults: Faults) -> Command:
-    # The closure must not hold the kernel, whose buffers would then never be freed.
-    pack, blocks, dtypes = layout.pack, kernel.blocks, tuple(kernel.numbers.values())
-    may_fault = "fault" in kernel.writes
-
-    def launch(buffers: Sequence[Buffer], numbers: Sequence[float]) -> None:
-        offsets = [x.offset for x in buffers]
-        try:
-            arguments = pack(head, *offsets, *numbers)
-        except (OverflowError, struct.error):
-            arguments = pack(head, *offsets, *map(_fitted, numbers, dtypes))
-        start(blocks, [x.memory for x in buffers], arguments)
-        if may_fault:
-            faults.possible = True
-
-    return launch
-
-
-class Queue(Caller):
+class Queue(Sink):
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.hardware = runtime.hardware
         self.faults = Faults(runtime)
         self._commands: dict[object, Command] = {}
+        self._gathering = _Gathering()
+        self._calls: dict[object, list[Call]] = {}
         self._built: dict[str, Start] = {}
         self._building = threading.RLock()  # a signal handler may need a kernel while its thread builds one
 
@@ -115,15 +70,56 @@ class Queue(Caller):
             if len(self._commands) >= _MAX_PLANS:
                 self._commands.clear()
             plan = planner(self.hardware, buffers, *options)
-            command = self._commands[key] = self._prepare(plan) if isinstance(plan, Kernel) else plan
+            command = self._commands[key] = Launcher(self, plan) if isinstance(plan, Kernel) else plan
         return command
 
-    def _prepare(self, kernel: Kernel) -> Command:
-        source, layout, head = kernel.render()
+    def built(self, source: Source, text: str) -> Start:
         with self._building:
-            if source not in self._built:
-                self._built[source] = self.runtime.build(kernel.name, source, kernel.threads)
-        return _launcher(self._built[source], kernel, layout, head, self.faults)
+            if text not in self._built:
+                self._built[text] = self.runtime.build(source.name, text, source.threads)
+        return self._built[text]
+
+    def launch(self, kernel: Command, /, *arguments: Any) -> None:  # Any: the buffers, and then the numbers
+        if (gathered := self._gathering.launches) is None:
+            kernel(*arguments)
+        else:
+            gathered.append(Launch(kernel, (*arguments[0], *arguments[1])))
+
+    def prepare(self, command: Command, buffers: Sequence[Buffer], numbers: Sequence[float]) -> None:
+        """Build what such a launch needs."""
+        if (gathered := self._gathering.prepared) is not None:
+            gathered.append(Launch(command, (*buffers, *numbers)))
+        elif isinstance(command, Launcher):
+            command.build()
+
+    @contextmanager
+    def gathering(self, only_prepares: bool) -> Iterator[None]:
+        """Hold back this thread's launches, or its `prepare`s, and bundle them at the end of the block."""
+        launches: list[Launch] = []
+        name = "prepared" if only_prepares else "launches"
+        outer = getattr(self._gathering, name)
+        try:
+            setattr(self._gathering, name, launches)
+            yield
+        finally:
+            setattr(self._gathering, name, outer)
+        calls = self._calls_for(launches)
+        for command, places in () if only_prepares else calls:
+            words = [launches[member].words[at] for member, at in places]
+            command([x for x in words if type(x) is Buffer], [x for x in words if type(x) is not Buffer])
+
+    def _calls_for(self, launches: Sequence[Launch]) -> list[Call]:
+        """Worked out once for the same commands on buffers that share memory in the same way."""
+        buffers = [x for launch in launches for x in launch.words if type(x) is Buffer]
+        seen: dict[int, int] = {}
+        sharing = [seen.setdefault(id(x.memory), len(seen)) for x in buffers]
+        key = (*[launch.kernel for launch in launches], *sharing, *[x.offset for x in buffers])
+        calls = self._calls.get(key)
+        if calls is None:
+            if len(self._calls) >= _MAX_GATHERINGS:
+                self._calls.clear()
+            calls = self._calls[key] = bundled(self, launches, lambda memory: memory)
+        return calls
 
 
 class GpuFamily:

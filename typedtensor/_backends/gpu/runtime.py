@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.library import Routine
-from typedtensor._kernels.traits import HostArray
+from typedtensor._kernels.traits import HostArray, Peers
 
 Allocation = Any  # each runtime has its own kind, and nothing else looks inside
 
@@ -30,6 +30,8 @@ class Hardware(NamedTuple):
     large: int = 1 << 14
     # Indices have 64 bits from here on. It is half of what 32 bits hold, which leaves room to step past the end.
     wide: int = 1 << 30
+    argument_bytes: int = 1024  # of one kernel; OpenCL promises no more
+    workspace: int = 1 << 19  # elements for each processor, in an attention's scores or a convolution's windows
 
 
 class Operand(NamedTuple):
@@ -64,6 +66,20 @@ class Blas(Protocol):
         """A function that queues the product for buffers A, B and C."""
 
 
+class Graphs(Protocol):
+    """Launches that are recorded once, and from then on queued all together."""
+
+    allowed: bool
+
+    def allow(self, allowed: bool) -> None: ...
+
+    def key(self, buffers: Sequence[Buffer]) -> Hashable:
+        """Equal where a recording for these buffers can be used again."""
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A function that queues the launches of `work`, none of which runs now."""
+
+
 class Runtime(Protocol):
     """One device, with one queue that runs its work in order."""
 
@@ -71,6 +87,7 @@ class Runtime(Protocol):
     description: str
     hardware: Hardware
     blas: Blas | None
+    graphs: Graphs | None
     call_library: CallLibrary | None
 
     def allocate(self, size: int) -> Allocation:
@@ -82,10 +99,15 @@ class Runtime(Protocol):
     def read(self, memory: Allocation, start: int, array: HostArray) -> None:
         """Wait for the queue, and fill a contiguous array from byte `start` on."""
 
+    def peek(self, memory: Allocation) -> Callable[[], int]:
+        """Queue a read of the first int64, and give a function that waits for that and for nothing after it."""
+
     def build(self, name: str, source: str, threads: int) -> Start:
         """Compile the kernel `name`, which is in the dialect, for blocks of `threads`."""
 
     def synchronize(self) -> None: ...
+
+    def peers(self) -> Peers | None: ...
 
     def empty_pool(self) -> None:
         """Give the driver the memory that has been freed."""

@@ -16,8 +16,11 @@ class Trip(NamedTuple):
     source: Device
     target: Device
     on_host: Callable[[HostArray], HostArray] = lambda values: values.copy()  # it must not give its argument back
+    on_device: Callable[[Buffer], Buffer] | None = None  # does the whole trip, where the host is not always on the way
 
     def take(self, x: Buffer) -> Buffer:
+        if self.on_device is not None:
+            return self.on_device(x)
         return self.target._backend.memory.upload(self.on_host(self.source._backend.memory.download(x)), x.dtype)
 
 

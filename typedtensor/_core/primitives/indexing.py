@@ -73,6 +73,7 @@ def _scatter_jvp(run: Run, settings: _Scatter, inputs: Sequence[Value], tangents
 
 
 # The transpose of GATHER. Inputs: the values, the index, and the table to add them to, or None for zeros.
+# None is for indices that have been checked, as a gradient's have, so that no optimizer on a GPU waits for this.
 SCATTER: Primitive = Primitive(
     "scatter",
     infer=_scattered,

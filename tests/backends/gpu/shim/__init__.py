@@ -24,15 +24,22 @@ def _load(name, modules):
 
 
 @cache
+def _modules():
+    stand_in.cublas.__file__ = stand_in.cublas_library()[0]
+    modules = dict(stand_in.MODULES)
+    for name in ("cuda_context", "cuda_copies", "cuda_graphs", "cuda", "nccl", "interchange"):
+        modules[f"{gpu.__name__}.{name}"] = _load(name, modules)
+    # The shim has its own cache, whose key covers its headers.
+    modules[f"{gpu.__name__}.cuda"].cached = lambda key, build: build()
+    return modules
+
+
 def cuda_module():
-    module = _load("cuda", stand_in.MODULES)
-    module.cached = lambda key, build: build()  # the shim has its own cache, whose key covers its headers
-    return module
+    return _modules()[f"{gpu.__name__}.cuda"]
 
 
-@cache
 def interchange_module():
-    return _load("interchange", stand_in.MODULES | {"typedtensor._backends.gpu.cuda": cuda_module()})
+    return _modules()[f"{gpu.__name__}.interchange"]
 
 
 class CudaShim(_devices.Cuda):

@@ -50,6 +50,10 @@ def scheduler():
     return library
 
 
+def library(file):
+    return _build((HERE / file).read_text(), [])
+
+
 def kernel(source, defines):
     source = (HERE / "cuda.h").read_text() + source + (HERE / "entry.h").read_text()
     # Linking to no library halves the time of a build, and Python has loaded the C and maths libraries already.

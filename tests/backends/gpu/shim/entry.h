@@ -1,14 +1,21 @@
 // Comes after a kernel: a way to call it as the driver does, with a pointer to each argument.
 
-#define COUNT(x) +1
-#define TAKE(x) TYPE_##x* const x = *(TYPE_##x**)*arguments++;
-#define PASS(x) x,
+template <unsigned long...>
+struct Places {};
+
+template <unsigned long count>
+using AllPlaces = Places<__integer_pack(count)...>;
+
+template <typename... Parameters>
+constexpr int count_of(void (*)(Parameters...)) { return sizeof...(Parameters); }
+
+template <typename... Parameters, unsigned long... places>
+static void call(void (*kernel)(Parameters...), void** arguments, Places<places...>) {
+  kernel(*(Parameters*)arguments[places]...);
+}
 
 extern "C" {
-int pointer_count = 0 EACH_BUFFER(COUNT), struct_size = sizeof(Arguments), launch_bound = BLOCK;
+int pointer_count = count_of(NAME) - 1, struct_size = sizeof(Passed), launch_bound = BLOCK;
 
-void run_thread(void** arguments) {
-  EACH_BUFFER(TAKE)
-  NAME(EACH_BUFFER(PASS) *(Arguments*)*arguments);
-}
+void run_thread(void** arguments) { call(NAME, arguments, AllPlaces<count_of(NAME)>()); }
 }

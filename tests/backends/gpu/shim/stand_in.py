@@ -6,9 +6,11 @@ constants and the numbers of parameters with the real CuPy's.
 """
 
 import ctypes
+import itertools
 import threading
 import weakref
 from contextlib import nullcontext
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,9 +24,16 @@ _libc.free.argtypes = [ctypes.c_void_p]
 _libc.posix_memalign.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
 _current = threading.local()
 _live = weakref.WeakValueDictionary()
+_pinned = weakref.WeakValueDictionary()
+_clock = itertools.count(1)
+_handles = {}
 
 # What tests may change or look at.
 state = SimpleNamespace(devices=2, capability=(9, 0), total=1 << 32, backwards=False, last_gemm=None, copies=0)
+state.built_for, state.nvrtc, state.driver = 13000, (13, 0), 13000  # versions of CUDA
+state.waited_until = 0
+state.pool = None  # or a dict, and then addresses are used again as in CuPy's pool
+state.under_way = None  # or a list of when a copy was queued, and memory that it needs until the host has waited
 state.contexts = frozenset()  # the devices that have one
 state.spare_memory = "driver"  # who has it: the "driver", the "pool" or "nobody"
 
@@ -51,6 +60,10 @@ class driver:
     def ctxGetCurrent():
         return getattr(_current, "context", 0)
 
+    @staticmethod
+    def get_build_version():
+        return state.built_for
+
 
 class OutOfMemoryError(MemoryError):
     pass
@@ -63,13 +76,19 @@ class Memory:
         if size > 1 << 20 and size + sum(memory.size for memory in list(_live.values())) > state.total:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
         address = ctypes.c_void_p()
-        assert _libc.posix_memalign(ctypes.byref(address), 256, size) == 0
+        if spare := (state.pool or {}).get((size, runtime.getDevice())):
+            address.value = spare.pop()
+        else:
+            assert _libc.posix_memalign(ctypes.byref(address), 256, size) == 0
         self.ptr, self.size, self.device_id = address.value, size, runtime.getDevice()
         ctypes.memset(self.ptr, 0xFF, size)  # NaN or -1, so that a read of unwritten memory shows
         _live[self.ptr] = self
 
-    def __del__(self, free=_libc.free):
-        free(self.ptr)
+    def __del__(self, free=_libc.free, state=state):
+        if state.pool is None or not self.ptr:
+            free(self.ptr)
+        else:
+            state.pool.setdefault((self.size, self.device_id), []).append(self.ptr)
 
 
 class MemoryPointer:
@@ -101,7 +120,7 @@ def _check_range(start, size):
 
 class runtime:
     CUDARuntimeError = CUDARuntimeError
-    memcpyHostToDevice, memcpyDeviceToHost = 1, 2
+    memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
     CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF = 0, 1, 2, 14
 
     @staticmethod
@@ -128,20 +147,106 @@ class runtime:
 
     @staticmethod
     def memcpyAsync(dst, src, size, kind, stream):
-        _check_range({runtime.memcpyHostToDevice: dst, runtime.memcpyDeviceToHost: src}[kind], size)
+        assert stream == get_current_stream().ptr and get_current_stream().captured is None
+        for address in {1: [dst], 2: [src], 3: [dst, src]}[kind]:
+            _check_range(address, size)
         state.copies += 1
-        ctypes.memmove(dst, src, size)
+        used = [memory for address in (dst, src) if (memory := _pinned.get(address))]
+        used += [_live[src]] if kind == runtime.memcpyDeviceToDevice else []
+        if state.under_way is not None:
+            state.under_way.extend((next(_clock), weakref.ref(memory)) for memory in used)
+        if stream:
+            get_current_stream().waiting.append(lambda: ctypes.memmove(dst, src, size))
+        else:
+            ctypes.memmove(dst, src, size)
+
+    @staticmethod
+    def driverGetVersion():
+        return state.driver
+
+    @staticmethod
+    def deviceGetPCIBusId(device):
+        return f"0000:{device:02}:00.0"
+
+
+class PinnedMemoryPointer:
+    def __init__(self, size):
+        self._bytes = ctypes.create_string_buffer(size)
+        self.ptr = ctypes.addressof(self._bytes)
+        _pinned[self.ptr] = self
+
+
+def _wait_until(time):
+    while state.under_way and state.under_way[0][0] < time:
+        assert state.under_way.pop(0)[1]() is not None, "memory was freed while a copy was under way"
+    state.waited_until = max(state.waited_until, time)
+
+
+class Event:
+    """It is not done until the host has waited for it or for something later."""
+
+    def __init__(self, block=False, disable_timing=False, interprocess=False):
+        self.device = runtime.getDevice()
+
+    @property
+    def done(self):
+        return self.time <= state.waited_until
+
+    def synchronize(self):
+        _wait_until(self.time)
 
 
 class Stream:
-    ptr = 0
+    """The default one runs work as it is queued. Another runs its copies only once something waits for them."""
+
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr, self.device = 0 if null else id(self), None if null else runtime.getDevice()
+        self.waiting, self.captured = [], None
+
+    def __enter__(self):
+        assert self.device == runtime.getDevice() and get_current_stream() is _default_stream
+        _current.stream = self
+
+    def __exit__(self, *error):
+        _current.stream = _default_stream
 
     def synchronize(self):
-        pass  # work runs as it is queued
+        assert self.captured is None, "cudaErrorStreamCaptureUnsupported"
+        _wait_until(next(_clock))
+
+    def record(self, event):
+        assert self.device in (None, event.device) and self.captured is None
+        event.time, event.waiting, self.waiting = next(_clock), self.waiting, []
+        return event
+
+    def wait_event(self, event):
+        for work in event.waiting:
+            work()
+
+    def begin_capture(self):
+        assert self.ptr and self.captured is None
+        self.captured = []
+
+    def end_capture(self):
+        graph, self.captured = Graph(self.captured), None
+        return graph
+
+
+class Graph:
+    def __init__(self, nodes):
+        self.nodes, self.device = nodes, runtime.getDevice()
+
+    def launch(self, stream=None):
+        assert self.device == runtime.getDevice()
+        for node in self.nodes:
+            node()
+
+
+_default_stream = Stream(null=True)
 
 
 def get_current_stream(device_id=-1):
-    return Stream()
+    return getattr(_current, "stream", _default_stream)
 
 
 class nvrtc:
@@ -152,7 +257,7 @@ class nvrtc:
 
     @staticmethod
     def getVersion():
-        return 0, 0
+        return state.nvrtc
 
     @staticmethod
     def getSupportedArchs():
@@ -216,7 +321,14 @@ class Function:
         assert struct.nbytes + 8 * len(pointers) <= 4096, "more parameters than a kernel can have"
         assert {self.module.device, *(pointer.device_id for pointer in pointers)} == {runtime.getDevice()}
 
-        values = [np.array(pointer.ptr, np.uint64) for pointer in pointers] + [struct]
+        values = [np.array(pointer.ptr, np.uint64) for pointer in pointers] + [struct.copy()]
+        if (captured := get_current_stream().captured) is None:
+            self._run(grid, block, values)
+        else:  # a graph has addresses, and keeps no memory alive
+            captured.extend(partial(_check_range, pointer.ptr, 1) for pointer in pointers)
+            captured.append(partial(self._run, grid, block, values))
+
+    def _run(self, grid, block, values):
         addresses = np.array([value.ctypes.data for value in values], np.uint64)
         run = self.module.library.run_thread
         error = build.scheduler().launch(run, grid[0], block[0], addresses.ctypes.data, state.backwards)
@@ -254,17 +366,22 @@ class cublas:
 
     @staticmethod
     def create():
-        return SimpleNamespace(device=runtime.getDevice(), mode=0)
+        handle = SimpleNamespace(device=runtime.getDevice(), mode=0, stream=0, workspace=None)
+        _handles[id(handle)] = handle
+        return id(handle)
 
     @staticmethod
     def setMathMode(handle, mode):
-        handle.mode = mode
+        _handles[handle].mode = mode
 
     @staticmethod
     def gemmStridedBatchedEx(
         handle, transa, transb, m, n, k, alpha, A, Atype, lda, strideA, B, Btype, ldb, strideB, beta,
         C, Ctype, ldc, strideC, batchCount, computeType, algo,
     ):  # fmt: skip
+        if get_current_stream().captured is not None:
+            raise NotImplementedError("calling cuBLAS API during stream capture is currently unsupported")
+        handle = _handles[handle]
         assert handle.device == runtime.getDevice()
         assert all(0 < size < 2**31 for size in (m, n, k, batchCount))
         assert Atype == Btype == Ctype and algo == cublas.CUBLAS_GEMM_DEFAULT
@@ -290,6 +407,74 @@ class cublas:
             if factor.from_address(beta).value:  # with beta 0, C is not read
                 result += factor.from_address(beta).value * decode(c, dtype)
         c[...] = encode(result, dtype)
+
+
+def _set_stream(handle, stream):
+    _handles[handle].stream, _handles[handle].workspace = stream, None
+
+
+def _set_workspace(handle, address, size):
+    _check_range(address, size)
+    _handles[handle].workspace = address
+
+
+def _captured_gemm(*arguments):
+    handle, stream = _handles[arguments[0]], get_current_stream()
+    assert handle.stream == stream.ptr and handle.workspace
+    kind = ctypes.c_double if arguments[21] == cublas.CUBLAS_COMPUTE_64F else ctypes.c_float
+    alpha, beta = (kind(kind.from_address(arguments[place]).value) for place in (6, 15))
+
+    def run():
+        first, second = map(ctypes.addressof, (alpha, beta))
+        cublas.gemmStridedBatchedEx(*arguments[:6], first, *arguments[7:15], second, *arguments[16:])
+
+    stream.captured.append(run)
+
+
+@cache
+def cublas_library():
+    """What ctypes finds through CuPy's bindings. Gives its path, and what must be kept alive."""
+    functions = (_set_stream, _set_workspace, _captured_gemm)
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_int64), ctypes.c_int)
+    def forward(function, arguments, count):
+        try:
+            functions[function](*arguments[:count])
+        except AssertionError:
+            return 7  # CUBLAS_STATUS_INVALID_VALUE
+        return 0
+
+    path = str(build.library("cublas.cpp"))
+    ctypes.c_void_p.in_dll(ctypes.CDLL(path), "forward").value = ctypes.cast(forward, ctypes.c_void_p).value
+    return path, forward
+
+
+class nccl:
+    """Its ranks are those of MPI, which does the sums."""
+
+    available = True
+    NCCL_SUM, NCCL_FLOAT32, NCCL_FLOAT64 = 0, 7, 8
+    sums = 0
+
+    @staticmethod
+    def get_unique_id():
+        return np.random.default_rng().bytes(128)
+
+    class NcclCommunicator:
+        def __init__(self, ndev, commId, rank):
+            from mpi4py import MPI
+
+            self._ranks, self._in_place, self._device = MPI.COMM_WORLD.Dup(), MPI.IN_PLACE, runtime.getDevice()
+            assert (ndev, rank) == (self._ranks.size, self._ranks.rank)
+            assert len(commId) == 128 and set(self._ranks.allgather(commId)) == {commId}
+            assert len(set(self._ranks.allgather(self._device))) == ndev, "Duplicate GPU detected"
+
+        def allReduce(self, sendbuf, recvbuf, count, datatype, op, stream):
+            kind = {nccl.NCCL_FLOAT32: ctypes.c_float, nccl.NCCL_FLOAT64: ctypes.c_double}[datatype]
+            assert (sendbuf, op, stream, self._device) == (recvbuf, nccl.NCCL_SUM, 0, runtime.getDevice())
+            _check_range(recvbuf, count * ctypes.sizeof(kind))
+            self._ranks.Allreduce(self._in_place, np.ctypeslib.as_array((kind * count).from_address(recvbuf)))
+            nccl.sums += 1
 
 
 class ndarray:
@@ -325,8 +510,9 @@ def copyto(dst, src, casting="same_kind", where=None):
     np.asarray(dst)[...] = src
 
 
-_libraries = {"driver": driver, "runtime": runtime, "nvrtc": nvrtc, "cublas": cublas}
+_libraries = {"driver": driver, "runtime": runtime, "nvrtc": nvrtc, "cublas": cublas, "nccl": nccl}
 cuda = SimpleNamespace(alloc=alloc, get_current_stream=get_current_stream, Module=Module, **_libraries)
+vars(cuda).update(Stream=Stream, Event=Event, alloc_pinned_memory=PinnedMemoryPointer)
 cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, from_dlpack=from_dlpack, get_default_memory_pool=MemoryPool)
 # NumPy stands in for cuFFT and cuSOLVER.
 _arrays = "asarray ascontiguousarray concatenate diagonal eye fft isfinite linalg tril triu where"

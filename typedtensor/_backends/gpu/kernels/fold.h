@@ -1,7 +1,7 @@
 /* The reverse of unfold.h. Each thread sums what the windows over one pixel hold for it, so none needs an atomic.
  *
  * `grad` has a value for each place in each window, or with a `place_step` of 0 one for the whole window, which
- * goes to the place that `winners` names or, with AVERAGE, is shared out.
+ * goes to the place that `winners` names or is shared out, evenly with AVERAGE and else by `weight`.
  */
 
 KERNEL {
@@ -17,7 +17,11 @@ KERNEL {
 #ifdef HAS_winners
       if (winners[p.winners + row * a.winners_down + column * a.winners_right] != place) continue;
 #endif
-      total += READ(grad, p.grad + place * a.place_step + row * a.grad_down + column * a.grad_right);
+      REAL value = READ(grad, p.grad + place * a.place_step + row * a.grad_down + column * a.grad_right);
+#ifdef HAS_weight
+      value *= READ(weight, p.weight + i * a.weight_down + j * a.weight_right);
+#endif
+      total += value;
     }
   }
 #ifdef AVERAGE

@@ -1,4 +1,7 @@
-/* Each thread reads one window of an image. It copies the window into `columns`, or pools it into `y`. */
+/* Each thread reads one window of an image. It copies the window into `columns`, or pools it into `y`.
+ *
+ * With a `weight` for each place in the window, that is a depthwise convolution.
+ */
 
 KERNEL {
   START_ELEMENT()
@@ -22,6 +25,8 @@ KERNEL {
         best = value;
         winner = i * SIZE_RIGHT + j;
       }
+#elif defined(HAS_weight)
+      total += value * READ(weight, p.weight + i * a.weight_down + j * a.weight_right);
 #else
       total += value;
 #endif
@@ -30,6 +35,10 @@ KERNEL {
 #ifdef HAS_winners
   WRITE(y, p.y, winner < 0 ? (REAL)-INFINITE : best);
   winners[p.winners] = winner < 0 ? 0 : winner;
+#elif defined(HAS_bias)
+  WRITE(y, p.y, total + READ(bias, p.bias));
+#elif defined(HAS_weight)
+  WRITE(y, p.y, total);
 #elif defined(HAS_y)
   WRITE(y, p.y, total / (REAL)(SIZE_DOWN * SIZE_RIGHT));
 #endif
