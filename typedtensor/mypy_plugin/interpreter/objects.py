@@ -67,6 +67,7 @@ _KINDS = {
     "builtins.property": "property",
     "functools.cached_property": "property",
 }
+_OF_NAMED_TUPLES = {"_replace": "dataclasses.replace", "_asdict": "dataclasses.asdict"}
 _EMPTY_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "typing.NamedTuple", "enum.Enum")
 
 
@@ -287,6 +288,8 @@ class Objects(Statements):
     def _of_object(self, holder: Object, name: str) -> Value:
         if name == "__dict__":
             return containers.fields_of(self, holder)
+        if name in _OF_NAMED_TUPLES and holder.cls and holder.cls.record == "namedtuple":
+            return Bound(External(_OF_NAMED_TUPLES[name]), (holder,))
         if name == "__class__":
             return holder.cls or ANYTHING
         if name in self.unsure_attributes:
