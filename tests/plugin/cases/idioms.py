@@ -185,3 +185,13 @@ def changed_in_place():
     flat.shape = (2, 3)
     wide = np.array([1, 2, 3], np.float32, ndmin=2)
     return nn.Linear(3, 1)(loaded(rows) + loaded(flat) + loaded(wide).transpose(0, 1).T)
+
+
+def restyled(content, style):
+    """Norms with no weights need no move, and lose no gradient."""
+    return nn.InstanceNorm1d(3)(content) * style + nn.LayerNorm(5, elementwise_affine=False)(content)
+
+
+far = tt.zeros((2, 3, 5), dtype=tt.float64, device=tt.cuda_if_available())
+reveal_type(restyled(far, far.trace()))  # T: Tensor[tuple[2, 3, 5], float64, Device, Traced]
+nn.InstanceNorm1d(3, affine=True)(tt.zeros((2, 3, 5), dtype=tt.float64))  # E: [dtype] float32 and float64 differ

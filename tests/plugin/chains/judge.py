@@ -19,7 +19,13 @@ _ARITHMETIC = {
 }
 _MISTAKES = (tt.ShapeError, tt.DTypeError, tt.DeviceError, tt.TapeError, IndexError)
 # No type says which tensors a loss depends on, whether a module's mode is pinned, or where in a layer a mask joins.
-_LEFT_TO_RUN_TIME = ("gradients: there is none", "training needs more than one value", "MultiheadAttention: a result")
+# An instance norm has no rule but its annotation, which cannot refuse a length of 1.
+_LEFT_TO_RUN_TIME = (
+    "gradients: there is none",
+    "training needs more than one value",
+    "MultiheadAttention: a result",
+    "has one value, which would become 0",
+)
 # With *Bs in front, an axis that is counted from the left could be any of several.
 _RANK_NEEDED = ("Ambiguous slice of a variadic tuple", "expected shape (N, ...), got (*Bs")
 _CHAINS_IN_A_FILE = 100

@@ -49,7 +49,9 @@ from typedtensor.mypy_plugin.encoding.tensors import (
     Slot,
     TensorType,
     dtype_named,
+    is_any,
     is_tape,
+    kind_of,
     read_tensor,
     unknown_tensor,
 )
@@ -101,6 +103,8 @@ def construct(call: Call) -> Type:
         return matcher.filled(declared)
     if is_a(declared, MODULE):
         dtype, device = call.site.placement or (dtype_named("float32"), instance(CPU))
+        if _may_hold_nothing(call, declared.type):
+            dtype = device = anything()
         rule = _rule_of(declared) if in_library(declared.type.fullname) else None
         defaults = {"dtype": dtype, "device": device, "args": _settings(call, rule[0]) if rule else anything()}
         for variable in call.signature.variables:
@@ -120,6 +124,20 @@ def construct(call: Call) -> Type:
             kept = [each for noted in methods for each in assumptions.kept_in(noted)]
             functions.check_sizes(call, kept, functions.class_sizes(result, info) if kept else {})
     return result
+
+
+def _may_hold_nothing(call: Call, layer: nodes.TypeInfo) -> bool:
+    """A norm with no weights and no statistics takes any dtype and device, and wants no gradient."""
+    if not in_library(layer.fullname) or layer.name.startswith("BatchNorm"):
+        return False
+    given = call.argument("affine") or call.argument("elementwise_affine")
+    return getattr(given.expr, "fullname", "") != "builtins.True" if given else layer.name.startswith("InstanceNorm")
+
+
+def _is_bare_norm(module: Instance) -> bool:
+    """Whether `_may_hold_nothing` has left its dtype open."""
+    dtype = map_instance_to_supertype(module, class_named(MODULE)).args[0]
+    return in_library(module.type.fullname) and "Norm" in module.type.name and is_any(dtype) and not kind_of(dtype)
 
 
 def _check_residual(call: Call, layer: Type) -> None:
@@ -238,7 +256,7 @@ def holds_parameters(call: Call, typ: Type, depth: int = 0) -> bool:
     for part in parts(typ) if depth < 6 else ():
         if is_a(part, TENSOR) and is_tape(part.args[-1], "Weight"):
             return True
-        if is_a(part, MODULE):
+        if is_a(part, MODULE) and not _is_bare_norm(part):
             # Only this file's classes can be read, and one that detaches or freezes may want no gradient.
             is_here = part.type.module_name == call.site.checker.tree.fullname
             if not in_library(part.type.fullname) and (
@@ -330,6 +348,13 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     if x and definer and definer.fullname.startswith("typedtensor.nn.") and definer.fullname != MODULE:
         operations.require(call, x.dtype, layers.INPUTS.get(definer.name, "float"))
     is_trainable = may_train and bool(x) and holds_parameters(call, module)
+    if x and _is_bare_norm(module):
+        result = _layer_result(call, module, definer, is_trainable)
+        return functions.map_tensors(result, lambda each: replace(each, dtype=x.dtype, device=x.device))
+    return _layer_result(call, module, definer, is_trainable)
+
+
+def _layer_result(call: Call, module: Instance, definer: nodes.TypeInfo | None, is_trainable: bool) -> Type:
     found = _rule_of(module) if definer and in_library(definer.fullname) else None
     shapes = operations.guarded(call, lambda: _shapes_by_rule(call, *found)) if found else None
     if shapes is None:
