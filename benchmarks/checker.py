@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -27,11 +26,17 @@ def make_project(folder: Path, settings: str) -> Path:
     return folder
 
 
+def processor_time() -> float:
+    """Of the child processes. mypy waits for nothing, and this is steadier than the clock on a busy machine."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def seconds(project: Path, packages: Path, must_pass: bool) -> float:
     environment = {**os.environ, "PYTHONPATH": str(packages)}
-    start = time.perf_counter()
+    start = processor_time()
     done = subprocess.run([sys.executable, "-m", "mypy", "."], cwd=project, env=environment, capture_output=True)
-    elapsed = time.perf_counter() - start
+    elapsed = processor_time() - start
     if done.returncode > (0 if must_pass else 1) or done.stderr:
         raise SystemExit(f"mypy failed:\n{done.stdout.decode()}{done.stderr.decode()}")
     return elapsed
