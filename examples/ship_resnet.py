@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 from tqdm import tqdm
 
@@ -50,7 +51,7 @@ def main() -> None:
 
     session, crop = onnxruntime.InferenceSession(args.output), tt.data.ImageTransform(args.size)
     for path in args.images or photos.paths[:: max(len(photos) // 8, 1)]:
-        ((chances,),) = session.run(None, {"pixels": crop(path).unsqueeze(0).numpy()})
+        chances = np.asarray(session.run(None, {"pixels": crop(path).unsqueeze(0).numpy()})).ravel()
         print(f"{path}: {photos.classes[chances.argmax()]} ({chances.max():.0%})")
 
 
