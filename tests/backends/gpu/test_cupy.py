@@ -76,6 +76,13 @@ def test_the_ptx_has_wide_accesses_and_shuffles_and_no_stack(compile_kernel):
         assert not re.search(r"(add|mul|div)\S*\.ftz", code.replace("ex2", ""))
 
 
+def test_a_bundle_has_no_stack_either(compile_kernel):
+    sources = sources_of("cuda-shim+noblas", ["updates_together-many", "other_kernels_together"])
+    bundles = [(name, source) for name, source in sources if "#define MEMBERS" in source]
+    assert {name for name, _ in bundles} == {"tt_elementwise", "tt_matmul_tiled", "tt_reduce"}
+    assert not any(b".local" in compile_kernel(name, source, 91) for name, source in bundles)
+
+
 def _parameters(function):
     """A Cython function's parameters, which only its docstring has: `name(int a, size_t b) -> int`."""
     declared = re.match(r"[\w.]+\((.*)\)", function.__doc__)[1]

@@ -93,12 +93,14 @@ class Source(NamedTuple):
         parameters = [f"GLOBAL TYPE_{name}* {name}_of_{member}" for member in range(members) for name in given]
         firsts = {name: self.buffers[first] for name, first in zip(self.buffers, aliases, strict=True)}
         take = [f"{self._pointer(place)} {name} = 0;" for place, name in enumerate(self.buffers)]
-        take.append("switch (member) {")
+        take.append("switch (member) {")  # and no each[member], for which a thread might copy all of `bundle`
         for member in range(members):
-            pointers = " ".join(f"{name} = {first}_of_{member};" for name, first in firsts.items())
-            take.append(f"  case {member}: {pointers} break;")
-        take += ["}", *[f"a.{name}_offset = bundle.each[member].{first}_offset;" for name, first in firsts.items()]]
-        take += [f"a.{name} = bundle.each[member].{name};" for name in self.numbers]
+            own = f"bundle.each[{member}]"
+            take.append(f"  case {member}:")
+            take += [f"    {name} = {first}_of_{member};" for name, first in firsts.items()]
+            take += [f"    a.{name}_offset = {own}.{first}_offset;" for name, first in firsts.items()]
+            take += [*[f"    a.{name} = {own}.{name};" for name in self.numbers], "    break;"]
+        take.append("}")
         macros: dict[str, object] = {
             "MEMBERS": members,
             "PARAMETERS": ", ".join([*parameters, "GLOBAL const Member* bundle_table", "const Passed bundle"]),
