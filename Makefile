@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: mnist test test-slow lint bench docs site clean
+.PHONY: mnist test test-slow lint bench api docs clean
 .PRECIOUS: $(VENV)/%.installed
 
 mnist: $(VENV)/mnist.installed  ## Type-check the MNIST example, then train it
@@ -26,10 +26,10 @@ lint: $(VENV)/test.installed
 bench: $(VENV)/bench.installed  ## Time typedtensor beside PyTorch and JAX
 	$(BIN)/python -m benchmarks $(ARGS)
 
-docs: $(VENV)/mnist.installed  ## Record the public API in docs/public-api.txt
+api: $(VENV)/mnist.installed  ## Record the public API in docs/public-api.txt
 	$(BIN)/python -m tools.public_api
 
-site: docs $(VENV)/docs.installed  ## Build the manual as build/site/index.html
+docs: api $(VENV)/docs.installed  ## Also build the manual as a site in build/site, in about half a minute
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet
 
 clean:

@@ -1,7 +1,7 @@
 # `make docs` builds this into build/site. tools/manual.py adds the pages, in the order of the README's table.
 site_name: typedtensor
 site_dir: build/site
-use_directory_urls: false  # so that it opens from the disk, with no server
+use_directory_urls: false  # so that its pages also open from the disk; search needs a server
 hooks: [tools/manual.py]
 
 theme:

@@ -1,4 +1,4 @@
-"""Writes docs/public-api.txt from the code, unless that would break a promise. Run it with `make docs`."""
+"""Writes docs/public-api.txt from the code, unless that would break a promise. Run it with `make api`."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_public_api_is_as_recorded():
     recorded = (ROOT / "docs/public-api.txt").read_text(encoding="utf-8")
-    assert public_api.record().splitlines() == recorded.splitlines(), "run `make docs`"
+    assert public_api.record().splitlines() == recorded.splitlines(), "run `make api`"
 
 
 @pytest.mark.parametrize(
