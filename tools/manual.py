@@ -11,6 +11,10 @@ from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ["README.md", "docs/*", "examples/*.*", "typedtensor/data/mnist_sample/README.md"]
+CONVENTIONS = (
+    "The examples are doctests, and assume `import typedtensor as tt` and `from typedtensor import models, nn, optim`. "
+    "A method of `Tensor` is listed with the tensor first, so `softmax(x, axis)` is called as `x.softmax(axis)`."
+)
 
 
 class Tidy(griffe.Extension):
@@ -44,6 +48,7 @@ def _reference_pages() -> dict[str, str]:
     pages = {}
     for package in packages:
         parts = [f"# {package}", f"::: {package}\n    options: {{members: false, show_root_heading: false}}"]
+        parts.append(CONVENTIONS)
         others = []
         for member in members[package]:
             if _has_a_definition(name := f"{package}.{member}"):
