@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _BITS = [1 << state for state in range(TRACED + 1)]
 _TRAINABLE = 2 << TRACED
-_concrete = TensorBase.concrete
+_concrete = TensorBase._concrete
 
 
 def _merged_states() -> list[int | None]:

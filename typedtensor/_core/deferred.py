@@ -110,7 +110,7 @@ class Deferral(Level):
         try:
             if kind is None and self._alive:
                 # Every tensor, and not just a model's: a mask may be in a closure or a cache.
-                for x in [x for x in gc.get_objects() if type(x) in TensorBase.concrete]:
+                for x in [x for x in gc.get_objects() if type(x) in TensorBase._concrete]:
                     if isinstance(data := getattr(x, "_data", None), Deferred) and data.level is self:
                         x._data = data.buffer("") if x._variable is None else data.in_own_memory(x._device)
         except BaseException:

@@ -77,11 +77,11 @@ class NoValues:
 class TensorBase:
     __slots__ = ("__weakref__", "_data", "_device", "_ghost", "_origin", "_state", "_variable")
 
-    concrete: ClassVar[list[type[AnyTensor]]] = []  # `Tensor`, once it is defined
+    _concrete: ClassVar[list[type[AnyTensor]]] = []  # `Tensor`, once it is defined
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.concrete.append(cls)  # type: ignore[arg-type]  # the first subclass is Tensor
+        cls._concrete.append(cls)  # type: ignore[arg-type]  # the first subclass is Tensor
 
     def __init__(self, data: Data, device: Device, state: int = PLAIN, ghost: Ghost | None = None, /) -> None:
         self._data = data
@@ -99,7 +99,7 @@ def is_tensor(x: object) -> TypeIs[AnyTensor]:
 
 
 def new_tensor(data: Data, device: Device, state: int = PLAIN, ghost: Ghost | None = None) -> AnyTensor:
-    return TensorBase.concrete[0](data, device, state, ghost)
+    return TensorBase._concrete[0](data, device, state, ghost)
 
 
 def constant(data: Data, device: Device) -> AnyTensor:
