@@ -107,14 +107,15 @@ def apply(op: str, primitive: Primitive, settings: object, *args: Value, device:
         for place in places:
             saved.append(values[place])
         ghost = Ghost((y.shape, dtype), on, sources, primitive, settings, places, saved, reads)
-        for place, variable, _ in reads:
-            if variable.is_buffer and place in places:
-                variable.lend_to_step(ghost)
     out = _concrete[0](y, on, state, ghost)
     if state == INFERRED:
         out._origin = origin_of(op, args)
-    if reads and primitive.is_view:
-        reads[0][1].lend(out)
+    if reads:
+        if primitive.is_view:
+            reads[0][1].lend(out)
+        for place, variable, _ in reads:
+            if variable.is_buffer and ghost is not None and place in ghost.places:
+                variable.lend_to_step(ghost)
     if has_several:
         return (out, *_by_products(values[len(args) + 1 :], on, state))  # type: ignore[return-value]  # see below
     return out
