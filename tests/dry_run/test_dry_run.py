@@ -20,6 +20,7 @@ def test_a_model_of_any_size_takes_no_memory():
         optimizer.backward_step(y.mean())
         return y
 
+    tt.dry_run(lambda: nn.Linear(1, 1)(tt.ones((1,))))  # which imports what a dry run needs
     tracemalloc.start()
     try:
         y = tt.dry_run(train)

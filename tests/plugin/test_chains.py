@@ -12,6 +12,7 @@ NOT_STEPS = {"assign", "item", "tolist", "numpy", "init", "Module", "LoadReport"
 NOT_STEPS |= {"add_lora", "merge_lora", "lora_state"}
 # What these give, or whether they run, depends on the values.
 NOT_STEPS |= {"bernoulli", "bincount", "multinomial", "nonzero", "searchsorted", "unique"}
+NOT_STEPS |= {"cosine_embedding_loss", "ctc_loss"}  # their targets must be signs, and fit their lengths
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,7 @@ def test_ctrl_c_at_any_moment_of_a_first_compiled_call():
     assert moment > 0
 
 
-decays = itertools.count(1)
+momenta = itertools.count(1)
 
 
 @pytest.mark.parametrize("options", [{}, {"loss_scale": 4, "repair_weights": True}], ids=["plain", "scaled"])
@@ -229,15 +229,16 @@ def test_a_kernel_that_cannot_be_built_leaves_every_parameter_alone(device, opti
         pytest.skip("this device builds no kernels")
     a, b = (nn.parameter(tt.ones((3,), device=device)) for _ in range(2))
     grads = (a + b).sum().backward()
+    options = {**options, "momentum": next(momenta) / 2**20}  # which no kernel has had
     optim.SGD([a], lr=0.0, **options).step(grads)  # so that only b's kernel is new
-    optimizer = optim.SGD([a, optim.Group([b], weight_decay=next(decays) / 2**20)], lr=0.5, **options)
+    optimizer = optim.SGD([a, optim.Group([b], weight_decay=0.1)], lr=0.5, **options)
 
     def fail(*arguments, **keywords):
         raise OSError("no kernel")
 
     with monkeypatch.context() as patch:
         patch.setattr(Runtime, "build", fail)
-        patch.setattr(Queue, "_prepare", fail)
+        patch.setattr(Queue, "built", fail)
         with pytest.raises(OSError, match="no kernel"):
             optimizer.step(grads)
     assert (a.tolist(), b.tolist(), optimizer.steps) == ([1, 1, 1], [1, 1, 1], 0)

@@ -14,7 +14,7 @@ from typedtensor._ops.choose import minimum
 from typedtensor._rules import functional
 from typedtensor._tensor import Tensor
 from typedtensor._types import DT, Dev
-from typedtensor.nn._arguments import real
+from typedtensor.nn._arguments import on_one_tape, real
 from typedtensor.nn._losses import Reduction, reduced, widened
 
 _DIFFERENCE = Pointwise(lambda a, b, eps: a - b + eps)
@@ -45,6 +45,7 @@ def triplet_margin_loss(
     name = "triplet_margin_loss"
     _checks.operands(name, anchor, _checks.tensor(name, positive), _checks.tensor(name, negative))
     functional.triplet_margin_loss(anchor.shape, positive.shape, negative.shape, reduction)
+    anchor, positive, negative = on_one_tape(anchor, positive, negative)
     margin, eps, swap = real(name, "margin", margin, 0), real(name, "eps", eps), _checks.flag(name, "swap", swap)
     if not _checks.number(name, p) > 0:
         raise ValueError(f"{name}: p must be above 0, not {p}")

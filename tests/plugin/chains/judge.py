@@ -26,6 +26,8 @@ _LEFT_TO_RUN_TIME = (
     "MultiheadAttention: a result",
     "has one value, which would become 0",
 )
+# A quotient of a symbol may be small or odd for all the sizes that are tried, and yet not for others.
+_BY_VALUE = ("not divide into", "is larger than the input")
 # With *Bs in front, an axis that is counted from the left could be any of several.
 _RANK_NEEDED = ("Ambiguous slice of a variadic tuple", "expected shape (N, ...), got (*Bs")
 _CHAINS_IN_A_FILE = 100
@@ -72,6 +74,9 @@ def _verdict(chain, step, given, errors, revealed):
     if always_raises and not isinstance(step.errors[0], _MISTAKES):
         return "bad argument", repr(step.errors[0])
     if always_raises and not errors and any(words in str(step.errors[0]) for words in _LEFT_TO_RUN_TIME):
+        return "left to run time", repr(step.errors[0])
+    is_quotient = "Div[" in given or "Ratio[" in given
+    if always_raises and not errors and is_quotient and any(words in str(step.errors[0]) for words in _BY_VALUE):
         return "left to run time", repr(step.errors[0])
     if always_raises and not errors and "*Bs" in given and isinstance(step.errors[0], tt.ShapeError):
         return "missed, with the rank open", repr(step.errors[0])

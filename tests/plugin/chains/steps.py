@@ -104,6 +104,7 @@ WITH_AN_AXIS = [
 WITH_TWO_AXES = [
     "x.{one tril triu}({int})",
     "nn.rotary_embedding(x)",
+    "nn.triplet_margin_loss(x, {like {shape}}, {like {shape}}, reduction={reduction})",
     "x.diagonal({one 0 1}, -2, -1)",
     "x @ x.transpose(-1, -2)",
     "{like ({int}, {size -2})} @ x",
@@ -161,6 +162,8 @@ IMAGES = [
     "x.unsqueeze(2).conv3d({like ({int}, {size 1}, 1, {int}, {int})}, {int})",
     "x.unsqueeze(2).conv_transpose3d({like ({size 1}, {int}, 1, {int}, {int})}, {int})",
     "x.unsqueeze(2).{one max_pool3d avg_pool3d adaptive_max_pool3d adaptive_avg_pool3d upsample3d}((1, {int}, {int}))",
+    "{layer nn.BatchNorm3d({size 1})}(x.unsqueeze(2))",
+    "x.grid_sample({like ({size 0}, {n}, {n}, 2)})",
     "{layer nn.{one Conv3d ConvTranspose3d}({size 1}, {int}, (1, {int}, {int}))}(x.unsqueeze(2))",
     "nn.{one MaxPool3d AvgPool3d AdaptiveMaxPool3d AdaptiveAvgPool3d}((1, {int}, {int}))(x.unsqueeze(2))",
     "{layer nn.InstanceNorm3d({size 1})}(x.unsqueeze(2))",

@@ -405,7 +405,7 @@ def moved(module: Type, slot: Slot, target: Type) -> Type:
 
     def change(part: Type) -> Type | None:
         placement = placement_of(part.type) if is_a(part, MODULE) else None
-        if placement is None or not isinstance(part, Instance):
+        if placement is None or not isinstance(part, Instance) or _is_bare_norm(part):
             return None
         variable = placement[0 if slot == "dtype" else 1]
         args = [moved(arg, slot, target) for arg in part.args]
