@@ -17,6 +17,7 @@ from typedtensor._kernels import expr, formulas
 from typedtensor._kernels.expr import POSITION, Formula
 from typedtensor._kernels.formulas import ADD, COPY, MAX, MIN, PROD, SUM
 from typedtensor._kernels.fused import Window
+from typedtensor._kernels.rows import RowWrite, Total
 
 LARGE = 1024
 WORKSPACE = 1024
@@ -141,6 +142,19 @@ def updates_together(make, sizes):
         for place in [*range(len(sizes)), 0, 1]:
             make.backend.elementwise.write(_UPDATE, (*states[place], grads[place], 0.1 * place), states[place])
     return [x for state in states for x in state]
+
+
+_RMS_NORM = Formula(lambda x, squares: (x * x, x / expr.sqrt(squares + 1)))
+
+
+@case(short=(5, 3), warp=(9, 70), block=(2, 600))
+def fused_rows(make, *shape):
+    x = make.normal(*shape)
+    y = make.backend.memory.empty(shape, float32)
+    make.backend.rows.launch(
+        RowWrite(_RMS_NORM, (x, None), (None, y), (Total(SUM, float32, 0, 1),), shape, (1,)), False
+    )
+    return [y]
 
 
 @case
