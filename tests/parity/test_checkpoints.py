@@ -21,7 +21,8 @@ def test_weights_go_both_ways(tmp_path, dtype):
     save_file(theirs.to(torch_dtype(dtype)).state_dict(), path)
     tt.load(path, ours)
     for name, value in ours.state_dict().items():
-        assert_same(value, theirs.state_dict()[name], 0, name)
+        saved = theirs.state_dict()[name]
+        assert_same(value, saved.float() if "running_" in name else saved, 0, name)  # statistics are held in float32
 
     ours = network(nn).astype(dtype)
     tt.save(path, ours)
