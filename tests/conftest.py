@@ -1,10 +1,30 @@
+import os
 import signal
+import zlib
+from collections import Counter
 
 import pytest
 
 import typedtensor as tt
 from tests.backends.gpu.shim import take_over_dlpack
 from tests.devices import PARAMETERS, open_device
+
+
+def pytest_collection_modifyitems(config, items):
+    """With TYPEDTENSOR_SAMPLED, a slow test with over 12 variants runs a fixed quarter of them, so that CI stays short.
+
+    The comparisons with PyTorch, and the release's programs, always run whole.
+    """
+    if not os.environ.get("TYPEDTENSOR_SAMPLED"):
+        return
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    slow = [item for item in slow if not item.nodeid.startswith(("tests/parity/", "tests/docs/"))]
+    variants = Counter(item.nodeid.partition("[")[0] for item in slow)
+    left_out = {
+        item for item in slow if variants[item.nodeid.partition("[")[0]] > 12 and zlib.crc32(item.nodeid.encode()) % 4
+    }
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True, scope="session")

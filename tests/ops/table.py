@@ -268,7 +268,7 @@ row("squeeze", method("squeeze", 1), None, normal(2, 1, 3))
 row(
     "rearrange",
     lambda x: x.rearrange("a b (c d) -> d (b a) c", c=2),
-    lambda x: x.reshape(2, 3, 2, 2).permute(3, 1, 0, 2).reshape(2, 6, 2),
+    lambda torch, x: x.reshape(2, 3, 2, 2).permute(3, 1, 0, 2).reshape(2, 6, 2),
     BLOCK,
 )
 row("T", lambda x: x.T, None, X)
