@@ -105,7 +105,7 @@ def pytorch(device: str) -> Library:
             q, k, v, is_causal=causal, dropout_p=p
         ),
         take=lambda x, rows: x.index_select(0, rows),
-        add_rows=lambda like, rows, source: torch.zeros_like(like).index_add(0, rows, source),
+        add_rows=lambda like, rows, source: torch.zeros_like(like).index_add(0, rows, source.to(like.dtype)),
         cross_entropy=functional.cross_entropy,
         mse_loss=functional.mse_loss,
         tensor=tensor,

@@ -85,7 +85,8 @@ def _str(library: Library, value: Value = "") -> Value:
 
 
 @models("builtins.range", "tqdm.trange", "tqdm.std.trange", "tqdm.auto.trange")
-def _range(library: Library, *bounds: Value, **_: Value) -> Value:
+def _range(library: Library, first: Value, /, *rest: Value, **_: Value) -> Value:
+    bounds = (first, *rest)
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if all(type(each) is int for each in (start, stop, step)) and step:
         count = max(0, -((start - stop) // step))
