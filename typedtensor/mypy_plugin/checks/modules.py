@@ -135,9 +135,10 @@ def _may_hold_nothing(call: Call, layer: nodes.TypeInfo) -> bool:
 
 
 def _is_bare_norm(module: Instance) -> bool:
-    """Whether `_may_hold_nothing` has left its dtype open."""
-    dtype = map_instance_to_supertype(module, class_named(MODULE)).args[0]
-    return in_library(module.type.fullname) and "Norm" in module.type.name and is_any(dtype) and not kind_of(dtype)
+    """Whether `_may_hold_nothing` has left its dtype and device open. An unknown `astype` opens only the dtype."""
+    dtype, device = map_instance_to_supertype(module, class_named(MODULE)).args
+    is_open = is_any(dtype) and is_any(device) and not kind_of(dtype)
+    return is_open and in_library(module.type.fullname) and "Norm" in module.type.name
 
 
 def _check_residual(call: Call, layer: Type) -> None:
