@@ -7,15 +7,15 @@ import pytest
 
 import typedtensor as tt
 from typedtensor import nn, optim
-from typedtensor._ops import _pytorch_names
+from typedtensor._rules import pytorch_names
 
 LAYER = nn.Linear(2, 2)
 HOLDERS = [
-    (tt.ones((2,)), _pytorch_names.TENSOR),
-    (LAYER, _pytorch_names.MODULE),
-    (optim.Adam(LAYER.parameters()), _pytorch_names.OPTIMIZER),
-    (tt, _pytorch_names.PACKAGE),
-    (nn, _pytorch_names.NN),
+    (tt.ones((2,)), pytorch_names.TENSOR),
+    (LAYER, pytorch_names.MODULE),
+    (optim.Adam(LAYER.parameters()), pytorch_names.OPTIMIZER),
+    (tt, pytorch_names.PACKAGE),
+    (nn, pytorch_names.NN),
 ]
 
 
@@ -30,7 +30,7 @@ def test_each_name_is_missing_with_advice(holder, table):
 
 def test_advice_never_replaces_a_real_attribute():
     with pytest.raises(AssertionError, match="reshape"):
-        _pytorch_names.advise(dict(vars(tt.Tensor)), {"reshape": ""})
+        pytorch_names.advise(dict(vars(tt.Tensor)), {"reshape": ""})
 
 
 def test_a_function_that_is_a_method_here_says_so():

@@ -15,7 +15,6 @@ from typedtensor._dtypes import DType, bfloat16, bool_, float16, float32, float6
 from typedtensor._errors import CompileError, DeviceError, DTypeError, ExportError, FormatError, ShapeError, TapeError
 from typedtensor._gradients import Gradients
 from typedtensor._onnx import OnnxSignature, export_onnx
-from typedtensor._ops import _pytorch_names
 from typedtensor._ops.arrays import meshgrid
 from typedtensor._ops.choose import lerp, maximum, minimum, where
 from typedtensor._ops.compare import allclose, isclose
@@ -41,6 +40,7 @@ from typedtensor._ops.products import cross, kron, outer, tensordot
 from typedtensor._ops.random import rand, rand_like, randint, randn, randn_like, randperm
 from typedtensor._ops.special import atan2, fmod, hypot, logaddexp, xlogy
 from typedtensor._random import Generator, manual_seed
+from typedtensor._rules import pytorch_names as _pytorch_names
 from typedtensor._tensor import Tensor
 from typedtensor._transforms.grad import grad, hessian, jacobian
 from typedtensor._transforms.jvp import jvp

@@ -13,7 +13,6 @@ from typedtensor._core.tensor import TensorBase
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bool_
 from typedtensor._ops import (
-    _pytorch_names,
     activations,
     arithmetic,
     arrays,
@@ -50,6 +49,7 @@ from typedtensor._ops import reshape as reshaping
 from typedtensor._ops import scatter as scattering
 from typedtensor._ops import softmax as softmaxes
 from typedtensor._rules import arrays as array_rules
+from typedtensor._rules import pytorch_names
 from typedtensor._rules.tapes import TRACED, WEIGHT
 from typedtensor._types import NoTape, Omitted, Tape, Traced, Weight
 
@@ -398,14 +398,14 @@ class Tensor(TensorBase, Generic[_Shape, _DType, _Device, _Tape]):
     if not TYPE_CHECKING:  # hidden, so that a checker still refuses the assignment
 
         def __setitem__(self, index, value):
-            raise TypeError("tensors are immutable. Make a new one: x = x.at[index].set(value).")
+            raise TypeError(pytorch_names.IMMUTABLE)
 
         def __class_getitem__(cls, given):
             given = given if isinstance(given, tuple) else (given,)
             return super().__class_getitem__(given + (Omitted,) * (4 - len(given)))
 
-    _pytorch_names.advise_on_keywords(locals(), __name__, "Tensor")
-    _pytorch_names.advise(locals(), _pytorch_names.TENSOR)
+    pytorch_names.advise_on_keywords(locals(), __name__, "Tensor")
+    pytorch_names.advise(locals(), pytorch_names.TENSOR)
 
 
 # What the package's own code passes around, once an op's checks have taken over from the checker's.

@@ -18,11 +18,13 @@ from typing import NamedTuple
 
 from typedtensor._backends.cache_folder import default_folder, prepare_folder
 from typedtensor._commands.findings import CommandError, Finding
+from typedtensor._rules.pytorch_names import FORWARD, IMMUTABLE, SIZE
 from typedtensor.mypy_plugin import report
 
 _MESSAGE = re.compile(r"(.+?):(\d+)(?::(\d+)(?::(\d+):(\d+))?)?: (error|note): (.*?)(?:  \[([a-z-]+)\])?")
 _MISTAKES = {"shape", "shape-ambiguous", "shape-unknown", "dtype", "device", "tape"}
 _FATAL = {None, "syntax", "name-defined", "used-before-def", "call-arg"}
+_HABIT = re.compile("|".join(map(re.escape, ["has no attribute '", FORWARD, IMMUTABLE, SIZE])))  # in the plugin's words
 _IMPORT = re.compile(rb"^\s*(?:from|import)\s+([\w.]+)", re.MULTILINE)
 _FOLLOWED = {"typedtensor", "einops", "numpy", "tqdm", "typing_extensions"}
 _NOT_SOURCES = {"__pycache__", "node_modules", "site-packages"}
@@ -135,4 +137,5 @@ def _finding(match: re.Match[str]) -> Finding:
         return finding
     # What mypy has against other code, such as an int that is later given a float, stops no program.
     is_about_us = ("Tensor" in message or message.startswith("Module ")) and not re.search(r"None|object", message)
-    return finding._replace(severity="error" if code in _MISTAKES | _FATAL or is_about_us else "warning")
+    raises = code in _MISTAKES | _FATAL or is_about_us or _HABIT.search(message)
+    return finding._replace(severity="error" if raises else "warning")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from typedtensor._errors import ExportError
 
-_NO_OPS = ("typedtensor._onnx", "typedtensor._ops._pytorch_names", "numpy", "contextlib")
+_NO_OPS = ("typedtensor._onnx", "typedtensor._rules.pytorch_names", "numpy", "contextlib")
 
 
 class Place(NamedTuple):

@@ -3,8 +3,8 @@
 import typing as _typing
 
 from typedtensor import _tensor
-from typedtensor._ops import _pytorch_names
 from typedtensor._ops.mutable import buffer, parameter
+from typedtensor._rules import pytorch_names as _pytorch_names
 from typedtensor.nn import init
 from typedtensor.nn._activations import (
     ELU,

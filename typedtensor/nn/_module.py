@@ -15,9 +15,9 @@ from typedtensor._core.variables import dtype_in_module_of, is_mutable, is_param
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._errors import DeviceError, DTypeError, ShapeError
-from typedtensor._ops import _checks, _pytorch_names
+from typedtensor._ops import _checks
 from typedtensor._ops.copying import like
-from typedtensor._rules import later_names
+from typedtensor._rules import later_names, pytorch_names
 from typedtensor._rules.tapes import TRACED
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Weight
@@ -329,7 +329,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
     def __repr__(self) -> str:
         return _summary.describe(self)
 
-    _pytorch_names.advise(locals(), _pytorch_names.MODULE)
+    pytorch_names.advise(locals(), pytorch_names.MODULE)
 
 
 def _keep_own_members(cls: type) -> None:
@@ -339,7 +339,7 @@ def _keep_own_members(cls: type) -> None:
         if owners[0] is Module and owners[1:]:
             setattr(cls, name, vars(owners[1])[name])
         elif owners == [Module] and any(name in vars(base).get("__annotations__", ()) for base in cls.__mro__):
-            setattr(cls, name, _pytorch_names.Missing(name, "It is declared, and has not been set."))
+            setattr(cls, name, pytorch_names.Missing(name, "It is declared, and has not been set."))
 
 
 def _submodule(op: str, root: Module, name: str) -> Module:
@@ -374,4 +374,4 @@ def _stand_ins(module: Module, given: Mapping[str, AnyTensor]) -> dict[int, AnyT
 
 
 def _refuse_forward(self: Module, *inputs: object, **options: object) -> NoReturn:
-    raise TypeError(f"{type(self).__name__} defines forward, but a call runs __call__. Rename forward to __call__.")
+    raise TypeError(f"{type(self).__name__} {pytorch_names.FORWARD}")

@@ -20,7 +20,8 @@ from typedtensor._interrupts import uninterrupted
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.expr import Formula
 from typedtensor._kernels.formulas import COPY
-from typedtensor._ops import _checks, _pytorch_names
+from typedtensor._ops import _checks
+from typedtensor._rules import pytorch_names
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import NoTape, Traced, Weight
 from typedtensor.nn._batch_norm import statistics_beside
@@ -79,7 +80,7 @@ class Optimizer:
         if code and "weight_decay" in code.co_names and "weight_decay" not in vars(cls):
             stored = [each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"]
             if "weight_decay" in stored:
-                setattr(cls, "weight_decay", _pytorch_names.Missing("weight_decay", "It has not been set."))  # noqa: B010
+                setattr(cls, "weight_decay", pytorch_names.Missing("weight_decay", "It has not been set."))  # noqa: B010
 
     def __init__(
         self,
@@ -382,7 +383,7 @@ class Optimizer:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self._slots)} parameters, lr={self._lr}, at step {self._steps}>"
 
-    _pytorch_names.advise(locals(), _pytorch_names.OPTIMIZER)
+    pytorch_names.advise(locals(), pytorch_names.OPTIMIZER)
 
 
 def _refuse_reading(name: str) -> None:

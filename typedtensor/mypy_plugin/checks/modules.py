@@ -22,7 +22,7 @@ from mypy.types import (
 from mypy.types_utils import remove_optional
 
 from typedtensor import _rules
-from typedtensor._rules import layers
+from typedtensor._rules import layers, pytorch_names
 from typedtensor._rules.dims import Undecided
 from typedtensor._rules.solver import Shape, clash
 from typedtensor.mypy_plugin.checks import functions, operations
@@ -329,8 +329,7 @@ def call_module(call: Call, module: Instance, may_train: bool) -> Type:
     x = operations.tensor_in(call.arguments[0]) if call.arguments else None
     if definer and definer.fullname == MODULE:  # some layer or other, from a list of several kinds
         if module.type.has_readable_member("forward"):
-            advice = "but a call runs __call__. Rename forward to __call__."
-            call.complain(OPERATOR, f"{module.type.name} defines forward, {advice}")
+            call.complain(OPERATOR, f"{module.type.name} {pytorch_names.FORWARD}")
         given = read_tensor(call.arguments[0].type) if call.arguments else None
         return functions.finished(call, [given], unknown_tensor().write()) if given else anything()
     if x and definer and definer.fullname in (SEQUENTIAL, RESIDUAL):

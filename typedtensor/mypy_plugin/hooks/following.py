@@ -29,7 +29,7 @@ from typedtensor.mypy_plugin.encoding.names import (
     tuple_of,
 )
 from typedtensor.mypy_plugin.encoding.shapes import read_dim, value_type
-from typedtensor.mypy_plugin.interpreter import files
+from typedtensor.mypy_plugin.interpreter import files, habits
 from typedtensor.mypy_plugin.interpreter.encoding import type_of
 from typedtensor.mypy_plugin.interpreter.files import Place
 from typedtensor.mypy_plugin.interpreter.machine import Finding
@@ -142,6 +142,10 @@ def _report(site: Site, run: Run, finding: Finding) -> None:
     ignored = [line for line in lines if not comments[line] or finding.code.code in comments[line]]
     place, inner = here[-1], finding.stack[-1]
     if not finding.is_echo:
+        if finding.code in habits.CODES and inner is place:  # mypy's own error says less
+            own = checker.errors.error_info_map.get(checker.errors.file, [])
+            span = range(place.span.line, place.span.end_line + 1)
+            own[:] = [each for each in own if each.code != finding.code or each.line not in span]
         message = finding.message if inner is place else f"{_where(inner)}: {finding.message}"
         checker.fail(message, nodes.Context(ignored[-1]) if ignored else _context(place), code=finding.code)
     if ignored:

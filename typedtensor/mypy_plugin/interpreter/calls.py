@@ -12,7 +12,16 @@ from mypy.types import FunctionLike
 from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin.checks import dispatch
 from typedtensor.mypy_plugin.encoding.names import MODULE, find, in_library
-from typedtensor.mypy_plugin.interpreter import arrays, configs, constants, layers, loaders, signatures, transforms  # noqa: F401  (some only add to FUNCTIONS)
+from typedtensor.mypy_plugin.interpreter import (  # noqa: F401  (some only add to FUNCTIONS)
+    arrays,
+    configs,
+    constants,
+    habits,
+    layers,
+    loaders,
+    signatures,
+    transforms,
+)
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
 from typedtensor.mypy_plugin.interpreter.expressions import YIELDED
 from typedtensor.mypy_plugin.interpreter.files import CONSTRUCTORS
@@ -75,6 +84,7 @@ class Interpreter(Objects):
             case Function():
                 return self._call_function(callee, arguments, keywords)
             case Object():
+                habits.check_forward(self, callee)
                 return self.call(self.attribute(callee, "__call__"), arguments, keywords)
             case Class(record="enum"):
                 members = [each for each in self.items(callee).known if [each.fields["value"]] == list(arguments)]

@@ -5,14 +5,16 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from typedtensor._rules import dims, shape_strings, show
+from mypy import errorcodes
+
+from typedtensor._rules import dims, pytorch_names, shape_strings, show
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import rest_at
 from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.encoding import names
 from typedtensor.mypy_plugin.encoding.names import INT, TYPES, anything, instance, is_a
 from typedtensor.mypy_plugin.encoding.tensors import described
-from typedtensor.mypy_plugin.interpreter import arrays, blame, constants, containers, operators
+from typedtensor.mypy_plugin.interpreter import arrays, blame, constants, containers, habits, operators
 from typedtensor.mypy_plugin.interpreter.files import File, Place
 from typedtensor.mypy_plugin.interpreter.heap import content
 from typedtensor.mypy_plugin.interpreter.library import Library
@@ -78,6 +80,7 @@ class Expressions(Machine):
                 held = self.evaluate(holder)
                 self.at(node)
                 found = self.attribute(held, name)
+                habits.check_attribute(self, held, name)
                 return ANYTHING if found is MISSING else found
             case ast.Constant(value=constant):
                 return constant if is_constant(constant) or constant is ... else ANYTHING
@@ -261,6 +264,8 @@ class Expressions(Machine):
             if each.arg and isinstance(each.value, ast.Constant):
                 self.note_size(each.arg, keywords[each.arg], each.value)
         self.at(node)
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "size" and is_size(callee):
+            habits.refuse(self, errorcodes.OPERATOR, pytorch_names.SIZE)
         # Arguments whose number is not known go as one `Items`.
         return (
             self.call(callee, arguments if isinstance(arguments, tuple) else [arguments], keywords)
@@ -384,6 +389,9 @@ class Expressions(Machine):
                 held, key = self.evaluate(holder), self.evaluate(index)
                 if isinstance(held, Object):
                     self.call(self.attribute(held, "__setitem__"), [key, value], {})
+                if isinstance(held, Tensor):
+                    self.at(target)
+                    habits.refuse(self, errorcodes.INDEX, pytorch_names.IMMUTABLE)
                 containers.set_item(self.heap, held, key, value)
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
                 for each, part in zip(targets, self._unpacked(targets, value, source), strict=True):

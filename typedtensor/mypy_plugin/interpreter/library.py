@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from mypy import nodes
+from mypy import errorcodes, nodes
 from mypy.erasetype import erase_typevars
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, FunctionLike, Instance, Type
 
-from typedtensor._rules import dims
+from typedtensor._rules import dims, pytorch_names
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.ops import OPS
 from typedtensor._rules.solver import ANY_DIMS, Rest
@@ -20,7 +20,7 @@ from typedtensor.mypy_plugin.checks.operations import Operation, finds_a_size
 from typedtensor.mypy_plugin.encoding.names import BATCHES, MODULE, TENSOR, find, is_a, parts
 from typedtensor.mypy_plugin.encoding.signatures import erased, role_of
 from typedtensor.mypy_plugin.encoding.tensors import SLOTS, described, unknown_tensor
-from typedtensor.mypy_plugin.interpreter import blame
+from typedtensor.mypy_plugin.interpreter import blame, habits
 from typedtensor.mypy_plugin.interpreter.blame import Clash
 from typedtensor.mypy_plugin.interpreter.doubts import Evidence
 from typedtensor.mypy_plugin.interpreter.encoding import (
@@ -55,6 +55,7 @@ class _Outcome:
     result: Type | None
     problems: tuple[Problem, ...] = ()
     clash: Clash | None = None
+    refusal: str | None = None  # why Python would not make the call
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ class Library:
             and machine.frame.scope.file is machine.file
         ):
             report.keep(machine.expressions, described(machine.place.span, None, is_known))
+        if outcome.refusal:
+            habits.refuse(machine, errorcodes.CALL_ARG, outcome.refusal)
         for problem in outcome.problems:
             if blame.is_mistake(machine, problem, outcome.clash, tensors):
                 blame.report(machine, problem, outcome.clash, tensors, layer)
@@ -184,13 +187,15 @@ class Library:
         bound = [
             (each, given) for each in signatures if (given := _bind(each, arguments, request.keywords)) is not None
         ]
+        name = owner.type.name if owner and request.name == "__call__" else key.rpartition(".")[2]
+        if not bound:
+            return _Outcome(None, refusal=_refusal(name, signatures, request.keywords))
         # An empty list is most likely filled by code that has not been seen.
-        if not bound or (arguments[:1] == (Items(),) and op in ("concat", "stack")):
+        if arguments[:1] == (Items(),) and op in ("concat", "stack"):
             return _Outcome(None)
         if len(bound) > 1 and any(each is ANYTHING for each in arguments):
             return _Outcome(None)
         signature, given = bound[0]
-        name = owner.type.name if owner and request.name == "__call__" else key.rpartition(".")[2]
         call = Call(self.site, OPS[op].label if op else name, key, signature, given)
         if op and owner and is_a(owner, TENSOR):
             call.receiver = Argument("x", owner, owner)
@@ -254,6 +259,13 @@ def _bind(
                 return None
             found.append(Argument(name or "", declared, typ, expression_of(value), is_starred, keyword))
     return None if left or named else found
+
+
+def _refusal(name: str, signatures: Sequence[CallableType], keywords: Sequence[tuple[str, Value]]) -> str | None:
+    own = {parameter for each in signatures for parameter in each.arg_names if parameter}
+    wrong = [keyword for keyword, _ in keywords if keyword not in own]
+    is_open = not signatures or any(each.is_kw_arg for each in signatures)
+    return pytorch_names.no_keyword(name, wrong, own) if wrong and not is_open else None
 
 
 def _takes_sizes(declared: Type) -> bool:

@@ -317,7 +317,7 @@ class Objects(Statements):
             layers.set_attribute(self.library, holder, name, value)
         if isinstance(holder, (Object, Class, Scope)):
             self.heap.write(holder, name, value)
-        elif holder is ANYTHING:
+        elif holder is ANYTHING or isinstance(holder, External):  # as in `Tensor.view = Tensor.reshape`
             self.unsure_attributes.add(name)
 
     def items(self, iterable: Value) -> Items:

@@ -1,7 +1,7 @@
-"""What to write for a name that PyTorch has and we lack. The name stays missing: only its AttributeError says more."""
+"""What to write for a name that PyTorch has and we lack. The name stays missing: only its error says more."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FunctionType
 from typing import NoReturn, TypeVar, cast
 
@@ -13,36 +13,51 @@ def _table(advice: Mapping[str, str]) -> dict[str, str]:
 
 _NO_GRAD = "Nothing is recorded unless the input is traced, so leave it out."
 _NO_ZERO_GRAD = "Gradients are values, so there is nothing to zero. optimizer.backward_step(loss) is a whole step."
+_FILLED = "Write tt.zeros, tt.ones, tt.full or tt.tensor, with dtype=x.dtype and device=x.device."
+
+FORWARD = "defines forward, but a call runs __call__. Rename forward to __call__."
+SIZE = "size is the number of elements, and no method. Write x.shape, or x.shape[axis]."
+IMMUTABLE = "tensors are immutable. Make a new one: x = x.at[index].set(value)."
 
 TENSOR = _table(
     {
-        "view view_as": "Write x.reshape(...).",
+        "view view_as reshape_as": "Write x.reshape(...).",
         "contiguous clone": "Tensors are immutable and every op takes any layout, so leave it out.",
         "expand expand_as": "Write x.broadcast_to(shape).",
         "repeat": "Write x.tile(reps).",
         "float double half long int bool type type_as": "Write x.astype(dtype), with tt.float32, tt.int64 and so on.",
         "cpu cuda": "Write x.to(device), with tt.Cpu() or tt.Cuda(0). x.numpy() works on any device.",
-        "clamp": "Write x.clip(low, high).",
+        "clamp clamp_ clamp_min clamp_max": "Write x.clip(low, high).",
         "numel": "Write x.size.",
         "dim": "Write x.ndim.",
         "t": "Write x.T.",
         "pow": "Write x ** exponent.",
-        "matmul mm bmm": "Write x @ y.",
+        "matmul mm bmm dot": "Write x @ y.",
+        "add sub mul div neg eq ne lt le gt ge logical_and logical_or logical_not": "Write the operator, as in x != y.",
+        "new_zeros new_ones new_full new_empty new_tensor": _FILLED,
+        "narrow": "Write a slice, as in x[:, start : start + length].",
+        "masked_select": "Write x[mask].",
+        "amax amin values": "x.max(axis), x.min(axis) and x.sort(axis) give the values alone.",
+        "indices": "Write x.argmax(axis), x.argmin(axis) or x.argsort(axis).",
         "index_select": "Write x.take(index, axis).",
         "index_put index_put_ index_copy index_fill": "Write x = x.at[index].set(value), or .add(value).",
         "scatter_ scatter_add_ index_add_ masked_fill_": "Tensors are immutable. Leave out the _, and keep the result.",
         "movedim": "Write x.moveaxis(source, destination).",
         "atan2 hypot logaddexp xlogy fmod lerp isclose allclose outer kron cross": "Write tt.{name}(x, ...).",
+        "maximum minimum where": "Write tt.{name}(...).",
         "unbind": "Iterate over the tensor, or use x.chunk(n, axis).",
         "grad": "Gradients are values: write loss.backward()[x].",
         "requires_grad requires_grad_": "x.trace() asks for a gradient, and p.freeze() stops a parameter's.",
-        "data copy_ add_ mul_ fill_ zero_": "Only parameters and buffers change in place, with p.assign(value).",
+        "data copy_ add_ sub_ mul_ div_ fill_ zero_": "Only parameters and buffers change, with p.assign(value).",
+        "normal_ uniform_": "Write nn.init.{name}(p).",
     }
 )
 MODULE = _table(
     {
         "training": "A traced input trains: ask self.trains_on(x).",
         "register_buffer": "Write self.name = nn.buffer(tensor).",
+        "register_parameter add_module": "Assign it to an attribute.",
+        "register_forward_hook": "model.with_hook(layer, hook) gives a copy that calls the hook.",
         "requires_grad_": "Write module.freeze() or module.unfreeze().",
         "zero_grad": _NO_ZERO_GRAD,
         "apply": "Loop over module.modules().",
@@ -57,6 +72,10 @@ PACKAGE = _table(
         "no_grad inference_mode": _NO_GRAD,
         "matmul mm bmm": "Write x @ y.",
         "bucketize": "Write boundaries.searchsorted(values).",
+        "empty empty_like": "Write tt.zeros or tt.zeros_like.",
+        "as_tensor": "Write tt.tensor(data).",
+        "clamp": "Write x.clip(low, high).",
+        "finfo": "To mask, write x.masked_fill(mask, -math.inf). The limits of a dtype are in np.finfo.",
         "arctan2": "Write tt.atan2(a, b).",
         "empty_cache": "Write device.empty_cache(), with tt.Cpu() or tt.Cuda(0).",
         "fft": "Write x.rfft(), x.irfft() or x.stft(n_fft).",
@@ -71,6 +90,10 @@ NN = _table(
         "ModuleDict ParameterDict": "A module finds what a plain dict holds.",
         "Parameter": "Write nn.parameter(tensor).",
         "functional": "Losses are functions in nn, and the other ops are a tensor's methods.",
+        "linear": "Write x @ weight.T + bias.",
+        "embedding": "Write weight[ids].",
+        "layer_norm rms_norm group_norm batch_norm instance_norm": "The norms are layers, such as nn.LayerNorm.",
+        "utils": "Clip with grads.clip_norm(limit, parameters), and pad with tt.data.collate(samples, pad=0).",
         "interpolate": "Write x.upsample2d(scale, size, mode), or its 1d or 3d form.",
         "CrossEntropyLoss": "Losses are functions: write nn.cross_entropy(logits, target).",
         "CTCLoss": "Losses are functions: write nn.ctc_loss, which takes the batch first.",
@@ -99,19 +122,32 @@ KEYWORDS = {
 F = TypeVar("F", bound=Callable[..., object])
 
 
+def no_keyword(function: str, wrong: Sequence[str], own: Collection[str]) -> str:
+    """The error for keywords that are not among a function's `own`."""
+    advice = ", and ".join(f"{KEYWORDS[name]}= for {name}=" for name in wrong if KEYWORDS.get(name) in own)
+    return f"{function}() got an unexpected keyword argument {wrong[0]!r}{advice and f'. Write {advice}.'}"
+
+
+def no_attribute(owner: str, name: str, advice: str) -> str:
+    return f"{owner} has no attribute {name!r}. {advice}"
+
+
+def as_a_method(name: str) -> str:
+    return f"It is a tensor's method: write x.{name}(...)."
+
+
 def advising(function: F) -> F:
     """The same function, whose TypeError for a keyword of PyTorch's names ours."""
     code = function.__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    ours = {theirs: name for theirs, name in KEYWORDS.items() if name in own and theirs not in own}
+    ours = {theirs for theirs, name in KEYWORDS.items() if name in own and theirs not in own}
     if not ours:
         return function
 
     @functools.wraps(function)
     def advised(*args: object, **keywords: object) -> object:
         if keywords and (wrong := [name for name in keywords if name in ours]):
-            advice = ", and ".join(f"{ours[name]}= for {name}=" for name in wrong)
-            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {wrong[0]!r}. Write {advice}.")
+            raise TypeError(no_keyword(function.__name__, wrong, own))
         return function(*args, **keywords)
 
     return cast(F, advised)  # it is called as the function is
@@ -133,7 +169,7 @@ class Missing:
 
     def __get__(self, instance: object, owner: type) -> NoReturn:
         # With `name` given, Python adds no guess of its own at a similar name.
-        raise AttributeError(f"{owner.__name__} has no attribute {self.name!r}. {self.advice}", name=self.name)
+        raise AttributeError(no_attribute(owner.__name__, self.name, self.advice), name=self.name)
 
 
 def advise(members: dict[str, object], table: Mapping[str, str]) -> None:
@@ -159,7 +195,7 @@ def module_getattr(module: str, table: Mapping[str, str], tensor: type) -> Calla
         if name in table:
             raise AttributeError(f"{message}. {table[name]}", name=name)
         if not name.startswith("_") and callable(getattr(tensor, name, None)):
-            raise AttributeError(f"{message}. It is a tensor's method: write x.{name}(...).", name=name)
+            raise AttributeError(f"{message}. {as_a_method(name)}", name=name)
         raise AttributeError(message)
 
     return missing
