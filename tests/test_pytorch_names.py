@@ -68,6 +68,13 @@ def test_forward_without_call_is_explained():
     assert Net().forward(1) == Forwarding()(1) == 1
 
 
+@pytest.mark.parametrize("name", ["conv1d", "conv_transpose1d"])
+@pytest.mark.parametrize("bias", [None, tt.ones((2,))])
+def test_a_bias_in_the_place_of_a_stride_is_explained(name, bias):
+    with pytest.raises(tt.ShapeError, match="Write the bias as bias="):
+        getattr(tt.ones((1, 2, 5)), name)(tt.ones((2, 2, 3)), bias)
+
+
 def test_a_keyword_of_pytorchs_names_ours():
     x = tt.ones((2, 2))
     for call, advice in [

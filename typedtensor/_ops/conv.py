@@ -9,6 +9,7 @@ from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitives.layout import PLACE, along
 from typedtensor._core.primitives.windows import CONV, CONV_INPUT
+from typedtensor._core.tensor import TensorBase
 from typedtensor._errors import ShapeError
 from typedtensor._kernels.buffer import Dims
 from typedtensor._kernels.fused import Window
@@ -52,6 +53,12 @@ def _by_plane(x: AnyTensor) -> AnyTensor:
     return x.transpose(1, 2).flatten(1, 2)
 
 
+def _check_operands(name: str, x: AnyTensor, weight: AnyTensor, bias: AnyTensor | None, stride: object) -> None:
+    if stride is None or isinstance(stride, TensorBase):  # PyTorch takes the bias in this place
+        raise ShapeError(f"{name}: the stride comes after the weight. Write the bias as bias=, or leave it out.")
+    _checks.operands(name, x, _checks.tensor(name, weight), bias)
+
+
 def _conv(
     axes: int,
     x: AnyTensor,
@@ -63,7 +70,7 @@ def _conv(
     groups: int,
 ) -> AnyTensor:
     name = f"conv{axes}d"
-    _checks.operands(name, x, _checks.tensor(name, weight), bias)
+    _check_operands(name, x, weight, bias, stride)
     shape = windows.conv(name, axes, x.shape, weight.shape, stride, padding, dilation, groups)
     _check_bias(name, bias, shape[1])
     sides = windows.conv_padding(name, weight.shape[2:], stride, padding, dilation)
@@ -94,7 +101,7 @@ def _conv_transpose(
     dilation: Ints,
 ) -> AnyTensor:
     name = f"conv_transpose{axes}d"
-    _checks.operands(name, x, _checks.tensor(name, weight), bias)
+    _check_operands(name, x, weight, bias, stride)
     shape = windows.conv_transpose(name, axes, x.shape, weight.shape, stride, padding, output_padding, groups, dilation)
     _check_bias(name, bias, shape[1])
     strides, crops, gaps = (_rules.per_axis(name, "a setting", each, axes) for each in (stride, padding, dilation))
