@@ -203,7 +203,7 @@ class Interpreter(Objects):
         hints = {
             each.arg: signatures.read_hint(self, each.annotation, function.scope) for each in parameters_of(function)
         }
-        names = signatures.names_for(receiver, bound)
+        names = signatures.names_for(receiver, bound, self.stale_sizes)
         shaped = [key for key, hint in hints.items() if signatures.shapes_in(hint)]
         label = function.owner.node.name if function.owner and name in ("__call__", "__init__") else name
         given = [(f'{label}, argument "{key}"' if len(shaped) > 1 else label, hints[key], bound[key]) for key in shaped]

@@ -75,9 +75,21 @@ def _place(layer: Object, index: Value) -> Value:
     return names.index(index) if isinstance(names, tuple) and index in names else ANYTHING
 
 
+def _note_replaced(library: Library, old: Value, new: Value) -> None:
+    """A model with a new head no longer gives the `classes` that it was built with, though its signature says so."""
+
+    def sizes(value: Value) -> set[Value]:
+        held = [each for each in reachable(value) if isinstance(each, Object) and each.base and each.calls]
+        return {size for each in held for size in blame.sizes_given(each.calls[-1])}
+
+    if isinstance(old, Object):
+        library.machine.stale_sizes |= sizes(old) - sizes(new)
+
+
 def _set_step(library: Library, layer: Object, arguments: list[Value]) -> None:
     heap, (index, value) = library.machine.heap, arguments if len(arguments) == 2 else (ANYTHING, ANYTHING)
     held = heap.new_list(steps(layer))
+    _note_replaced(library, containers.item_of_list(heap, steps(layer), _place(layer, index)), value)
     containers.set_item(heap, held, _place(layer, index), value)
     heap.write(layer, CONTENT, content(held))
 
@@ -131,6 +143,7 @@ def set_attribute(library: Library, layer: Object, name: str, value: Value) -> N
     if _place(layer, name) is not ANYTHING or layer.fields.get(_NAMES) is ANYTHING:
         _set_step(library, layer, [name, value])
         return
+    _note_replaced(library, layer.fields.get(name), value)
     old = attribute(library, layer, name) if CONTENT in layer.fields else MISSING
     is_alike = isinstance(old, Tensor) and (
         value is None or (isinstance(value, Tensor) and not clash(old.type.shape, value.type.shape))

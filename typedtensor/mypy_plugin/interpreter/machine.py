@@ -116,6 +116,7 @@ class Machine(ABC):
         self.last_line = 1  # in the file that is being checked
         self.symbols, self.evidence = Symbols(), Evidence()
         self.unsure_attributes: set[str] = set()  # they have been set on an object that could not be told
+        self.stale_sizes: set[Value] = set()  # those of layers that have been replaced
         self.may_be_frozen = False
         self.findings: list[Finding] = []
         self.faulty_lines: set[tuple[File, int]] = set()

@@ -88,7 +88,7 @@ class Run:
 
     def _attempt(self, run: Callable[[], object], symbols: Symbols, steps: int) -> list[Finding]:
         machine = self.machine
-        machine.findings, machine.symbols, machine.steps_left = [], symbols, steps
+        machine.findings, machine.symbols, machine.steps_left, machine.stale_sizes = [], symbols, steps, set()
         try:
             run()
         except (PathEnds, OutOfSteps):
@@ -233,7 +233,7 @@ class _Caller:
         bound = self._arguments(function, 0)
         if receiver is not MISSING and parameters:
             bound[parameters[0].arg] = receiver
-        names = signatures.names_for(receiver, bound)
+        names = signatures.names_for(receiver, bound, machine.stale_sizes)
         for name in machine.unsure_attributes - set(bound):
             names.sizes |= {name: dims.UNKNOWN} if name in names.sizes else {}
         for shaped in (found for hint in self.hints[:-1] for found in signatures.shapes_in(hint)):

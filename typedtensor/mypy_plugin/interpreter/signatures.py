@@ -1,7 +1,7 @@
 """Short signatures: checks values against `Float[Tensor, "batch width"]`, and fills in what they leave unknown."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mypy.types import TypeVarId, TypeVarTupleType, TypeVarType
@@ -104,10 +104,12 @@ def is_int(hint: Value) -> bool:
     return hint == External(INT) or (isinstance(hint, Applied) and hint.origin == External(TYPES + "Dim"))
 
 
-def names_for(receiver: Value, arguments: Mapping[str, Value]) -> Names:
+def names_for(receiver: Value, arguments: Mapping[str, Value], stale: Collection[Value] = ()) -> Names:
     """A name means the int argument, or else the attribute, or else the size that the object was built from."""
     held = [receiver.sizes, receiver.fields] if isinstance(receiver, Object) else []
-    sizes = {name: value for each in (*held, arguments) for name, value in each.items() if is_size(value)}
+    sizes = {name: value for each in held for name, value in each.items() if is_size(value)}
+    sizes |= {name: UNKNOWN for name, size in sizes.items() if size in stale}
+    sizes |= {name: value for name, value in arguments.items() if is_size(value)}
     return Names(sizes, Solver(lambda each: each.scope.startswith("free")))
 
 
