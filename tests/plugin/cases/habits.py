@@ -9,6 +9,8 @@ def spelled(x, model, optimizer):
     x.view(2, -1)  # E: [attr-defined] Write x.reshape(...)
     x.softmax(dim=-1)  # E: [call-arg] Write axis= for dim=
     x.dropout(0.1, training=False)  # E: [call-arg] unexpected keyword argument 'training'
+    x.squeeze()  # E: [call-arg] Missing positional argument "axis"
+    optimizer.step()  # E: [call-arg] Missing positional argument "grads"
     x.size(0)  # E: [operator] Write x.shape
     x[0] = 1  # E: [index] x.at[index].set(value)
     model.cuda()  # E: [attr-defined] model.to(device)

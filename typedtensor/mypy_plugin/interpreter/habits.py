@@ -2,16 +2,18 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from mypy import errorcodes
 from mypy.errorcodes import ErrorCode
+from mypy.types import CallableType
 
 from typedtensor._rules import pytorch_names
+from typedtensor._rules.solver import Rest
 from typedtensor.mypy_plugin.encoding.names import TENSOR, class_named, find, is_a
 from typedtensor.mypy_plugin.interpreter.files import Place
 from typedtensor.mypy_plugin.interpreter.machine import Finding, Machine
-from typedtensor.mypy_plugin.interpreter.values import MISSING, External, Object, Tensor, Typed, Value
+from typedtensor.mypy_plugin.interpreter.values import MISSING, External, Items, Object, Tensor, Typed, Value
 
 # They are mypy's own, so that a comment which ignores its error ignores ours.
 CODES = (errorcodes.ATTR_DEFINED, errorcodes.CALL_ARG, errorcodes.INDEX, errorcodes.OPERATOR)
@@ -60,3 +62,27 @@ def check_forward(machine: Machine, callee: Object) -> None:
     is_bare = cls and callee.base and callee.base.name == "Module" and cls.lookup("__call__") is MISSING
     if cls and is_bare and cls.lookup("forward") is not MISSING:
         refuse(machine, errorcodes.OPERATOR, f"{cls.node.name} {pytorch_names.FORWARD}")
+
+
+def misfit(
+    name: str, signatures: Sequence[CallableType], arguments: Sequence[Value], keywords: Collection[str]
+) -> str | None:
+    """Why a call fits no signature, whatever its values are: as in `x.sum(dim=0)` and `x.squeeze()`."""
+    if not signatures or any(each.is_kw_arg for each in signatures):
+        return None
+    own = {parameter for each in signatures for parameter in each.arg_names if parameter}
+    if wrong := [keyword for keyword in keywords if keyword not in own]:
+        return pytorch_names.no_keyword(name, wrong, own)
+    if any(isinstance(each, (Items, Rest)) for each in arguments):  # they may stand for any number
+        return None
+    missing = [
+        [
+            each.name
+            for each in signature.formal_arguments()
+            if each.required and each.name not in keywords and (each.pos is None or each.pos >= len(arguments))
+        ]
+        for signature in signatures
+    ]
+    return (
+        f'Missing positional argument "{missing[0][0]}" in call to "{name}"' if all(missing) and missing[0][0] else None
+    )

@@ -9,7 +9,7 @@ from mypy.erasetype import erase_typevars
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, FunctionLike, Instance, Type
 
-from typedtensor._rules import dims, pytorch_names
+from typedtensor._rules import dims
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.ops import OPS
 from typedtensor._rules.solver import ANY_DIMS, Rest
@@ -189,7 +189,7 @@ class Library:
         ]
         name = owner.type.name if owner and request.name == "__call__" else key.rpartition(".")[2]
         if not bound:
-            return _Outcome(None, refusal=_refusal(name, signatures, request.keywords))
+            return _Outcome(None, refusal=habits.misfit(name, signatures, arguments, dict(request.keywords)))
         # An empty list is most likely filled by code that has not been seen.
         if arguments[:1] == (Items(),) and op in ("concat", "stack"):
             return _Outcome(None)
@@ -259,13 +259,6 @@ def _bind(
                 return None
             found.append(Argument(name or "", declared, typ, expression_of(value), is_starred, keyword))
     return None if left or named else found
-
-
-def _refusal(name: str, signatures: Sequence[CallableType], keywords: Sequence[tuple[str, Value]]) -> str | None:
-    own = {parameter for each in signatures for parameter in each.arg_names if parameter}
-    wrong = [keyword for keyword, _ in keywords if keyword not in own]
-    is_open = not signatures or any(each.is_kw_arg for each in signatures)
-    return pytorch_names.no_keyword(name, wrong, own) if wrong and not is_open else None
 
 
 def _takes_sizes(declared: Type) -> bool:
