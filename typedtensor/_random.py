@@ -8,11 +8,18 @@ from numbers import Integral
 from operator import index
 from typing import Self
 
-from typedtensor._core.context import Numbers, each_call
+from typedtensor._core.context import Numbers, each_call, will_change
 
 _MASK = 2**64 - 1
 _lock = threading.RLock()  # a signal handler that saves may come while its own thread holds it
-_is_seeded = False
+
+
+class _Program:
+    def __init__(self) -> None:
+        self.is_seeded = False
+
+
+_program = _Program()
 
 
 class _Thread(threading.local):
@@ -69,6 +76,7 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         """Start again from a seed."""
+        will_change(self)
         self._restart(_checked("manual_seed", seed))
         return self
 
@@ -94,7 +102,7 @@ def keys(count: int, generator: Generator | None = None) -> Numbers:
         # 63 bits, so that a key is an int64 on every device.
         return tuple([_scramble(start + n * 0x9E3779B97F4A7C15 & _MASK) >> 1 for n in range(first, first + count)])
 
-    return each_call(draw, (int,) * count)
+    return each_call(draw, (int,) * count, () if generator is None else (generator,))
 
 
 def get_state() -> tuple[int, int]:
@@ -126,21 +134,20 @@ def manual_seed(seed: int) -> None:
     state = (_checked("manual_seed", seed), 0)
 
     def reset() -> Numbers:
-        global _is_seeded
         if _thread.state is not None:
             _thread.state = state
         else:
-            _is_seeded = True
+            _program.is_seeded = True
             set_state(state)
         return ()
 
-    each_call(reset)
+    each_call(reset, changes=[_program])
 
 
 def _start_child() -> None:
     global _lock
     _lock = threading.RLock()  # another thread may have held the old one at the fork
-    if not _is_seeded:
+    if not _program.is_seeded:
         set_state((_new_seed(), 0))
 
 

@@ -40,6 +40,7 @@ def test_a_model_of_any_size_takes_no_memory():
         (lambda: tt.ones((2,), device=tt.Cuda(1)) + tt.ones((2,), device=tt.device("cuda")), tt.DeviceError),
         (lambda: nn.Linear(3, 4)(tt.zeros((2, 3))).sum().backward(), tt.TapeError),
         (lambda: nn.Embedding(8, 4)(tt.arange(9)), IndexError),
+        (lambda: tt.zeros((3,)).at[tt.tensor([5])].set(1.0), IndexError),
         (lambda: nn.cross_entropy(nn.Linear(3, 4)(tt.zeros((2, 3))), tt.tensor([0, 4])), IndexError),
         (lambda: tt.compile(lambda x: x.item())(tt.ones(())), tt.CompileError),
     ],
@@ -74,7 +75,7 @@ def test_training_changes_nothing(tmp_path):
         optimizer.backward_step(loss := model(x.trace()).square().mean())
         return loss.item()
 
-    def rehearse(model, optimizer, x):
+    def interfere(model, optimizer, x):
         tt.save(tmp_path / "model.safetensors", model, optimizer)
         step(model, optimizer, x)
         tt.load(tmp_path / "model.safetensors", model, optimizer)
@@ -91,8 +92,44 @@ def test_training_changes_nothing(tmp_path):
         step(model, optimizer, x)
         return {name: x.tolist() for name, x in (model.state_dict() | optimizer.state_dict()).items()}
 
-    assert trained(lambda *all: tt.dry_run(rehearse, *all)) == trained(lambda *_: None)
+    assert trained(lambda *all: tt.dry_run(interfere, *all)) == trained(lambda *_: None)
     assert list(tmp_path.iterdir()) == []
+
+
+@reads_stand_ins
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        (optim.LBFGS, lambda optimizer, loss: optimizer.step(loss)),
+        (optim.LBFGS, lambda optimizer, loss: setattr(optimizer, "lr", 0.1)),
+        (optim.Adam, lambda optimizer, loss: setattr(optimizer, "weight_decay", 5.0)),
+        (optim.Adam, lambda optimizer, loss: optimizer.move_state(tt.Cuda(0))),
+    ],
+)
+def test_any_change_of_an_optimizer_is_undone(kind, change):
+    def trained(interlude):
+        tt.manual_seed(0)
+        model, x = nn.Linear(3, 1), tt.randn((8, 3))
+        optimizer = kind(model.parameters(), **({"max_iter": 3} if kind is optim.LBFGS else {}))
+
+        def loss():
+            return ((model(x.trace()) - 1) ** 4).mean()
+
+        for _ in range(2):
+            optimizer.step(loss if kind is optim.LBFGS else loss().backward())
+            interlude(optimizer, loss)
+        return model.weight.tolist()
+
+    assert trained(lambda *both: tt.dry_run(change, *both)) == trained(lambda *_: None)
+
+
+def test_a_generator_stays_where_it_was():
+    generator = tt.Generator(0)
+    tt.dry_run(tt.rand, (2,), generator=generator)
+    tt.dry_run(generator.manual_seed, 1)
+    made_inside = tt.dry_run(tt.Generator, 0)
+    first, *others = (tt.rand((2,), generator=each).tolist() for each in (tt.Generator(0), generator, made_inside))
+    assert others == [first, first]
 
 
 def test_weights_in_a_file_are_not_read_but_must_fit(tmp_path):

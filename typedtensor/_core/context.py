@@ -46,14 +46,19 @@ def each_call(step: HostStep, kinds: Sequence[type] = (), changes: Sequence[obje
     """Run `step`: now or, under `tt.compile`, on every call. It returns one number of each of `kinds`, int or float.
 
     This is how a random key, a learning rate or a step count goes on changing. A capture gets stand-ins, so the numbers
-    must go to a formula as they are, as operands. `step` itself must not compute with tensors. It `changes` the
-    attributes of some objects, which a dry run puts back.
+    must go to a formula as they are, as operands. `step` itself must not compute with tensors. `changes` are the
+    objects that it `will_change`.
     """
     if (capture := context.capture) is None:
         return step()
-    if context.dry_run is not None:
-        context.dry_run.restore_later(changes)
+    will_change(*changes)
     return capture.each_call(step, kinds)
+
+
+def will_change(*owners: object) -> None:
+    """Say that attributes of these objects are about to be set, so that a dry run can put them back."""
+    if context.dry_run is not None:
+        context.dry_run.restore_later(owners)
 
 
 def once(choose: Callable[[], Choice]) -> Choice:

@@ -12,7 +12,7 @@ from typedtensor import _random
 from typedtensor._core.context import HostStep, Numbers, context
 from typedtensor._core.primitive import Primitive, Spec, Value
 from typedtensor._core.primitives.effects import TRANSFER, WRITE, Trip
-from typedtensor._core.primitives.indexing import GATHER, SCATTER
+from typedtensor._core.primitives.indexing import GATHER, PUT, SCATTER
 from typedtensor._core.primitives.layout import RESHAPE
 from typedtensor._core.primitives.softmax import CROSS_ENTROPY
 from typedtensor._core.variables import Variable
@@ -199,10 +199,10 @@ def call_dry(function: Callable[[], R]) -> tuple[R, dict[Line, str], list[Line]]
 
 def _check_indices(primitive: Primitive, settings: Value, inputs: list[Value]) -> None:
     """Find a table that is too small for the program's own indices, as with too few classes or positions."""
-    if primitive not in (GATHER, SCATTER, CROSS_ENTROPY) or not inputs[1].is_exact:
+    if primitive not in (GATHER, SCATTER, PUT, CROSS_ENTROPY) or not inputs[1].is_exact:
         return
     axis, may_wrap = (-1, False) if primitive is CROSS_ENTROPY else settings[:2]
-    size = settings[2] if primitive is SCATTER else inputs[0].spec.shape[axis]
+    size = settings[2] if primitive is SCATTER else inputs[2 if primitive is PUT else 0].spec.shape[axis]
     indices = inputs[1].array()
     if primitive is CROSS_ENTROPY and settings is not None:  # the label to ignore
         indices = indices[indices != settings]

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-from typedtensor._core.context import refuse
+from typedtensor._core.context import refuse, will_change
 from typedtensor._dtypes import computed_as
 from typedtensor._errors import DTypeError
 from typedtensor._gradients import differentiate
@@ -75,7 +75,7 @@ class LBFGS:
             raise DTypeError(f"LBFGS: {dtype} is too coarse for differences of gradients. Use float32 or float64.")
         if not isinstance(line_search_fn, str | None) or line_search_fn not in (None, "strong_wolfe"):
             raise ValueError(f'LBFGS: line_search_fn is "strong_wolfe" or None, not {line_search_fn!r}')
-        self.lr, self._searches = lr, line_search_fn is not None
+        self._lr, self._searches = _settings.non_negative("lr", lr), line_search_fn is not None
         max_iter = _settings.count("max_iter", max_iter)
         self._limits = max_iter, max_iter * 5 // 4 if max_eval is None else _settings.count("max_eval", max_eval)
         self._tolerances = (
@@ -95,6 +95,7 @@ class LBFGS:
 
     @lr.setter
     def lr(self, lr: float) -> None:
+        will_change(self)
         self._lr = _settings.non_negative("lr", lr)
 
     def step(self, closure: Loss) -> Tensor[tuple[()], Any, Any, NoTape]:
@@ -103,7 +104,8 @@ class LBFGS:
         if not callable(closure):
             raise TypeError(f"LBFGS: step takes a function that computes the loss, not {type(closure).__name__}")
         start = concat([x.detach().flatten() for x in self._parameters])
-        before = self._history.copy(), self._last
+        will_change(self)
+        before, self._history = (self._history, self._last), self._history.copy()
         try:
             first = self._evaluate(closure, start)
             self._move_to(self._descend(closure, first))

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from typedtensor import _rules
-from typedtensor._core.context import Numbers, change, context, each_call, refuse, watch
+from typedtensor._core.context import Numbers, change, context, each_call, refuse, watch, will_change
 from typedtensor._core.primitive import Value
 from typedtensor._core.tensor import Data
 from typedtensor._core.variables import copied, count_writes, writable, write
@@ -151,6 +151,7 @@ class Optimizer:
     def weight_decay(self, weight_decay: float) -> None:
         refuse("optimizer.weight_decay cannot be set", "Set it outside.")
         weight_decay = _settings.non_negative("weight_decay", weight_decay)
+        will_change(self, *self._slots)
         with uninterrupted():
             if (weight_decay > 0) != (self._weight_decay > 0):
                 for slot in self._slots:
@@ -374,6 +375,7 @@ class Optimizer:
             raise DeviceError("move_state: the parameters are on several devices, so the state could not come back")
         tensors = [x for x in State(self).on_device if x.device is not device]
         moved = [copied(x.to(device)._data, device) for x in tensors]
+        will_change(self, *tensors)
         with uninterrupted():
             for x, data in zip(tensors, moved, strict=True):
                 x._data, x._device = data, device

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from typedtensor._core.context import context
+from typedtensor._core.context import will_change
 from typedtensor._dtypes import float64, int64
 from typedtensor._interrupts import uninterrupted
 from typedtensor._ops.interop import tensor
@@ -69,8 +69,7 @@ class State:
     def adopt_numbers(self) -> None:
         """Give the optimizer what has been written to the stand-ins."""
         optimizer = self._optimizer
-        if context.dry_run is not None:
-            context.dry_run.restore_later([optimizer, *optimizer._slots])
+        will_change(optimizer, *optimizer._slots)
         optimizer.lr, optimizer._steps = self._lr.item(), int(self._steps)
         for slot, steps in zip(optimizer._slots, self._slot_steps, strict=True):
             slot.steps = int(steps)
