@@ -131,7 +131,7 @@ def _sets_in(folder: Path, look_inside: bool = True) -> dict[str, _Files]:
 
 
 def _listing(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.is_dir() else []  # which puts a plain file before its gzipped twin
+    return sorted(folder.iterdir()) if folder.is_dir() else []  # which puts a plain file before its gzipped copy
 
 
 def _plain(name: str) -> str:

@@ -84,10 +84,10 @@ class Module(ModuleBase, Generic[_DType, _Device]):
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def __deepcopy__(self, memo: _closures.Memo) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+        clone = memo[id(self)] = object.__new__(type(self))
         with _closures.following(self, memo):
-            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        return twin
+            clone.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return clone
 
     if not TYPE_CHECKING:  # hidden, or a checker would let any attribute be assigned
 

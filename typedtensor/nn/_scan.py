@@ -43,7 +43,7 @@ def scan(
     inputs: Sequence[Value] = (projected, None if mask is None else mask.transpose(0, 1), weight_hh, bias_hh, *state)
     how, length = _Scan(name, step, weight_hh.shape[0] // weight_hh.shape[1], backwards), x.shape[1]
     is_plain = all(each is None or type(each._data) is Buffer for each in inputs) and context.substitutes is None
-    both = apply_all(name, SCAN, how, *inputs)[0] if is_plain and projected.size else _loop(how, *inputs)
+    both = apply_all(name, RECURRENT, how, *inputs)[0] if is_plain and projected.size else _loop(how, *inputs)
     return both[:length].transpose(0, 1), list(both[length:])
 
 
@@ -180,4 +180,4 @@ def _saves(wanted: int, how: _Scan) -> tuple[int, ...]:
 
 # Inputs: the inputs' gates (T, B, gates * H), a mask (T, B, 1) or None, the weight, a bias or None, and the state.
 # Results: the outputs with the last state after them (T + parts, B, H), and each step's gates from h and old state.
-SCAN = Primitive("recurrent", _infer, _forward, _saves, _vjp, backward=_backward, multiplies=True)
+RECURRENT = Primitive("recurrent", _infer, _forward, _saves, _vjp, backward=_backward, multiplies=True)

@@ -35,10 +35,10 @@ def table(model: Module[Any, Any], inputs: Sequence[object], options: Mapping[st
         raise TypeError(f"summary: give it what a call of the {type(model).__name__} takes: {error}") from None
 
     def run() -> str:
-        twin = model._sharing_tensors({})  # whose layers may be watched, and may store what they like
-        outputs = {id(module): _watch(module) for module in twin.modules()}
-        twin(*inputs, **options)
-        rows = [("layer", "type", "output", "parameters"), *_rows("(model)", twin, outputs, ())]
+        clone = model._sharing_tensors({})  # whose layers may be watched, and may store what they like
+        outputs = {id(module): _watch(module) for module in clone.modules()}
+        clone(*inputs, **options)
+        rows = [("layer", "type", "output", "parameters"), *_rows("(model)", clone, outputs, ())]
         a, b, c, d = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(f"{row[0]:{a}}  {row[1]:{b}}  {row[2]:{c}}  {row[3]:>{d}}".rstrip() for row in rows)
 

@@ -39,7 +39,7 @@ def sanitized():
 
 
 def test_avx2_under_address_sanitizer():
-    run_tests(ALL_KERNELS, "-k", "not float64 and not ulp and not shortcuts", **sanitized())
+    run_tests(ALL_KERNELS, "-k", "not float64 and not ulp and not repeated_launches", **sanitized())
 
 
 def test_the_sanitizer_sees_a_read_past_a_buffer():

@@ -161,9 +161,9 @@ def test_numbers_alone_fill_a_buffer():
         )
 
 
-def test_the_shortcuts_do_what_plain_launches_do():
+def test_repeated_launches_do_what_plain_launches_do():
     plain, rng = CpuBackend(), np.random.default_rng(0)
-    for _ in range(3000):  # more layouts than the shortcuts keep recordings of
+    for _ in range(3000):  # more layouts than the launch cache keeps recordings of
         shape = tuple(rng.integers(0, 9, rng.integers(0, 5)).tolist())
         x = sample(rng, shape).on(NATIVE)
         other = [2, 2.5, x.flip(0) if shape and shape[0] else x][rng.integers(3)]

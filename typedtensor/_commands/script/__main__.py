@@ -13,7 +13,7 @@ from typing import NoReturn
 from typedtensor._commands.findings import Finding
 from typedtensor._commands.script import REPORT, blame, rewriting
 from typedtensor._commands.script.guard import Guard
-from typedtensor._commands.script.loops import Shortcuts
+from typedtensor._commands.script.loops import Skipper
 from typedtensor._dry_run.listener import DryRun
 
 
@@ -21,7 +21,7 @@ class _Process:
     def __init__(self, folder: str, script: str) -> None:
         self._folder, self._script, self._id = folder, script, os.getpid()
         self._run = DryRun(folder)
-        self._shortcuts, self._guard = Shortcuts(self._run), Guard(self._run, folder)
+        self._skipper, self._guard = Skipper(self._run), Guard(self._run, folder)
         self._ending = threading.Lock()
 
     def run(self, timeout: float) -> NoReturn:
@@ -32,7 +32,7 @@ class _Process:
         main.__file__ = self._script
         sys.path.insert(0, os.path.dirname(os.path.realpath(self._script)))
         threading.excepthook = lambda failure: self._fail(failure.exc_value or SystemExit())
-        rewriting.install(self._shortcuts)
+        rewriting.install(self._skipper)
         self._run.take_over()
         self._guard.install()
         try:
@@ -42,7 +42,7 @@ class _Process:
         self._end([])
 
     def _fail(self, error: BaseException) -> None:
-        if findings := blame.explain(error, self._script, self._shortcuts.may_mislead()):
+        if findings := blame.explain(error, self._script, self._skipper.may_mislead()):
             self._end(findings)
 
     def _run_out(self, timeout: float) -> None:
@@ -56,7 +56,7 @@ class _Process:
             self._ending.acquire()
             run = self._run
             findings = [Finding(*line, "error", doubt, "shape-ambiguous") for line, doubt in run.doubts.copy().items()]
-            findings += failure + self._shortcuts.notes()
+            findings += failure + self._skipper.notes()
             findings += [
                 Finding(*line, "note", "the values that are read here are stand-ins") for line in [*run.stand_ins]
             ]

@@ -31,7 +31,7 @@ _Probe = Callable[[], object]
 _Growing = list[Any] | deque[Any]  # Any: the program's own items
 
 
-class Shortcuts:
+class Skipper:
     """What the rewritten program calls."""
 
     def __init__(self, run: DryRun) -> None:
@@ -63,9 +63,9 @@ class Shortcuts:
 
 
 class Loop:
-    def __init__(self, shortcuts: Shortcuts, can_end: bool) -> None:
+    def __init__(self, skipper: Skipper, can_end: bool) -> None:
         """It `can_end` if leaving out a turn brings it nearer to its end."""
-        self._shortcuts, self._run, self._can_end = shortcuts, shortcuts.run, can_end
+        self._skipper, self._run, self._can_end = skipper, skipper.run, can_end
         run = self._run
         self._start = run.primitives, run.products + run.backward_passes, run.backward_passes, run.updates
         self._turns = 0
@@ -98,7 +98,7 @@ class Loop:
         return False
 
     def _leave_out(self, line: Line, additions: list[tuple[_Growing, list[object]]], trains: bool) -> None:
-        self._shortcuts.left_out[line] += 1
+        self._skipper.left_out[line] += 1
         for growing, items in additions:
             growing.extend(items)
         self._deadline = self._deadline or time.monotonic() + _PATIENCE
@@ -106,7 +106,7 @@ class Loop:
         may_be_short = trains or not any(items for _, items in additions)
         if not self._can_end or (may_be_short and time.monotonic() > self._deadline):
             self.is_over = True
-            self._shortcuts.ended.add(line)
+            self._skipper.ended.add(line)
 
 
 def _caller() -> Line:

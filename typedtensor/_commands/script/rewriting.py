@@ -2,7 +2,7 @@
 
 A loop `for step, x in batches: ...` becomes
 
-    loop = shortcuts.loop()
+    loop = skipper.loop()
     for step, x in batches:
         if loop.runs_a_model() and loop.skips((step, x), [lambda: step % 100 == 0], [lambda: losses]):
             if loop.is_over:
@@ -28,7 +28,7 @@ from typedtensor._dry_run.lines import is_the_programs
 
 ABOUT_TYPES = re.compile(r"\.(shape|ndim|dtype|device|tape)\b")
 
-_SHORTCUTS = "__typedtensor_shortcuts__"
+_SKIPPER = "__typedtensor_skipper__"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _PURE_CALLS = {"len", "int", "max", "min", "abs", "round"}
 
@@ -109,7 +109,7 @@ class _Rewriter(ast.NodeTransformer):
             for found in (_tests(loop.body, names, counters), _lists(loop.body))
         )
         name, can_end = f"__loop_{loop.lineno}__", isinstance(loop, ast.For) or bool(counters)
-        start = f"{name} = {_SHORTCUTS}.loop({can_end})"
+        start = f"{name} = {_SKIPPER}.loop({can_end})"
         check = f"if {name}.runs_a_model() and {name}.skips([{', '.join(names)}], [{tests}], [{lists}]):"
         skip = [f"if {name}.is_over: break", *map(ast.unparse, counters), "continue"]
         self.generic_visit(loop)
@@ -129,7 +129,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assert(self, node: ast.Assert) -> ast.Assert:
         if not ABOUT_TYPES.search(ast.unparse(node.test)):
-            (excuse,) = _parsed(f"{_SHORTCUTS}.excuses()", node)
+            (excuse,) = _parsed(f"{_SKIPPER}.excuses()", node)
             assert isinstance(excuse, ast.Expr)
             node.test = ast.copy_location(ast.BoolOp(ast.Or(), [node.test, excuse.value]), node.test)
         return node
@@ -154,6 +154,6 @@ class _Finder(MetaPathFinder):
         return spec
 
 
-def install(shortcuts: object) -> None:
-    vars(builtins)[_SHORTCUTS] = shortcuts
+def install(skipper: object) -> None:
+    vars(builtins)[_SKIPPER] = skipper
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder())
