@@ -1,4 +1,4 @@
-"""Checks and normal forms for the arguments that many ops share: axes, sizes, pairs and shapes."""
+"""Checks and normal forms for the arguments that many ops share: axes, sizes and shapes."""
 
 import math
 import operator
@@ -45,12 +45,6 @@ def spread(arguments: Sequence[Any]) -> Sequence[Any]:
     if len(arguments) == 1 and isinstance(arguments[0], (tuple, list, range)):
         return arguments[0]
     return arguments
-
-
-def pair(op: str, name: str, value: int | Sequence[int], least: int | None = None) -> tuple[int, int]:
-    """An int or two ints, as two."""
-    first, second = per_axis(op, name, value, 2, least)
-    return first, second
 
 
 def per_axis(op: str, name: str, value: int | Sequence[int], count: int, least: int | None = None) -> Dims:

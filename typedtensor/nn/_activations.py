@@ -179,8 +179,6 @@ class Softplus(Module):
     0.6931
     """
 
-    beta = 1.0  # for a subclass whose constructor does not call this one
-
     _beta = 1.0  # for a subclass that does not call this constructor
 
     def __init__(self, beta: float = 1.0) -> None:
