@@ -31,27 +31,16 @@ from typedtensor._rules.arithmetic import (
 from typedtensor._rules.contraction import einsum, parse_einsum
 from typedtensor._rules.dims import show
 from typedtensor._rules.functional import (
-    accuracy,
     batch_norm_1d,
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
     conv_weight,
-    cross_entropy,
-    elementwise_loss,
     even_split,
-    huber_loss,
-    kl_div,
-    l1_loss,
     layer_input,
-    mse_loss,
     multihead_attention,
-    nll_loss,
     recurrent,
     recurrent_state,
     residual,
     rotary_embedding,
     scaled_dot_product_attention,
-    smooth_l1_loss,
 )
 from typedtensor._rules.indexing import Indices, Mask, gather, getitem, one_hot, select, take
 from typedtensor._rules.layout import (
@@ -86,6 +75,19 @@ from typedtensor._rules.layout import (
     triu,
     unflatten,
     unsqueeze,
+)
+from typedtensor._rules.losses import (
+    accuracy,
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    elementwise_loss,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
 )
 from typedtensor._rules.windows import (
     SMOOTH_MODES,

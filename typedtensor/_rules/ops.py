@@ -8,7 +8,19 @@ from typing import Any, Literal
 
 from typedtensor import _rules
 from typedtensor._dtypes import DTYPES, DType, summed_as
-from typedtensor._rules import Kind, arrays, functional, linalg, patterns, pools, searching, signals, windows, writes
+from typedtensor._rules import (
+    Kind,
+    arrays,
+    functional,
+    linalg,
+    losses,
+    patterns,
+    pools,
+    searching,
+    signals,
+    windows,
+    writes,
+)
 
 # The kinds of dtype that will do for each need.
 ACCEPTS: dict[Kind | None, tuple[str, ...]] = {
@@ -57,7 +69,7 @@ def _add(names: str, **traits: Any) -> None:
 def _ruled(names: str, home: ModuleType = _rules, **traits: Any) -> None:
     """Ops whose shape rules have their names."""
     for name in names.split():
-        OPS[name] = Op(name, getattr(home, name, None) or getattr(functional, name), **{"scalars": (), **traits})
+        OPS[name] = Op(name, getattr(home, name), **{"scalars": (), **traits})
 
 
 def _shared(rule: Callable[..., Any], names: str, **traits: Any) -> None:
@@ -144,7 +156,8 @@ _ruled("index_add", writes, takes="number", indices=("index",), keeps_shape=True
 _shared(writes.write, "at.set", scalars=("value",), keeps_shape=True)
 _shared(writes.write, "at.add", takes="number", scalars=("value",), keeps_shape=True)
 _ruled("one_hot", indices=("x",), gives="float32")
-_ruled("einsum glu", takes="float")
+_ruled("einsum", takes="float")
+_ruled("glu", functional, takes="float")
 _each_rank(windows.conv, "conv", takes="float")
 _each_rank(windows.conv_transpose, "conv_transpose", takes="float")
 _each_rank(pools.pool, "max_pool", takes="float")
@@ -183,9 +196,9 @@ _ruled("mse_loss l1_loss huber_loss smooth_l1_loss kl_div", takes="float")
 _ruled("binary_cross_entropy binary_cross_entropy_with_logits", takes="float")
 _ruled("nll_loss", takes="float", indices=("target",))
 _ruled("cross_entropy", takes="float", free=("target",))
-_ruled("ctc_loss", takes="float", indices=("targets", "input_lengths", "target_lengths"))
-_ruled("triplet_margin_loss", takes="float")
-_ruled("cosine_embedding_loss", takes="float", free=("target",))
+_ruled("ctc_loss", losses, takes="float", indices=("targets", "input_lengths", "target_lengths"))
+_ruled("triplet_margin_loss", losses, takes="float")
+_ruled("cosine_embedding_loss", losses, takes="float", free=("target",))
 _ruled("accuracy", takes="float", indices=("labels",), gives="float32", tape="NoTape")
 _ruled("scaled_dot_product_attention", takes="float", masks=("mask",))
 _ruled("rotary_embedding", takes="float", free=("positions", "frequencies"), keeps_shape=True)

@@ -51,6 +51,16 @@ from typedtensor.nn._losses import (
 from typedtensor.nn._metric_losses import cosine_embedding_loss, triplet_margin_loss
 from typedtensor.nn._module import Module
 from typedtensor.nn._norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LayerNorm, RMSNorm
+from typedtensor.nn._pads import (
+    CircularPad1d,
+    CircularPad2d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ZeroPad1d,
+    ZeroPad2d,
+)
 from typedtensor.nn._pools import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -68,19 +78,7 @@ from typedtensor.nn._pools import (
     MaxPool3d,
 )
 from typedtensor.nn._recurrent import GRU, LSTM
-from typedtensor.nn._resize import (
-    CircularPad1d,
-    CircularPad2d,
-    PixelShuffle,
-    PixelUnshuffle,
-    ReflectionPad1d,
-    ReflectionPad2d,
-    ReplicationPad1d,
-    ReplicationPad2d,
-    Upsample,
-    ZeroPad1d,
-    ZeroPad2d,
-)
+from typedtensor.nn._resize import PixelShuffle, PixelUnshuffle, Upsample
 from typedtensor.nn._rotary import rotary_embedding
 from typedtensor.nn._state import LoadReport
 from typedtensor.nn._transformer import TransformerDecoderLayer, TransformerEncoderLayer

@@ -16,7 +16,7 @@ from typedtensor._ops import _checks, choose
 from typedtensor._ops._tables import checked_on_host, table
 from typedtensor._ops.join import concat, stack
 from typedtensor._ops.rearrange import pad_last
-from typedtensor._rules import functional
+from typedtensor._rules import losses as rules
 from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._types import DT, Dev
 from typedtensor.nn._losses import Reduction, reduced, widened
@@ -90,7 +90,7 @@ def ctc_loss(
     _checks.operands(name, x)
     for each in (targets, input_lengths, target_lengths):
         _checks.index(name, x, each)
-    functional.ctc_loss(x.shape, targets.shape, input_lengths.shape, target_lengths.shape, blank, reduction)
+    rules.ctc_loss(x.shape, targets.shape, input_lengths.shape, target_lengths.shape, blank, reduction)
     check = partial(_check, x.shape[1], x.shape[2], int(blank), _checks.flag(name, "zero_infinity", zero_infinity))
     lengths = stack([input_lengths.astype(int64), target_lengths.astype(int64)], 1)
     rows = checked_on_host(name, concat([lengths, targets.astype(int64)], 1), check)

@@ -1,3 +1,5 @@
+"""The public way into `_core.deferred`."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

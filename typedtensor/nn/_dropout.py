@@ -1,3 +1,5 @@
+"""Layers that drop values in training."""
+
 from __future__ import annotations
 
 from typing import TypeVar

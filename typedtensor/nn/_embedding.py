@@ -1,3 +1,5 @@
+"""The table of learned rows."""
+
 from __future__ import annotations
 
 from typing import Any, Generic, TypeVar

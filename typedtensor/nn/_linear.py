@@ -1,3 +1,5 @@
+"""The linear layer, and the initialisation that other layers share with it."""
+
 from __future__ import annotations
 
 from typing import Any, Generic, TypeVar

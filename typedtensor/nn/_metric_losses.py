@@ -11,7 +11,7 @@ from typedtensor._ops import _checks
 from typedtensor._ops._pointwise import unary
 from typedtensor._ops._tables import checked_on_host
 from typedtensor._ops.choose import minimum
-from typedtensor._rules import functional
+from typedtensor._rules import losses as rules
 from typedtensor._tensor import Tensor
 from typedtensor._types import DT, Dev
 from typedtensor.nn._arguments import on_one_tape, real
@@ -44,7 +44,7 @@ def triplet_margin_loss(
     """
     name = "triplet_margin_loss"
     _checks.operands(name, anchor, _checks.tensor(name, positive), _checks.tensor(name, negative))
-    functional.triplet_margin_loss(anchor.shape, positive.shape, negative.shape, reduction)
+    rules.triplet_margin_loss(anchor.shape, positive.shape, negative.shape, reduction)
     anchor, positive, negative = on_one_tape(anchor, positive, negative)
     margin, eps, swap = real(name, "margin", margin, 0), real(name, "eps", eps), _checks.flag(name, "swap", swap)
     if not _checks.number(name, p) > 0:
@@ -78,7 +78,7 @@ def cosine_embedding_loss(
     name = "cosine_embedding_loss"
     _checks.operands(name, first, _checks.tensor(name, second))
     _checks.same_device(name, first, target)
-    functional.cosine_embedding_loss(first.shape, second.shape, target.shape, reduction)
+    rules.cosine_embedding_loss(first.shape, second.shape, target.shape, reduction)
     margin, a, b = real(name, "margin", margin, -1, 1), widened(first), widened(second)
     is_alike = checked_on_host(name, target.astype(a.dtype), _check_signs) > 0
     cosine = unary(name, _COSINE, (a * b).sum(-1), a.square().sum(-1), b.square().sum(-1))
