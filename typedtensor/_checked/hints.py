@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import types
 import typing
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, TypeVarTuple, get_args, get_origin
 
+from typedtensor._rules.shape_strings import names_in
 from typedtensor._types import Add, Dim, Div, Mul, Shaped, Sub
-
-_WORD = re.compile(r"[^\W\d]\w*")
 
 
 def names_used(written: Iterable[object], nearby: Mapping[str, object]) -> dict[str, object]:
     """What annotations may need from the scope around a function, which will be gone by the time they are read."""
-    words = {word for hint in written for word in _WORD.findall(str(hint))}
+    words = {word for hint in written for word in names_in(str(hint))}
     return {word: nearby[word] for word in words if word in nearby}
 
 
@@ -40,7 +38,7 @@ class Scope:
         try:
             return typing.get_type_hints(holder, self.module | self.names, include_extras=True)["hint"]
         except (NameError, AttributeError, TypeError, SyntaxError) as error:
-            if not {"Tensor", "Shape", "Dim"} & set(_WORD.findall(str(hint))):
+            if not {"Tensor", "Shape", "Dim"} & set(names_in(str(hint))):
                 return Any
             raise TypeError(
                 f"checked: the annotation {hint!r} of {self.label} cannot be read at run time: {error}. "

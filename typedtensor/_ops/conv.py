@@ -45,7 +45,7 @@ def _window(image: Dims, output: Dims, size: Dims, stride: Dims, padding: Dims, 
 
 def _check_bias(name: str, bias: AnyTensor | None, channels: int) -> None:
     if bias is not None and bias.shape != (channels,):
-        raise ShapeError(f"{name}: the bias must be ({channels},), not {_rules.show(bias.shape)}")
+        raise windows.wrong_bias(name, (channels,), bias.shape)
 
 
 def _by_plane(x: AnyTensor) -> AnyTensor:

@@ -42,7 +42,12 @@ def to(x: Tensor[S, DT, Any, Tp], device: ToDev) -> Tensor[S, DT, ToDev, Tp]:
     source = x._device
     if device is source:
         return unchanged
+    check_target(device)
+    return apply("to", TRANSFER, Trip(source, device), x)
+
+
+def check_target(device: object) -> None:
+    """PyTorch's `to` also takes a dtype or a name."""
     if not isinstance(device, Device):
         hint = "Change the dtype with .astype(...)." if isinstance(device, type) else 'Write tt.device("cuda:0").'
         raise DeviceError(f"to: {device!r} is not a device. {hint}")
-    return apply("to", TRANSFER, Trip(source, device), x)

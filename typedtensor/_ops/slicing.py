@@ -14,13 +14,14 @@ from typedtensor import _rules
 from typedtensor._core.apply import apply
 from typedtensor._core.primitives.elementwise import GENERATE
 from typedtensor._core.primitives.layout import SLICE, along, whole
-from typedtensor._core.tensor import constant, is_tensor
+from typedtensor._core.tensor import is_tensor
 from typedtensor._dtypes import bool_, int64
 from typedtensor._errors import DTypeError, ShapeError
 from typedtensor._kernels.buffer import packed_strides, with_dim
 from typedtensor._kernels.formulas import COUNT
 from typedtensor._kernels.traits import HostArray
 from typedtensor._ops import _checks
+from typedtensor._ops._tables import table
 from typedtensor._ops._typing import DT, Dev, Tp
 from typedtensor._ops.gather import take_rows
 from typedtensor._ops.reshape import reshaped
@@ -110,10 +111,7 @@ def _as_item(x: AnyTensor, item: object) -> object:
 
 
 def _upload(array: HostArray, beside: AnyTensor) -> AnyTensor:
-    memory = beside._device._backend.memory
-    if array.dtype.kind == "b":
-        return constant(memory.upload(array, bool_), beside._device)
-    return constant(memory.upload(array.astype(np.int64), int64), beside._device)
+    return table(array, bool_ if array.dtype.kind == "b" else int64, beside)
 
 
 def _positions(mask: AnyTensor) -> list[AnyTensor]:

@@ -116,8 +116,12 @@ def batch_norm_1d(x: Dims, channels: int) -> Dims:
 def residual(x: Dims, y: Dims) -> Dims:
     """y is what the layer inside gave for x."""
     if shapes_differ(x, y):
-        raise ShapeError(f"Residual: the layer must keep its input's shape, but takes {show(x)} to {show(y)}")
+        raise ShapeError(residual_mismatch(x, y))
     return x
+
+
+def residual_mismatch(x: Dims, y: Dims) -> str:
+    return f"Residual: the layer must keep its input's shape, but takes {show(x)} to {show(y)}"
 
 
 def multihead_attention(

@@ -42,6 +42,10 @@ def _check_weight(op: str, weight: Dims, axes: int, groups: int) -> None:
         )
 
 
+def wrong_bias(op: str, channels: Dims, bias: Dims) -> ShapeError:
+    return ShapeError(f"{op}: the bias must be {show(channels)}, not {show(bias)}")
+
+
 def conv_padding(
     op: str, kernel: Dims, stride: Ints = 1, padding: Ints | str = 0, dilation: Ints = 1
 ) -> tuple[tuple[int, int], ...]:

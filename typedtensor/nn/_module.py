@@ -14,8 +14,9 @@ from typedtensor._core.context import change, once, watch
 from typedtensor._core.variables import dtype_in_module_of, is_mutable, is_parameter, set_frozen
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
-from typedtensor._errors import DeviceError, DTypeError, ShapeError
+from typedtensor._errors import DTypeError, ShapeError
 from typedtensor._ops import _checks
+from typedtensor._ops.convert import check_target
 from typedtensor._ops.copying import like
 from typedtensor._rules import later_names, pytorch_names
 from typedtensor._rules.tapes import TRACED
@@ -194,9 +195,7 @@ class Module(ModuleBase, Generic[_DType, _Device]):
 
     def to(self, device: Device) -> Self:
         """A copy with every tensor on `device`. Make the optimizer afterwards, from the copy's parameters."""
-        if not isinstance(device, Device):
-            hint = "Change the dtype with .astype(...)." if isinstance(device, type) else 'Write tt.device("cuda:0").'
-            raise DeviceError(f"to: {device!r} is not a device. {hint}")
+        check_target(device)
         return self._converted(lambda x: x.to(device))
 
     if not MYPY:

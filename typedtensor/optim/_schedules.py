@@ -136,9 +136,7 @@ class ReduceOnPlateau:
         cooldown: int = 0,
         floor: float = 0.0,
     ) -> None:
-        if not isinstance(mode, str) or mode not in ("min", "max"):
-            raise ValueError(f'ReduceOnPlateau: mode is "min" or "max", not {mode!r}')
-        self._sign = 1 if mode == "min" else -1
+        self._sign = 1 if _checks.choice("ReduceOnPlateau", "mode", mode, "min", "max") == "min" else -1
         self._factor = _settings.fraction("ReduceOnPlateau: factor", factor)
         self._patience = _settings.count("ReduceOnPlateau: patience", patience, least=0)
         self._threshold = _settings.fraction("ReduceOnPlateau: threshold", threshold)

@@ -142,8 +142,7 @@ def _batched(call: Call) -> Type:
     """The loader's `Batch`, with the batch size noted in it."""
     given, drops = call.argument("size"), call.argument("drop_last")
     size = dim_type(call.values.size(given.expr, given.type)) if given else anything()
-    is_full = drops is not None and isinstance(drops.expr, nodes.NameExpr) and drops.expr.name == "True"
-    batch = size if is_full else instance(PLUGIN_TYPES + "Batch", size)
+    batch = operands.batch_length(size, drops.expr if drops else None)
     return transform(functions.result_of(call), lambda part: batch if is_a(part, BATCH) else None)
 
 

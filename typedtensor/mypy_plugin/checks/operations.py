@@ -12,7 +12,7 @@ from mypy.types import Instance, NoneType, TupleType, Type, get_proper_type
 from typedtensor import _rules
 from typedtensor._dtypes import float32
 from typedtensor._errors import ShapeError
-from typedtensor._rules import Kind, ambiguity
+from typedtensor._rules import Kind, ambiguity, windows
 from typedtensor._rules.dims import UNKNOWN, Undecided
 from typedtensor._rules.ops import ACCEPTS, Op
 from typedtensor._rules.solver import ANY_DIMS, Rest, Shape, clash
@@ -242,9 +242,7 @@ class Operation:
                 shape[1:2] if len(shape) > 1 and not any(isinstance(each, Rest) for each in shape) else (UNKNOWN,)
             )
             if clash(channels, given.shape):
-                raise ShapeError(
-                    f"{call.label}: the bias must be {_rules.show(channels)}, not {_rules.show(given.shape)}"
-                )
+                raise windows.wrong_bias(call.label, channels, given.shape)
         return shape
 
     def _indexed(self) -> Any:

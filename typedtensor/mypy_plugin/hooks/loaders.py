@@ -12,6 +12,7 @@ from typedtensor._rules.tapes import PLAIN
 from typedtensor.mypy_plugin.encoding.names import BATCH, CPU, PLUGIN_TYPES, TUPLE, anything, find, instance, is_a
 from typedtensor.mypy_plugin.encoding.shapes import dim_type, read_dim
 from typedtensor.mypy_plugin.encoding.tensors import TensorType, dtype_named, read_tensor, tape_in
+from typedtensor.mypy_plugin.reading.operands import NUMBER_DTYPES, batch_length
 from typedtensor.mypy_plugin.reading.site import Site
 from typedtensor.mypy_plugin.reading.values import Values, item_type
 
@@ -19,7 +20,6 @@ LOADER = "typedtensor.data._loader.Loader"
 COLLATE = "typedtensor.data._collate.collate"
 FIELDS = PLUGIN_TYPES + "Fields"
 
-_NUMBERS = {"builtins.bool": "bool_", "builtins.int": "int64", "builtins.float": "float32"}  # a bool is an int too
 _DEEPEST = 8  # a dataclass may hold its own kind
 
 
@@ -29,8 +29,7 @@ def of_loader(site: Site, context: FunctionContext) -> Type:
     if not isinstance(result, Instance) or not data or not size or _given(context, "collate_fn"):
         return result
     count, drops = dim_type(Values(site).size(*size)), _given(context, "drop_last")
-    is_full = drops is not None and isinstance(drops[0], nodes.NameExpr) and drops[0].name == "True"
-    batch = count if is_full else instance(PLUGIN_TYPES + "Batch", count)
+    batch = batch_length(count, drops[0] if drops else None)
     return result.copy_modified(args=[_batch_of(site, context, _sample_of(site, data[1]), batch)])
 
 
@@ -73,7 +72,7 @@ def _batch_of(site: Site, context: FunctionContext, sample: Type, batch: Type) -
             return anything()
         padded = {str(key.value) for key in keys if isinstance(key, (nodes.StrExpr, nodes.IntExpr))}
     elif pad:
-        if not any(is_a(get_proper_type(pad[1]), name) for name in _NUMBERS):
+        if not any(is_a(get_proper_type(pad[1]), name) for name in NUMBER_DTYPES):
             return anything()
         padded = {""}
     return _Field(site, read_dim(batch), frozenset(padded)).batched(sample)
@@ -116,7 +115,7 @@ class _Field:
         inner: Type = typ
         while is_a(inner := get_proper_type(inner), "builtins.list"):
             shape, inner = (*shape, UNKNOWN), inner.args[0]
-        if dtype := next((dtype for name, dtype in _NUMBERS.items() if is_a(inner, name)), None):
+        if dtype := next((dtype for name, dtype in NUMBER_DTYPES.items() if is_a(inner, name)), None):
             return self._stacked(shape, dtype_named("float64" if is_a(inner, "numpy.float64") else dtype))
         if is_a(inner, "builtins.str") or is_a(inner, "builtins.bytes"):
             return instance("builtins.list", typ.copy_modified(last_known_value=None))

@@ -24,7 +24,6 @@ from typedtensor.mypy_plugin.interpreter import (  # noqa: F401  (some only add 
 )
 from typedtensor.mypy_plugin.interpreter.encoding import value_of
 from typedtensor.mypy_plugin.interpreter.expressions import YIELDED
-from typedtensor.mypy_plugin.interpreter.files import CONSTRUCTORS
 from typedtensor.mypy_plugin.interpreter.functions import FUNCTIONS
 from typedtensor.mypy_plugin.interpreter.heap import scalar_kind
 from typedtensor.mypy_plugin.interpreter.machine import Frame, Junction, PathEnds
@@ -47,6 +46,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     is_constant,
     is_size,
 )
+from typedtensor.mypy_plugin.reading.source import CONSTRUCTORS
 
 _MAX_DEPTH = 48
 _MAX_RECURSION = 8

@@ -9,10 +9,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from typedtensor.mypy_plugin.encoding.names import in_library, in_models
-from typedtensor.mypy_plugin.reading.source import MUTATORS
+from typedtensor.mypy_plugin.reading.source import CONSTRUCTORS, MUTATORS
 from typedtensor.mypy_plugin.report import Span
-
-CONSTRUCTORS = ("__init__", "__post_init__")
 
 # The built-in classes above those that the library raises.
 _ERRORS = re.compile(r"(Base)?Exception|(Value|Type|Runtime|Index|Lookup)Error")

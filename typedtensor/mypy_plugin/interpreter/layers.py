@@ -6,8 +6,7 @@ from functools import partial
 
 from mypy.types import FunctionLike, Type
 
-from typedtensor import _rules
-from typedtensor._rules import dims
+from typedtensor._rules import dims, functional
 from typedtensor._rules.solver import clash
 from typedtensor.mypy_plugin.checks import modules
 from typedtensor.mypy_plugin.encoding.names import MODULE, anything, class_named, instance, is_a
@@ -176,8 +175,7 @@ def _run_residual(library: Library, layer: Object, arguments: list[Value], keywo
         differs = clash(x.type.shape, y.type.shape)
     if not differs:
         return library.method(x, "__add__", [y])
-    shapes = f"{_rules.show(x.type.shape)} to {_rules.show(y.type.shape)}"
-    problem = Problem(SHAPE, f"Residual: the layer must keep its input's shape, but takes {shapes}")
+    problem = Problem(SHAPE, functional.residual_mismatch(x.type.shape, y.type.shape))
     if blame.is_mistake(machine, problem, blame.first_clash(noted), [y]):
         blame.report(machine, problem, blame.first_clash(noted), [y], layer)
     return ANYTHING

@@ -13,7 +13,7 @@ from typedtensor.mypy_plugin.encoding.tensors import some_dtype, tape_named
 from typedtensor.mypy_plugin.interpreter import layers, signatures
 from typedtensor.mypy_plugin.interpreter.calls import Interpreter, parameters_of
 from typedtensor.mypy_plugin.interpreter.doubts import Symbols
-from typedtensor.mypy_plugin.interpreter.files import CONSTRUCTORS, File
+from typedtensor.mypy_plugin.interpreter.files import File
 from typedtensor.mypy_plugin.interpreter.machine import Finding, Frame, OutOfSteps, PathEnds
 from typedtensor.mypy_plugin.interpreter.values import (
     ANY_ITEMS,
@@ -30,6 +30,7 @@ from typedtensor.mypy_plugin.interpreter.values import (
     Value,
 )
 from typedtensor.mypy_plugin.reading.site import SHAPE, Site, failure_note
+from typedtensor.mypy_plugin.reading.source import CONSTRUCTORS
 
 # A step is a statement or an operation. These bound the time that one file can take to a few seconds.
 _PROGRAM_STEPS = 60_000

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, TypeAlias
 from mypy.nodes import TypeInfo
 from mypy.types import Type
 
-from typedtensor._rules.dims import UNKNOWN, Symbolic
+from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import Shape
 from typedtensor.mypy_plugin.encoding.names import instance
 from typedtensor.mypy_plugin.encoding.tensors import TensorType
 from typedtensor.mypy_plugin.interpreter.files import File, Place
+from typedtensor.mypy_plugin.reading.values import is_size as is_size
 
 Value: TypeAlias = Any  # one of the kinds in this file, which is told by `match`
 
@@ -234,10 +235,6 @@ class Items:
 
 
 ANY_ITEMS = Items(rest=ANYTHING, added=UNKNOWN)
-
-
-def is_size(value: Value) -> bool:
-    return type(value) is int or isinstance(value, Symbolic)
 
 
 def is_constant(value: Value) -> bool:

@@ -22,7 +22,7 @@ from typedtensor._errors import ShapeError
 from typedtensor._rules import Indices, Mask, show
 from typedtensor._rules.dims import UNKNOWN, Undecided
 from typedtensor._rules.solver import Shape, clash
-from typedtensor.mypy_plugin.encoding.names import CHOSEN, DTYPES, anything, find, instance, is_a, members
+from typedtensor.mypy_plugin.encoding.names import CHOSEN, DTYPES, PLUGIN_TYPES, anything, find, instance, is_a, members
 from typedtensor.mypy_plugin.encoding.shapes import UNKNOWN_SHAPE
 from typedtensor.mypy_plugin.encoding.tensors import (
     TensorType,
@@ -35,7 +35,7 @@ from typedtensor.mypy_plugin.encoding.tensors import (
 from typedtensor.mypy_plugin.reading.source import path_of
 from typedtensor.mypy_plugin.reading.values import Values, is_int, is_size, item_type
 
-_NUMBER_DTYPES = {"builtins.bool": "bool_", "builtins.int": "int64", "builtins.float": "float32"}
+NUMBER_DTYPES = {"builtins.bool": "bool_", "builtins.int": "int64", "builtins.float": "float32"}  # a bool is an int too
 _MAX_NESTING = 8
 
 
@@ -44,13 +44,19 @@ def number_dtype(typ: Type | None) -> str | None:
     found = set()
     for member in members(typ) if typ else ():
         member = member.fallback if isinstance(member, LiteralType) else member
-        named = (dtype for name, dtype in _NUMBER_DTYPES.items() if is_a(member, name))
+        named = (dtype for name, dtype in NUMBER_DTYPES.items() if is_a(member, name))
         found.add(next(named, "int64" if is_int(member) else None))
     return widest(found)
 
 
 def widest(dtypes: set[str | None]) -> str | None:
     return None if None in dtypes else next((name for name in ("float32", "int64", "bool_") if name in dtypes), None)
+
+
+def batch_length(size: Type, drop_last: Expression | None) -> Type:
+    """The first dim of a loader's batches, the last of which may be short unless it is dropped."""
+    is_full = isinstance(drop_last, nodes.NameExpr) and drop_last.name == "True"
+    return size if is_full else instance(PLUGIN_TYPES + "Batch", size)
 
 
 def class_given(typ: Type) -> Type:
@@ -110,7 +116,7 @@ def literal_data(values: Values, expr: Expression | None, typ: Type | None, dept
             if clash(rows[0][0], shape):
                 raise ShapeError(f"tensor: the rows {show(rows[0][0])} and {show(shape)} of the data differ in shape")
         names = {None if is_any(dtype) else str(dtype).removeprefix(DTYPES) for _, dtype in rows}
-        name = widest(names) if names <= set(_NUMBER_DTYPES.values()) else None
+        name = widest(names) if names <= set(NUMBER_DTYPES.values()) else None
         return (len(rows), *rows[0][0]), dtype_named(name) if name else anything()
     if isinstance(defined, nodes.ListComprehension):
         row = defined.generator.left_expr

@@ -26,7 +26,7 @@ from typedtensor.mypy_plugin.encoding.names import (
 )
 from typedtensor.mypy_plugin.encoding.shapes import read_dim
 from typedtensor.mypy_plugin.reading.rewriting import uses_tensors
-from typedtensor.mypy_plugin.reading.source import Source, called_names, path_of
+from typedtensor.mypy_plugin.reading.source import CONSTRUCTORS, Source, called_names, path_of
 
 SHAPE = ErrorCode("shape", "Check that the shapes of tensors fit", "typedtensor")
 DTYPE = ErrorCode("dtype", "Check the dtypes of tensors", "typedtensor")
@@ -36,7 +36,6 @@ AMBIGUOUS = ErrorCode("shape-ambiguous", "Report legal shapes that are nearly al
 UNKNOWN_SHAPE = ErrorCode("shape-unknown", "Report where a shape is lost", "typedtensor", default_enabled=False)
 
 _PARAMETER = "typedtensor._ops.mutable.parameter"
-_BUILDERS = ("__init__", "__post_init__")
 _FORWARDS = ("__call__", "forward")
 
 
@@ -165,7 +164,7 @@ class Site:
         """Whether a module is being built here, so that what is made will follow it to any dtype and device."""
         if self.placement is None:
             return False
-        return not isinstance(self.function, nodes.FuncDef) or (self._serves(_BUILDERS) and not self.is_forward)
+        return not isinstance(self.function, nodes.FuncDef) or (self._serves(CONSTRUCTORS) and not self.is_forward)
 
     @cached_property
     def is_forward(self) -> bool:

@@ -12,6 +12,7 @@ from mypy.types import Type
 from typedtensor.mypy_plugin import report
 from typedtensor.mypy_plugin.report import Span
 
+CONSTRUCTORS = ("__init__", "__post_init__")
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"})
 
 
