@@ -55,6 +55,7 @@ def _members(name: str, cls: type, public: set[type]) -> Iterator[str]:
             special = key.startswith("__") and key.endswith("__")
             if key in seen or key in PLUMBING or (key.startswith("_") and not special):
                 continue
+            member = member.__func__ if isinstance(member, classmethod) else member
             written_here = (
                 inspect.isfunction(member) and member.__code__.co_filename.endswith(".py") and _is_ours(member)
             )
