@@ -8,4 +8,7 @@
 | `backward` | the backward pass |
 | `variables` | parameters and buffers, which are the only tensors that change |
 | `context` | what a thread is in the middle of: a capture, a transform or a recomputation |
+| `autocast` | products that may round their operands |
+| `deferred` | tensors that are not computed until they are needed |
+| `origins` | where a parameter met an untraced input, for the error that may follow |
 """

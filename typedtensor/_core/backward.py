@@ -21,9 +21,8 @@ from typedtensor._kernels.formulas import ADD
 from typedtensor._rules.dims import Dynamic
 from typedtensor._rules.tapes import TRACED
 
-_Step = tuple[
-    Primitive, object, tuple[int, ...], Wanted
-]  # a ghost's primitive, settings and places, and what is wanted
+# A ghost's primitive, settings and places, and what is wanted.
+_Step = tuple[Primitive, object, tuple[int, ...], Wanted]
 
 
 def gradients(

@@ -67,7 +67,7 @@ class Primitive:
     backward: Callable[..., Sequence[Value] | None] | None = None
     multiplies: bool = False  # its work is sums of products, which `autocast` may round
     is_view: bool = False  # its result may share its input's memory
-    checks_indices: bool = False  # so it must run even if nothing reads its result
+    checks_indices: bool = False  # it may raise for its values, so it must run even if nothing reads its result
     cacheable: bool = True  # its kernel and its gradient only launch kernels, and their settings recur
     calls_library: bool = False  # its kernel needs real buffers, so a compiled function calls it between launches
     target: Callable[[Any], Device] | None = None  # the result's device, if that is not the inputs'

@@ -15,5 +15,5 @@
 | `fourier`, `linalg` | `FOURIER`, `LAPACK` |
 | `effects` | `TRANSFER`, `WRITE` |
 
-`run` is what their rules compute with.
+`run` is what their rules compute with, and `matrices` gives it operators for those of `linalg`.
 """

@@ -78,7 +78,7 @@ LAPACK: Primitive = Primitive(
     vjp=_vjp,
     jvp=_jvp,
     batch=lambda run, routine, *inputs: run(LAPACK, routine, *run.spread(*inputs)),
-    checks_indices=True,  # not those, but it may raise all the same
+    checks_indices=True,  # it may raise, as for a singular matrix
     cacheable=False,
     calls_library=True,
 )
@@ -237,9 +237,8 @@ def _cofactors_jvp(da: Matrix, a: Matrix, c: Matrix) -> list[Matrix]:
     return [c * (inverse.T * da).sum(-2, -1) - (da @ inverse).T @ c]
 
 
-_COFACTORS = Routine(
-    "the derivative of det", lapack.cofactors, lambda a: [a], _cofactors_jvp, _cofactors_jvp
-)  # a Hessian
+# Its derivative is a Hessian, which is symmetric, so one rule serves both ways.
+_COFACTORS = Routine("the derivative of det", lapack.cofactors, lambda a: [a], _cofactors_jvp, _cofactors_jvp)
 
 DET = Routine(
     "det",
