@@ -14,10 +14,10 @@ from typedtensor._devices import Device
 from typedtensor._dtypes import DType, bool_
 from typedtensor._errors import DeviceError, DTypeError, ShapeError, TapeError
 from typedtensor._ops import _checks
-from typedtensor._rules import dims, shape_strings
+from typedtensor._rules import dims, mismatches, shape_strings
 from typedtensor._rules.solver import ANY_DIMS, Rest, align
 from typedtensor._tensor import AnyTensor, Tensor
-from typedtensor._types import Dim, NoTape, Omitted, Shaped, Tape, Traced
+from typedtensor._types import Dim, Omitted, Shaped, Tape, Traced
 
 
 def _is_size(hint: object) -> bool:
@@ -115,8 +115,8 @@ class Matcher:
             if reason := self._other_rest(declared, found) or self.sizes.mismatch(declared, found):
                 wanted = self.sizes.filled(tuple(ANY_DIMS if isinstance(each, Rest) else each for each in declared))
                 if is_size:
-                    raise ShapeError(f"{label}: expected the size {wanted[0]}, got {found[0]}")
-                raise ShapeError(f"{label}: expected shape {_rules.show(wanted)}, got {_rules.show(found)}: {reason}")
+                    raise ShapeError(mismatches.wrong_size(label, wanted[0], found[0]))
+                raise ShapeError(mismatches.wrong_shape(label, wanted, found, reason))
 
     def _other_rest(self, declared: tuple[Any, ...], found: tuple[int, ...]) -> str | None:
         """A message shows `*Bs` as dots, so it must say what they stood for."""
@@ -192,10 +192,7 @@ class Matcher:
 
     def _add_dtype(self, label: str, hint: Any, dtype: type[DType]) -> None:
         if hint is Omitted and self._checks_omitted and dtype.kind != "float":
-            raise DTypeError(
-                f"{label}: an omitted dtype is a float, not {dtype}. "
-                f"Spell it, as in Tensor[Shape[B], tt.{dtype}], or use .astype(tt.float32)."
-            )
+            raise DTypeError(mismatches.omitted_dtype(label, dtype))
         if (allowed := _allowed(hint)) and not issubclass(dtype, allowed):
             if allowed == (bool_,):
                 raise DTypeError(_rules.wrong_dtype(label, dtype, "bool"))
@@ -212,16 +209,11 @@ class Matcher:
 
     def _add_tape(self, label: str, hint: Any, x: AnyTensor) -> None:
         if (allowed := _allowed(hint)) and not issubclass(x.tape, allowed):
-            remedies: dict[object, str] = {Traced: " Call .trace() on the input.", NoTape: " Did you mean .detach()?"}
-            remedy = remedies.get(allowed[0], "")
-            raise TapeError(f"{label}: expected the tape {_names(allowed)}, got {x.tape.__name__}.{remedy}")
+            raise TapeError(mismatches.wrong_tape(label, _names(allowed), x.tape.__name__))
         if not self._is_result:
             self._traced |= {hint, Omitted} if x.tape is Traced else set()
         elif x.tape is Traced and hint is Omitted and Omitted not in self._traced:
-            raise TapeError(
-                f"{label}: the result is Traced, but an omitted tape is the caller's. "
-                "Say Traced in the annotation, or return it detached."
-            )
+            raise TapeError(mismatches.omitted_tape(label))
         elif hints.is_variable_for(hint, Tape) and (x.tape is Traced) != (hint in self._traced):
             wanted = "Traced" if hint in self._traced else "NoTape"
             raise TapeError(f"{label}: expected the tape {wanted}, got {x.tape.__name__}.")

@@ -6,6 +6,7 @@ from mypy.plugin import MethodContext, MethodSigContext
 from mypy.subtypes import is_subtype
 from mypy.types import CallableType, Instance, TupleType, Type, TypeVarType, UnionType, UnpackType, get_proper_type
 
+from typedtensor._rules import mismatches
 from typedtensor.mypy_plugin.checks import calls
 from typedtensor.mypy_plugin.checks.calls import Argument, Call, no_signature
 from typedtensor.mypy_plugin.checks.matching import Matcher
@@ -50,11 +51,7 @@ def match(site: Site, label: str, declared: Type, given: Type, expr: nodes.Expre
         matcher.check()
         starts_a_tape = any(is_tape(tape, "Traced") for tape in matcher.omitted["tape"]) and not _takes_traced(site)
         if starts_a_tape and label == "return":
-            call.complain(
-                TAPE,
-                "return: the result is Traced, but an omitted tape is the caller's. "
-                "Say Traced in the annotation, or return it detached.",
-            )
+            call.complain(TAPE, mismatches.omitted_tape(label))
         return declared
 
     calls.check(Call(site, label, label, no_signature(), [Argument("", declared, given, expr)]), run)

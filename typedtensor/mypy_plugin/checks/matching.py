@@ -7,7 +7,7 @@ from mypy.expandtype import expand_type
 from mypy.types import Type, TypeVarId, TypeVarLikeType, TypeVarTupleType, TypeVarType
 
 from typedtensor import _rules
-from typedtensor._rules import dims, show
+from typedtensor._rules import dims, mismatches
 from typedtensor._rules.dims import UNKNOWN
 from typedtensor._rules.solver import ANY_DIMS, Rest, Shape, Solver
 from typedtensor.mypy_plugin.checks.calls import Call
@@ -24,7 +24,6 @@ from typedtensor.mypy_plugin.encoding.tensors import (
     dtypes_differ,
     is_any,
     is_omitted,
-    is_tape,
     kind_of,
     merge_tapes,
     name_of,
@@ -96,7 +95,7 @@ class Matcher(Collector):
             elif constraint.role == "dim":
                 wanted = read_dim(self.filled(constraint.declared))
                 if dims.differ(wanted, constraint.found):
-                    self.call.complain(SHAPE, f"{constraint.label}: expected the size {wanted}, got {constraint.found}")
+                    self.call.complain(SHAPE, mismatches.wrong_size(constraint.label, wanted, constraint.found))
             elif constraint.role == "tape":
                 self._check_tape(constraint)
             else:
@@ -111,7 +110,7 @@ class Matcher(Collector):
             earlier = {size for shape in shapes for size in shape}
             free = [each for each in declared if isinstance(each, Rest) and self._is_open(each.origin)]
             shown = self._solver.filled(tuple(ANY_DIMS if each in set(free) - earlier else each for each in declared))
-            self.call.complain(SHAPE, f"{constraint.label}: expected shape {show(shown)}, got {show(found)}: {reason}")
+            self.call.complain(SHAPE, mismatches.wrong_shape(constraint.label, shown, found, reason))
         else:
             check_trusted(self.call, constraint.label, declared if ANY_DIMS in spelled else spelled, found)
 
@@ -122,11 +121,7 @@ class Matcher(Collector):
         if slot == "device" and devices_differ(wanted, constraint.found):
             self.call.complain(DEVICE, _rules.device_mismatch(constraint.label, *names))
         elif slot == "dtype" and is_omitted(constraint.declared, slot) and kind_of(constraint.found) in ("int", "bool"):
-            message = (
-                f"{constraint.label}: an omitted dtype is a float, not {names[1]}. "
-                f"Spell it, as in Tensor[Shape[B], tt.{names[1]}], or use .astype(tt.float32)."
-            )
-            self.call.complain(DTYPE, message)
+            self.call.complain(DTYPE, mismatches.omitted_dtype(constraint.label, names[1]))
         elif slot == "dtype" and kind_of(wanted) == "bool" and dtypes_differ(wanted, constraint.found):
             self.call.complain(DTYPE, _rules.wrong_dtype(constraint.label, names[1], "bool"))
         elif slot == "dtype" and all(dtypes_differ(each, constraint.found) for each in members(wanted)):
@@ -142,15 +137,7 @@ class Matcher(Collector):
         ):
             return
         if name_of(found) not in map(name_of, members(declared)):
-            remedy = (
-                "Call .trace() on the input."
-                if is_tape(declared, "Traced")
-                else "Did you mean .detach()?"
-                if is_tape(declared, "NoTape")
-                else ""
-            )
-            message = f"{constraint.label}: expected the tape {name_of(declared)}, got {name_of(found)}. {remedy}"
-            self.call.complain(TAPE, message.strip())
+            self.call.complain(TAPE, mismatches.wrong_tape(constraint.label, name_of(declared), name_of(found)))
 
 
 def _shapes(constraint: Constraint) -> tuple[Shape, Shape]:
