@@ -1,4 +1,4 @@
-"""Single ops beside PyTorch on the CPU, at usual sizes: python -m benchmarks.ops [words in the names to time]"""
+"""Single ops beside PyTorch on the CPU: python -m benchmarks.ops [words in the names to time]"""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import typedtensor as tt
+from benchmarks.drawn_cases import drawn_cases
 from benchmarks.op_cases import CASES, Case
 
 LIMIT = 1.5
@@ -75,6 +76,8 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=0.25, help="for each op")
+    parser.add_argument("--drawn", type=int, metavar="ROUNDS", help="time the commonest ops at random sizes")
+    parser.add_argument("--seed", type=int, default=0, help="of those sizes")
     options = parser.parse_args()
     if not _ALLOCATOR.keys() <= os.environ.keys():
         os.execve(sys.executable, sys.orig_argv, {**_ALLOCATOR, **os.environ})
@@ -84,7 +87,7 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     ratios = {}
     print("| Op | Forward, ms | over PyTorch | With backward, ms | over PyTorch |\n| --- | --- | --- | --- | --- |")
-    for case in CASES:
+    for case in drawn_cases(options.drawn, options.seed) if options.drawn else CASES:
         if not options.words or any(word in case.name for word in options.words):
             times = race(case, options.seconds, options.threads)
             pairs = list(zip(times[::2], times[1::2], strict=True))

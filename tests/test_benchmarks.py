@@ -57,3 +57,11 @@ def test_compiled_inference_agrees_with_the_exported_file():
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("| MobileNetV2 |") == 2
+
+
+@pytest.mark.slow
+def test_ops_at_drawn_sizes_agree_with_pytorch():
+    command = [sys.executable, "-m", "benchmarks.ops", "--drawn", "1", "--seconds", "0", "conv2d", "depthwise", "take"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "3 ops, geometric mean" in done.stdout
