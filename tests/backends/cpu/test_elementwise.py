@@ -108,7 +108,9 @@ def test_float32_functions_are_within_three_ulp(name):
     rng = np.random.default_rng(0)
     any_bits = rng.integers(0, 2**32, 50_000, dtype=np.uint32).view(np.float32)
     usual = [rng.uniform(-limit, limit, 30_000) for limit in (1.5, 6, 110)]
-    x = np.concatenate([any_bits, *usual, np.arange(2000) * np.pi / 2, SPECIAL], dtype=np.float32)
+    # The float that is nearest to a multiple of pi / 2, and those on both sides of each range in `shifted_sine`.
+    angles = [16367173 * 2.0**72, *np.outer(2.0 ** np.array([50, 76, 102, 127]), rng.uniform(0.5, 1.99, 2000)).flat]
+    x = np.concatenate([any_bits, *usual, np.arange(2000) * np.pi / 2, angles, SPECIAL], dtype=np.float32)
     found = values_of(NATIVE, NATIVE.map(Formula(getattr(expr, name)), Sample(x, float32).on(NATIVE)))
     with np.errstate(all="ignore"):
         exact = (np.vectorize(math.erf) if name == "erf" else getattr(np, name))(x.astype(np.float64))

@@ -131,39 +131,5 @@ FN f32 erf_f32(f32 x) {
   return t < 0 ? near * x : copysign_f32(whole, x);
 }
 
-/* x / (2 pi), less the nearest whole number. Each piece of 1 / (2 pi) is so short that its product with x is exact. */
-FN f64 turns(f32 x) {
-  const f64 pieces[] = {0x28BE60Dp-28, 0xB939105p-56, 0x4A7F09Dp-84, 0x5F47D4Dp-112,
-                        0x377036Dp-140, 0x8A5664Fp-168, 0x10E4107p-196};
-  f64 sum = 0;
-  UNROLL for (int i = 0; i < 7; i++) {
-    f64 part = x * pieces[i];
-    sum += part - rint_f64(part);
-  }
-  return sum - rint_f64(sum);
-}
-
-/* The sine of at most a quarter turn. */
-FN f32 sine_of_turns(f64 t) {
-  f32 r = (f32)(t * 6.283185307179586), z = r * r;
-  f32 p = MUL_ADD(-2.39093243e-08f, z, 2.75266234e-06f);
-  p = MUL_ADD(p, z, -0.000198408947f);
-  p = MUL_ADD(p, z, 0.00833333097f);
-  p = MUL_ADD(p, z, -0.166666672f);
-  f32 y = MUL_ADD(p * z, r, r);
-  return y > 1 ? 1 : y < -1 ? -1 : y;
-}
-
-FN f32 sin_f32(f32 x) {
-  f64 t = turns(x);
-  f32 y = sine_of_turns(abs_f64(t) > 0.25 ? copysign_f64(0.5, t) - t : t);
-  return x == 0 ? x : y;
-}
-
-FN f32 cos_f32(f32 x) {
-  f32 y = sine_of_turns(0.25 - abs_f64(turns(x)));
-  return abs_f32(x) < 0x1p-12f ? 1 : y;
-}
-
 #include "wide.h"
 #include "../../scalar.h"

@@ -102,3 +102,45 @@ FN f32 fmod_f32(f32 a, f32 b) {
   const f32 size = (f32)(rest < 0 ? rest + divisor : rest);
   return abs_f32(a) < abs_f32(b) ? a : copysign_f32(size, a);
 }
+
+/* x * factor - whole, with all the digits of the product. */
+FN f64 product_less(f32 x, f64 factor, f64 whole) {
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return __builtin_fma(x, factor, -whole);
+#else
+  const f64 front = wide_from_bits(wide_bits_of(factor) >> 26 << 26);
+  return (x * front - whole) + x * (factor - front);
+#endif
+}
+
+FN f64 by_size(f64 size, f64 usual, f64 large, f64 larger, f64 largest) {
+  const f64 low = size < 0x1p50 ? usual : large, high = size < 0x1p102 ? larger : largest;
+  return size < 0x1p76 ? low : high;
+}
+
+/* sin(x + pi * shift), from x / pi less a whole number. A large x ends in many zeros, so the first digits of 1 / pi
+ * would only add whole turns, and each range of sizes has the 106 bits that come after those. */
+FN f32 shifted_sine(f32 x, f64 shift) {
+  const f64 size = abs_f64(x);
+  const f64 high = by_size(size, 0x1.45f306dc9c883p-2, -0x1.1b1bbead603d9p-29, -0x1.5ac07b1505c16p-54, -0x1.505c1596447e5p-82);
+  const f64 low = by_size(size, -0x1.6b01ec5417056p-56, 0x1.5f47d4d377037p-83, 0x1.a6ee06db14acdp-108, 0x1.b14acc9e21c82p-136);
+  const f64 rounded = WIDE_MUL_ADD(x, high, shift) + ROUNDER;
+  const f64 rest = WIDE_MUL_ADD(x, low, product_less(x, high, rounded - ROUNDER - shift));
+  const f32 r = (f32)(wide_from_bits(wide_bits_of(rest) ^ wide_bits_of(rounded) << 63) * 3.141592653589793), z = r * r;
+  f32 p = MUL_ADD(-2.39093243e-08f, z, 2.75266234e-06f);
+  p = MUL_ADD(p, z, -0.000198408947f);
+  p = MUL_ADD(p, z, 0.00833333097f);
+  p = MUL_ADD(p, z, -0.166666672f);
+  const f32 y = MUL_ADD(p * z, r, r), below = y > 1 ? 1 : y;
+  return below < -1 ? -1 : below;
+}
+
+FN f32 sin_f32(f32 x) {
+  const f32 y = shifted_sine(x, 0);
+  return x == 0 ? x : y;
+}
+
+FN f32 cos_f32(f32 x) {
+  const f32 y = shifted_sine(x, 0.5);
+  return abs_f32(x) < 0x1p-12f ? 1 : y;
+}
