@@ -51,7 +51,8 @@ KERNELS = {
     "test_attention": "attend attend_backward",
     "test_conv_with_any_window": "product forward input_gradient weight_gradient",
     "test_conv_at_the_sizes_of_real_models": _convolutions,
-    "test_conv_with_an_epilogue": lambda channels, **_: "convolve" if channels >= 16 else "product",
+    "test_conv_with_an_epilogue": lambda channels, **_: {1: "forward", 4: "product", 32: "convolve"}[channels],
+    "test_depthwise_conv_with_any_window_and_width": "forward input_gradient weight_gradient",
     "test_pooling_with_ties_nans_and_infinities": "pool pool_backward",
 }
 

@@ -52,6 +52,13 @@ def test_conv_with_any_window(dtype):
         check_conv(rng, dtype, batch, channels, filters, groups, window)
 
 
+def test_depthwise_conv_with_any_window_and_width():
+    rng = np.random.default_rng(0)
+    for window in random_windows(rng, 60):
+        wider = window_of((window.image[0], window.image[1] + int(rng.integers(70))), *window[2:])
+        check_conv(rng, float32, 2, 1, 1, int(rng.choice([4, 23, 117])), wider)
+
+
 @pytest.mark.parametrize(
     ("batch", "channels", "filters", "groups", "window"),
     [
@@ -65,6 +72,7 @@ def test_conv_with_any_window(dtype):
         (1, 144, 80, 1, window_of((14, 13), (3, 3), padding=(3, 1))),
         (40, 48, 16, 1, window_of((3, 30), (3, 3), padding=(0, 4))),
         (2, 1, 1, 37, window_of((20, 19), (3, 3), (2, 1), (1, 1))),
+        (1, 1, 1, 20, window_of((12, 21), (9, 9), padding=(4, 4))),
     ],
 )
 @pytest.mark.parametrize("dtype", [float32, float64])
@@ -74,7 +82,7 @@ def test_conv_at_the_sizes_of_real_models(dtype, batch, channels, filters, group
         check_conv(rng, dtype, batch, channels, filters, groups, window)
 
 
-@pytest.mark.parametrize(("groups", "channels"), [(1, 4), (2, 4), (1, 32)])
+@pytest.mark.parametrize(("groups", "channels"), [(1, 4), (2, 4), (1, 32), (80, 1)])
 def test_conv_with_an_epilogue(groups, channels):
     formula, window = Formula(lambda y, other: maximum(y + other, 0)), window_of((21, 22), (3, 3))
 
@@ -93,7 +101,7 @@ def test_conv_with_an_epilogue(groups, channels):
     for other in [(80, 1, 1), (3, 80, 19, 20), (20,)]:
         x, weight = sample(rng, (3, channels * groups, 21, 22)), sample(rng, (80, channels, 3, 3))
         agree(run, x, weight, sample(rng, other), slack=10)
-    assert any(fused) == (groups == 1)
+    assert any(fused) == (groups != 2)
 
 
 @pytest.mark.parametrize("dtype", [float32, float64])

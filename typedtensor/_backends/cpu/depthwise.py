@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.images import CHANNELS_LAST, channels_last, empty_images
+from typedtensor._backends.cpu.products import launch_product
 from typedtensor._backends.cpu.runtime import kernel
 from typedtensor._kernels.buffer import Buffer
 from typedtensor._kernels.fused import Window
@@ -24,7 +25,11 @@ def _launch(
 ) -> None:
     function = kernel("depthwise.c", name, fuse=True, T=C_TYPE[x.dtype])
     images = [channels_last(backend, array) for array in (x, y, filters)]
-    backend.launch(function, *images, bias and backend.pack(bias), x.shape[:2], tuple(chain(*window)))
+    words = (*images, bias and backend.pack(bias), *x.shape[:2], *chain(*window))
+    if name == "forward":
+        launch_product(backend, function, words, y, CHANNELS_LAST)
+    else:
+        backend.launch(function, words, False)
 
 
 def _laid_out(backend: CpuBackend, settings: None, filters: Buffer) -> Buffer:
