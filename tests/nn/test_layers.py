@@ -66,6 +66,27 @@ def test_masked_steps_are_as_if_they_were_not_there(kind, device):
     assert_close(output.sum().backward()[layer.weight_ih_l0], short.sum().backward()[layer.weight_ih_l0])
 
 
+@pytest.mark.parametrize("batch", [1, 20])
+def test_a_wide_layer_whose_weight_is_packed_gives_what_its_cell_does(batch):
+    layer, cell, x = nn.LSTM(3, 64), nn.LSTMCell(3, 64), tt.randn((batch, 4, 3))
+    cell.load_state_dict({key.removesuffix("_l0"): value for key, value in layer.state_dict().items()})
+    state = None
+    for time in range(4):
+        state = cell(x.trace()[:, time], state)
+    last = layer(x.trace())[0][:, -1]
+    assert_close(last, state[0])
+    assert_close(last.sum().backward()[x], state[0].sum().backward()[x])
+
+
+def test_channels_stay_last_through_a_concatenation_and_a_pad():
+    images = nn.Conv2d(2, 5, 1)(tt.randn((2, 2, 3, 4)))
+    values, sides = images.numpy(), [(0, 0), (0, 0), (1, 2), (0, 1)]
+    joined, padded = tt.concat([images[:, :1] * 2, images], 1).numpy(), images.pad(sides).numpy()
+    np.testing.assert_array_equal(joined, np.concatenate([values[:, :1] * 2, values], 1))
+    np.testing.assert_array_equal(padded, np.pad(values, sides))
+    assert joined.strides[1] == padded.strides[1] == 4
+
+
 def test_a_state_from_an_untraced_pass_must_be_detached():
     layer, x = nn.GRU(3, 4), tt.randn((2, 6, 3))
     _, state = layer(x)

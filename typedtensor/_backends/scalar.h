@@ -12,10 +12,10 @@
   FN T load_##T(T x) { return x; }    \
   FN T store_##T(T x) { return x; }
 
-/* `a != a` passes a NaN on, which fmax and fmin would drop. As one condition, gcc would not vectorise a clip. */
-#define ORDER(T)                                                                  \
-  FN T max_##T(T a, T b) { const T top = a > b ? a : b; return a != a ? a : top; } \
-  FN T min_##T(T a, T b) { const T low = a < b ? a : b; return a != a ? a : low; }
+/* A NaN is passed on, which fmax and fmin would drop. The test for one is of b, so that it vanishes for a constant. */
+#define ORDER(T)                                                                   \
+  FN T max_##T(T a, T b) { const T top = b >= a ? b : a; return b != b ? b : top; } \
+  FN T min_##T(T a, T b) { const T low = b <= a ? b : a; return b != b ? b : low; }
 
 /* Python's division: the quotient rounds down, and the remainder has the divisor's sign. */
 #define FLOAT_DIVISION(T)                                                                         \

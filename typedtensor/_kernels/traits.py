@@ -148,6 +148,11 @@ class Matmul(Family, Protocol):
     def forward(self, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
         """(*batch, M, K) by (*batch, K, N), plus bias (N,). The batch dims are equal, though they may have stride 0."""
 
+    def by(self, b: Buffer, bias: Buffer | None) -> Callable[[Buffer], Buffer]:
+        """For many products of small matrices by the same one, which is laid out once as they read it fastest."""
+        b = self.backend.pack(b)
+        return lambda a: self.forward(a, b, bias)
+
 
 class Lookup(NamedTuple):
     """The elements of a table that an index names, as for `Gather.forward`. The indices may have axes of size 1."""

@@ -105,17 +105,21 @@ def _split(x: Buffer, count: int) -> list[Buffer]:
     return [x.narrow(1, place * size, size) for place in range(count)]
 
 
+def _product(backend: Backend, steps: int, weight: Buffer, bias: Buffer | None) -> Callable[[Buffer], Buffer]:
+    return backend.matmul.by(weight, bias) if steps > 2 else lambda x: backend.matmul.forward(x, weight, bias)
+
+
 def _forward(backend: Backend, how: _Scan, projected: Buffer, mask: Buffer | None, *rest: Value) -> Value:
     weight, bias, *state = rest
     results = [backend.memory.empty(*spec) for spec in _infer(how, projected, mask, *rest)]
     (both, from_hidden, *histories), length, write = results, projected.shape[0], backend.elementwise.write
     formula, times = _formulas(how.step, how.gates, len(state), mask is not None)[0], how.times(length)
-    across = backend.pack(weight.transpose()) if length > 2 else weight.transpose()  # which products read faster
+    to_gates = _product(backend, length, weight.transpose(), bias)
     for given, history in zip(state, histories, strict=True):
         write(COPY, (given,), (_at(history, times[0]),))
     for time in times:
         hidden, old = _at(from_hidden, time), [_at(history, time) for history in histories]
-        write(COPY, (backend.matmul.forward(old[0], across, bias),), (hidden,))
+        write(COPY, (to_gates(old[0]),), (hidden,))
         new = [
             _at(both, length + part) if time == times[-1] else _at(x, time + times.step)
             for part, x in enumerate(histories)
@@ -132,6 +136,7 @@ def _backward(backend: Backend, how: _Scan, grad: Buffer, saved: Saved, wanted: 
     length, formula = projected.shape[0], _formulas(how.step, how.gates, parts, mask is not None)[1]
     dgates = [empty(projected.shape, grad.dtype) for _ in range(2)]
     dstate, through_gates = [_at(grad, length + part) for part in range(parts)], backend.full((), 0, grad.dtype)
+    from_gates = _product(backend, length, weight, None)
     for time in reversed(how.times(length)):
         gates, outputs = (
             [part for x in pair for part in _split(_at(x, time), how.gates)]
@@ -140,7 +145,7 @@ def _backward(backend: Backend, how: _Scan, grad: Buffer, saved: Saved, wanted: 
         operands = (*gates, *[_at(x, time) for x in (*histories, mask, grad) if x], *dstate, through_gates)
         dstate = [empty(x.shape, grad.dtype) for x in dstate]
         backend.elementwise.write(formula, operands, (*outputs, *dstate))
-        through_gates = backend.matmul.forward(_at(dgates[1], time), weight)
+        through_gates = from_gates(_at(dgates[1], time))
     rows, states = (backend.reshape(x, (length * x.shape[1], x.shape[2])) for x in (dgates[1], histories[0]))
     dweight = wanted[2] and backend.matmul.forward(rows.transpose(), states)
     return [dgates[0], None, dweight, rows, backend.map(ADD.value, dstate[0], through_gates), *dstate[1:]]

@@ -6,7 +6,7 @@ from typedtensor._dtypes import float16, float32, float64, int32, int64, uint8
 
 from .buffers import NATIVE, Sample, agree, sample
 
-SHAPES = [(1,), (5, 1), (0, 4), (300, 10), (3, 5, 17), (70, 65), (3, 5000)]
+SHAPES = [(1,), (5, 1), (0, 4), (300, 10), (3, 5, 17), (4, 9, 3), (70, 65), (3, 5000)]
 EXTREMES = np.array([[-np.inf, -np.inf], [np.inf, 0], [0, -np.inf], [np.nan, 1], [1, np.nan], [1e30, -1e30]])
 
 

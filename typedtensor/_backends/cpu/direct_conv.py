@@ -6,7 +6,7 @@ An axis below is a size and then its strides in the product's a, b and c.
 from __future__ import annotations
 
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from typedtensor._backends.cpu.family import remembered
@@ -27,6 +27,8 @@ from typedtensor._kernels.fused import Window
 if TYPE_CHECKING:
     from typedtensor._backends.cpu.backend import CpuBackend
 
+_MANY_PIXELS = 512
+
 
 def _reach(window: Window) -> tuple[int, int]:
     """The size of the padded image that the windows cover."""
@@ -41,6 +43,11 @@ def _sorted_by(array: int, axes: list[Axis]) -> list[Axis]:
     return sorted(axes, key=lambda axis: -abs(axis[array]))
 
 
+def _in_order(elements: list[Axis], pixels: list[Axis], packs_images: bool) -> list[Axis]:
+    """A window's elements as they lie in the images, unless those are so few that packing the filters weighs more."""
+    return _sorted_by(1 if packs_images or prod([axis[0] for axis in pixels]) >= _MANY_PIXELS else 2, elements)
+
+
 @remembered
 def _plan_forward(
     x: Dims, weight: Dims, y: Dims, batch: int, filters: Dims, window: Window, groups: int, packs_images: bool
@@ -53,7 +60,7 @@ def _plan_forward(
         pixels.append((window.output[side], x[2 + side] * window.stride[side], 0, y[2 + side]))
         elements.append((window.size[side], x[2 + side] * window.dilation[side], weight[2 + side], 0))
     group = (groups, channels * x[1], outputs * weight[0], outputs)
-    return indices([group], pixels, [(outputs, 0, weight[0], 1)], _sorted_by(1 if packs_images else 2, elements))
+    return indices([group], pixels, [(outputs, 0, weight[0], 1)], _in_order(elements, pixels, packs_images))
 
 
 def _plan_packed(x: Buffer, y: Buffer, window: Window, panels: Buffer) -> Dims:
@@ -120,9 +127,7 @@ def _plan_input(
         pixels.append((side.length, grad[axis], 0, dx[axis]))
         elements.append((len(side.taps), -grad[axis] * side.source_step, weight[axis] * side.taps.step, 0))
     group = (groups, outputs * grad[1], outputs * weight[0], channels)
-    return indices(
-        [group], pixels, [(channels, 0, weight[1], 1)], _sorted_by(1, elements) if packs_images else elements
-    )
+    return indices([group], pixels, [(channels, 0, weight[1], 1)], _in_order(elements, pixels, packs_images))
 
 
 def _margins(phases: list[_Phase]) -> tuple[int, int]:

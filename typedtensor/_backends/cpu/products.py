@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from math import prod
 from typing import TYPE_CHECKING
@@ -104,11 +104,14 @@ def _in_panels(backend: CpuBackend, settings: None, b: Buffer) -> Buffer:
     return backend.copy(b.view((columns // width, *depth, width), (width * b.strides[-1], *b.strides)))
 
 
+def _suits_panels(backend: CpuBackend, b: Buffer) -> bool:
+    return b.size >= _SMALL and b.dtype.itemsize > 2 and 0 not in b.strides and not rounds(backend, b.dtype)
+
+
 def packed_once(backend: CpuBackend, rows: int, b: Buffer) -> Buffer | None:
     """A weight as c/product_tiles.h reads it, if the sink can keep that and it is worth its memory."""
-    is_worthwhile = _THIN <= rows <= _MANY_ROWS and b.size >= _SMALL and b.dtype.itemsize > 2
-    is_worthwhile = is_worthwhile and not rounds(backend, b.dtype)
-    return backend.sink.derived(_in_panels, None, b) if is_worthwhile and 0 not in b.strides else None
+    is_worthwhile = _THIN <= rows <= _MANY_ROWS and _suits_panels(backend, b)
+    return backend.sink.derived(_in_panels, None, b) if is_worthwhile else None
 
 
 def packed_indices(m: Sequence[Axis], a_depth: Dims, b: Buffer) -> Dims:
@@ -126,8 +129,10 @@ def _few_rows_by_halves(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer 
     return y
 
 
-def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
-    """a @ b + bias."""
+def multiply(
+    backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = None, panels: Buffer | None = None
+) -> Buffer:
+    """a @ b + bias. `panels` are b's, if it has been packed."""
     dtype, depth = a.dtype, a.shape[-1]
     shape = (*a.shape[:-1], b.shape[-1])
     if depth == 0 or 0 in shape:
@@ -144,7 +149,7 @@ def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = No
         return multiply(backend, b.transpose(), a.transpose()).transpose()
     if plan is None:
         return multiply(backend, backend.pack(a), backend.pack(b), bias)
-    if len(shape) == 2 and (panels := packed_once(backend, shape[0], b)):
+    if len(shape) == 2 and (panels := panels or packed_once(backend, shape[0], b)):
         b, plan = panels, packed_indices([(shape[0], a.strides[0], 0, shape[1])], a.strides[1:], panels)
     y = backend.memory.empty(shape, computed_as(dtype))
     words = (a, b, y, bias and backend.pack(backend.widened(bias)), *plan, 0)
@@ -155,3 +160,9 @@ def multiply(backend: CpuBackend, a: Buffer, b: Buffer, bias: Buffer | None = No
 class CpuMatmul(CpuFamily, Matmul):
     def forward(self, a: Buffer, b: Buffer, bias: Buffer | None = None) -> Buffer:
         return multiply(self.backend, a, b, bias)
+
+    def by(self, b: Buffer, bias: Buffer | None) -> Callable[[Buffer], Buffer]:
+        if b.shape[1] % _PANEL or not _suits_panels(self.backend, b):
+            return super().by(b, bias)
+        panels = _in_panels(self.backend, None, b)
+        return lambda a: multiply(self.backend, a, b, bias, panels)

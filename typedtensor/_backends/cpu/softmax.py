@@ -1,9 +1,11 @@
 """Softmax and cross entropy, by c/softmax.c."""
 
 from functools import cache
+from math import prod
 
 from typedtensor._backends.c_family import C_TYPE
 from typedtensor._backends.cpu.family import CpuFamily, is_native
+from typedtensor._backends.cpu.layout import memory_order
 from typedtensor._backends.cpu.runtime import Kernel, kernel
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer
@@ -16,28 +18,33 @@ def _kernel(name: str, dtype: type[DType]) -> Kernel:
     return kernel("softmax.c", name, T=real, EXP=f"exp_{real}", LOG=f"log_{real}")
 
 
-def _rows(x: Buffer) -> tuple[int, int]:
-    return x.size // x.shape[-1], x.shape[-1]
+def _order(x: Buffer, axis: int) -> list[int] | None:
+    """The axes as they lie in memory, with `axis` moved to the end.
+
+    None if it has many elements inside it. The basic kernels then run across the rows, which suits vectors.
+    """
+    order = list(range(len(x.shape)) if x.packed or 0 in x.strides else memory_order(x.strides))
+    inside = prod([x.shape[each] for each in order[order.index(axis) + 1 :]])
+    if not is_native(x) or (inside >= 16 and axis != len(order) - 1):
+        return None
+    return [*[each for each in order if each != axis], axis]
 
 
 class CpuSoftmax(CpuFamily, Softmax):
-    """Native along the last axis. Along another, the basic kernels run across the rows, which suits vectors."""
+    def _launch(self, name: str, inputs: list[Buffer], axis: int, log: bool) -> Buffer | None:
+        if (order := _order(inputs[-1], axis)) is None:
+            return None
+        rows = [self.backend.pack(x.permute(order)) for x in inputs]
+        shape, dtype = rows[0].shape, rows[0].dtype
+        y = self.backend.memory.empty(shape, dtype)
+        self.backend.launch(_kernel(name, dtype), *rows, y, y.size // shape[-1], shape[-1], log)
+        return y.permute([order.index(each) for each in range(len(order))])
 
     def forward(self, x: Buffer, axis: int, log: bool) -> Buffer | None:
-        if axis != len(x.shape) - 1 or not is_native(x):
-            return None
-        backend = self.backend
-        y = backend.memory.empty(x.shape, x.dtype)
-        backend.launch(_kernel("softmax", x.dtype), backend.pack(x), y, _rows(x), log)
-        return y
+        return self._launch("softmax", [x], axis, log)
 
     def backward(self, grad: Buffer, y: Buffer, axis: int, log: bool) -> Buffer | None:
-        if axis != len(y.shape) - 1 or not is_native(y):
-            return None
-        backend = self.backend
-        dx = backend.memory.empty(y.shape, y.dtype)
-        backend.launch(_kernel("softmax_backward", y.dtype), backend.pack(grad), backend.pack(y), dx, _rows(y), log)
-        return dx
+        return self._launch("softmax_backward", [grad, y], axis, log)
 
 
 class CpuCrossEntropy(CpuFamily, CrossEntropy):

@@ -106,9 +106,19 @@ def _is_tiled(shape: Dims, regions: Sequence[Region]) -> bool:
     return end == shape[axis]
 
 
+def _room_for(backend: Backend, shape: Dims, part: Buffer) -> Buffer:
+    """New memory with the innermost axis that a map would give the part, so that channels-last images stay so."""
+    strides, last = backend.elementwise.result_strides(COPY, [part], part.shape), len(shape) - 1
+    inner = next((axis for axis, step in enumerate(strides) if step == 1 and part.shape[axis] > 1), last)
+    if part.packed or part.shape == shape or len(part.shape) != len(shape) or inner == last:
+        return backend.memory.empty(shape, part.dtype)
+    out = backend.memory.empty((*shape[:inner], *shape[inner + 1 :], shape[inner]), part.dtype)
+    return out.permute((*range(inner), last, *range(inner, last)))
+
+
 def _place(backend: Backend, settings: _Place, *parts: Buffer) -> Buffer:
     shape, regions, outside = settings
-    out, is_tiled = backend.memory.empty(shape, parts[0].dtype), _is_tiled(shape, regions)
+    out, is_tiled = _room_for(backend, shape, max(parts, key=lambda part: part.size)), _is_tiled(shape, regions)
     if not is_tiled and regions[0] != whole(shape):
         backend.elementwise.write(COPY, (outside,), (out,))
     for place, (region, part) in enumerate(zip(regions, parts, strict=True)):
@@ -130,8 +140,8 @@ def _place_batch(run: Run, settings: _Place, *given: Value) -> Value:
     return run(PLACE, ((size, *shape), tuple([((0, size, 1), *region) for region in regions]), outside), *parts)
 
 
-# The transpose of SLICE: new, packed memory with the sum of the parts, each in its region. Only a single part may have
-# anything but 0 outside it.
+# The transpose of SLICE: new memory with the sum of the parts, each in its region. Only a single part may have anything
+# but 0 outside it. The result is packed if a part fills it.
 PLACE: Primitive = Primitive(
     "place",
     infer=lambda settings, *parts: Spec(settings[0], parts[0].dtype),

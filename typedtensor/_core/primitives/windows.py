@@ -7,13 +7,14 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from typedtensor._core.primitive import Primitive, Saved, Spec, Value, Wanted, linear, saving, saving_the_other_factor
+from typedtensor._core.primitives.elementwise import GENERATE
 from typedtensor._core.primitives.indexing import GATHER, SCATTER
 from typedtensor._core.primitives.products import bilinear
 from typedtensor._dtypes import int32, int64
 from typedtensor._kernels.backend import Backend
 from typedtensor._kernels.buffer import Buffer, Dims
-from typedtensor._kernels.expr import POSITION, Expr
-from typedtensor._kernels.formulas import SUM
+from typedtensor._kernels.expr import POSITION
+from typedtensor._kernels.formulas import ADD, SUM
 from typedtensor._kernels.fused import Grads, Window
 from typedtensor._kernels.records import Pointwise
 
@@ -114,19 +115,20 @@ def _pool_batch(run: Run, primitive: Primitive, window: Window, x: Value) -> Val
     return tuple([run.reshape(y, shape) for y in pooled]) if primitive is MAX_POOL else run.reshape(pooled, shape)
 
 
-def _pixel(winner: Expr, *geometry: Expr) -> Expr:
-    rows, columns, width, size, down, right, top, left, gap_down, gap_right = geometry
-    row, column = POSITION // columns % rows * down - top, POSITION % columns * right - left
-    return (row + winner // size * gap_down) * width + column + winner % size * gap_right
-
-
-_PIXEL = Pointwise(_pixel, arity=11)
+# The place in a flattened image of each point of a grid that has so many columns.
+_GRID = Pointwise(lambda columns, down, right, first: POSITION // columns * down + POSITION % columns * right + first)
 
 
 def _pixels(run: Run, window: Window, winners: Value) -> Value:
-    """Where each window's maximum lies in its flattened image."""
-    geometry = (*window.output, window.image[1], window.size[1], *window.stride, *window.padding, *window.dilation)
-    return _flat(run, run.map(_PIXEL, winners, *geometry, dtype=int64))
+    """Where each window's maximum lies in its flattened image. Two short tables spare a division for each."""
+
+    def grid(size: Dims, steps: Dims, first: int) -> Value:
+        return run(GENERATE, (_GRID, int64, (prod(size),)), max(size[1], 1), steps[0] * width, steps[1], first)
+
+    width, flat = window.image[1], _flat(run, winners)
+    inside = run(GATHER, (0, False), grid(window.size, window.dilation, 0), run.reshape(flat, (prod(flat.shape),)))
+    corners = grid(window.output, window.stride, -window.padding[0] * width - window.padding[1])
+    return run.map(ADD, run.reshape(inside, flat.shape), corners)
 
 
 def _flat(run: Run, images: Value) -> Value:

@@ -84,6 +84,14 @@ static Status map_rectangle(const Map *map, Tile *staged, i64 matrix, i64 top, i
 
 Status tt_map_rectangle(const void *block, i64 row, i64 rows, i64 column, i64 columns) {
   const Map *map = block;
+  word slots[map->slots];
+  int is_one_row = columns == map->rest[1];
+  for (i64 slot = 0; slot < map->slots && is_one_row; slot++) {
+    const i64 *steps = strides_of(map, slot);
+    slots[slot].integer = values_of(map)[slot].integer + row * steps[0];
+    is_one_row = is_gapless((Tile){NULL, rows, columns, steps[0], steps[1]}, storage_of(map)[slot]);
+  }
+  if (is_one_row) return map->row(rows * columns, slots, row * columns), OK;
   Tile staged[map->slots];
   memset(staged, 0, sizeof staged);
   return map_rectangle(map, staged, 0, row, row + rows, column, column + columns);

@@ -59,7 +59,9 @@ typedef struct {
   i64 down, across; /* into how many shares each batch is cut */
 } Grid;
 
-FN i64 cut(i64 size, i64 unit, i64 part, i64 parts) { return least(size, ceil_div(size, unit) * part / parts * unit); }
+FN i64 cut(i64 size, i64 unit, i64 part, i64 parts) {
+  return part == parts ? size : part ? least(size, ceil_div(size, unit) * part / parts * unit) : 0;
+}
 
 static Status multiply_shares(const void *block, i64 begin, i64 end) {
   const Grid *grid = block;
@@ -68,8 +70,8 @@ static Status multiply_shares(const void *block, i64 begin, i64 end) {
   const i64 m = extent(&job->m), n = extent(&job->n);
   Status status = OK;
   for (i64 number = begin; number < end && status == OK; number++) {
-    i64 column = number % grid->across, row = number / grid->across % grid->down;
-    i64 batch = number / grid->across / grid->down;
+    const i64 shares = grid->down * grid->across, batch = shares > 1 ? number / shares : number;
+    const i64 part = number - batch * shares, row = part ? part / grid->across : 0, column = part - row * grid->across;
     Share share = {
         .job = job,
         .a = job->a + offset_of(batch, AXES, batches->shape, batches->a),

@@ -53,21 +53,24 @@ static int are_consecutive(const i64 *offsets, i64 count) {
 
 /* Copies b[depths[k] + columns[j]] to panels[j / PANEL][k][j % PANEL], and fills the last panel up with zeros. */
 static void pack_b(const T *b, const i64 *depths, i64 depth, const i64 *columns, i64 width, T *restrict panels) {
-  i64 done = 0;
+  const i64 whole = width / PANEL * PANEL;
+  for (i64 k = 0; whole < width && k < depth; k++) /* as far as a tile reads */
+    UNROLL for (int v = 0; v < PANEL; v += LANES)
+      if (v < PANEL / 2 || width - whole > PANEL / 2) VECTOR_AT(panels + whole * depth + k * PANEL + v) = (Vector){0};
   if (are_consecutive(columns, width)) {
-    done = width / PANEL * PANEL;
     for (i64 k = 0; k < depth; k++) {
       const T *row = b + depths[k] + columns[0], *later = b + depths[least(k + 4, depth - 1)] + columns[0];
-      for (i64 j = 0; j < done; j += PANEL) {
+      for (i64 j = 0; j < whole; j += PANEL) {
         __builtin_prefetch(later + j);
         UNROLL for (int v = 0; v < PANEL; v += LANES)
           VECTOR_AT(panels + j * depth + k * PANEL + v) = VECTOR_AT(row + j + v);
       }
+      copy_bytes(panels + whole * depth + k * PANEL, row + whole, (width - whole) * sizeof(T));
     }
+    return;
   }
-  if (width % PANEL) __builtin_memset(panels + width / PANEL * PANEL * depth, 0, depth * PANEL * sizeof(T));
   const int is_transposed = are_consecutive(depths, depth);
-  for (i64 j = done; j < width; j += 4) {
+  for (i64 j = 0; j < width; j += 4) {
     T *to = panels + j / PANEL * PANEL * depth + j % PANEL;
     const i64 count = least(4, width - j), *at = columns + j;
     i64 k = 0;
@@ -177,7 +180,7 @@ static Status multiply_by_tiles(const Share *share) {
   const int is_small = has_rows(job) && k * __builtin_llabs(job->k.b[AXES - 1]) <= SMALL;
   const int stays = is_small || is_in_panels(job);
   const i64 depth = even_piece(k, MAX_DEPTH, 4);
-  const i64 width = even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
+  const i64 width = n <= PANEL ? PANEL : even_piece(n, least(MAX_WIDTH, BLOCK / depth / PANEL * PANEL), PANEL);
 
   for (i64 column = share->left; column < share->right; column += width) {
     Block block = {.column = column, .width = least(width, share->right - column)};

@@ -111,7 +111,7 @@ static Object *empty(Object *self, Object **args, i64 count) {
     if (size == 0) bytes = 0;
     else if (size < 0 || bytes < 0 || __builtin_mul_overflow(bytes, size, &bytes)) bytes = -1;
   }
-  Object *strides = PyObject_CallFunction(python.packed_strides, "(O)", args[0]);
+  Object *strides = PyObject_Vectorcall(python.packed_strides, args, 1, NULL);
   if (!strides) return NULL;
   const Buffer like = {.dtype = args[1], .shape = args[0], .strides = strides, .packed = python.yes};
   Block *block = new_block(bytes, &like);

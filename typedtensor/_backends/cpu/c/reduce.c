@@ -32,7 +32,10 @@ static TOTAL along(const IN *x, i64 length, i64 step) {
       for (int lane = 0; lane < LANES; lane++) lanes[lane] = combine(lanes[lane], four(x + i + lane, LANES));
     for (; i + LANES <= length; i += LANES)
       for (int lane = 0; lane < LANES; lane++) lanes[lane] = combine(lanes[lane], LOAD(x[i + lane]));
-    for (int lane = 0; lane < LANES; lane++) total = combine(total, lanes[lane]);
+    for (int lane = 0; lane < length - i; lane++) lanes[lane] = combine(lanes[lane], LOAD(x[i + lane]));
+    UNROLL for (int half = LANES / 2; half; half /= 2)
+      for (int lane = 0; lane < half; lane++) lanes[lane] = combine(lanes[lane], lanes[half + lane]);
+    return lanes[0];
   }
   for (; i < length; i++) total = combine(total, LOAD(x[i * step]));
   return total;

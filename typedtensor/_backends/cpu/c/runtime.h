@@ -28,6 +28,7 @@ EXPORT Status tt_map_rectangle(const void *block, i64 row, i64 rows, i64 column,
 FN i64 offset_of(i64 place, i64 rank, const i64 *shape, const i64 *strides) {
   i64 offset = 0;
   for (i64 axis = rank - 1; axis > 0; axis--) {
+    if (place < shape[axis]) return offset + place * strides[axis]; /* a division takes up to 90 cycles */
     offset += place % shape[axis] * strides[axis];
     place /= shape[axis];
   }

@@ -12,14 +12,20 @@ typedef struct {
 } Tile;
 
 #define SAME(x) (x)
+#define SPLAT(Type, x) ((x) - (Type){0}) /* adding 0 would lose the sign of -0.0 */
 
-/* Steps that are known to the compiler get loops of their own, which it vectorises. */
+/* Steps that are known to the compiler get loops of their own, which it vectorises. A repeated element is written in
+ * whole cache lines, so `to` needs one to spare. */
 #define STAGING(NAME, STORED, COMPUTED, LOAD, STORE)                                                    \
   static void stage_##NAME(Tile tile, COMPUTED *restrict to) {                                          \
     for (i64 row = 0; row < tile.rows; row++, to += tile.columns) {                                     \
       const STORED *from = (const STORED *)(tile.start + row * tile.down);                              \
       i64 step = tile.right / (i64)sizeof(STORED);                                                      \
-      if (step == 0) for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[0]);                      \
+      if (step == 0) {                                                                                  \
+        typedef COMPUTED Line __attribute__((vector_size(64), aligned(1)));                             \
+        const Line same = SPLAT(Line, LOAD(from[0]));                                                   \
+        for (i64 i = 0; i < tile.columns; i += 64 / sizeof *to) *(Line *)(to + i) = same;               \
+      } else if (step == 1 && sizeof *to == sizeof *from) copy_bytes(to, from, tile.columns * sizeof *to); \
       else if (step == 1) for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[i]);                 \
       else for (i64 i = 0; i < tile.columns; i++) to[i] = LOAD(from[i * step]);                         \
     }                                                                                                   \
@@ -28,7 +34,8 @@ typedef struct {
     for (i64 row = 0; row < tile.rows; row++, from += tile.columns) {                                   \
       STORED *to = (STORED *)(tile.start + row * tile.down);                                            \
       i64 step = tile.right / (i64)sizeof(STORED);                                                      \
-      if (step == 1) for (i64 i = 0; i < tile.columns; i++) to[i] = STORE(from[i]);                     \
+      if (step == 1 && sizeof *to == sizeof *from) copy_bytes(to, from, tile.columns * sizeof *to);     \
+      else if (step == 1) for (i64 i = 0; i < tile.columns; i++) to[i] = STORE(from[i]);                \
       else for (i64 i = 0; i < tile.columns; i++) to[i * step] = STORE(from[i]);                        \
     }                                                                                                   \
   }
@@ -39,14 +46,18 @@ STAGING(u64, u64, u64, SAME, SAME)
 STAGING(f16, f16, f32, load_f16, store_f16)
 STAGING(bf16, bf16, f32, load_bf16, store_bf16)
 
-/* For a tile that runs down its columns in memory. Four by four, it uses each cache line at once. */
+/* For a tile that runs down its columns in memory. Four by four, it uses each cache line at once. The last four
+ * of each side may overlap those before. */
 static void stage_transposed(Tile tile, f32 *restrict to) {
   const i64 right = tile.right / 4;
-  for (i64 column = 0; column < tile.columns; column += 4) {
-    const f32 *from = (const f32 *)tile.start + column * right;
-    for (i64 row = 0; row < tile.rows; row += 4, from += 4)
+  for (i64 across = 0; across < tile.columns; across += 4) {
+    const i64 column = least(across, tile.columns - 4);
+    for (i64 down = 0; down < tile.rows; down += 4) {
+      const i64 row = least(down, tile.rows - 4);
+      const f32 *from = (const f32 *)tile.start + column * right + row;
       transpose_quads(from, from + right, from + 2 * right, from + 3 * right,
                       to + row * tile.columns + column, tile.columns);
+    }
   }
 }
 
@@ -73,7 +84,7 @@ FN Tile after_columns(Tile tile, i64 count) {
 
 static void stage(Storage storage, Tile tile, void *to) {
   const i64 done = storage == FLOAT16 ? convert_in_hardware(tile, to, 0) : 0;
-  const int is_transposed = tile.down == 4 && tile.right && tile.rows % 4 == 0 && tile.columns % 4 == 0;
+  const int is_transposed = tile.down == 4 && tile.right && tile.rows >= 4 && tile.columns >= 4;
   switch (storage) {
     case BYTES_1: return stage_u8(tile, to);
     case BYTES_4: return is_transposed ? stage_transposed(tile, to) : stage_u32(tile, to);

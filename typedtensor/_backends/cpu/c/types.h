@@ -36,4 +36,20 @@ FN i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
 FN i64 round_up(i64 a, i64 b) { return ceil_div(a, b) * b; }
 
 /* The size of each piece when `size` is cut evenly into pieces of at most `limit`, in whole units. */
-FN i64 even_piece(i64 size, i64 limit, i64 unit) { return round_up(ceil_div(size, ceil_div(size, limit)), unit); }
+FN i64 even_piece(i64 size, i64 limit, i64 unit) {
+  return round_up(size <= limit ? size : ceil_div(size, ceil_div(size, limit)), unit);
+}
+
+/* For many short rows. The last piece overlaps the one before, where a compiler's loop would end one element at a time. */
+FN void copy_bytes(void *restrict to, const void *restrict from, i64 count) {
+#define COPY_AT(at, size) __builtin_memcpy((char *)to + (at), (const char *)from + (at), size)
+#define COPY_ENDS(size) COPY_AT(0, size), COPY_AT(count - size, size)
+  if (count > 128) __builtin_memmove(to, from, count); /* a kernel is not linked, and would get glibc's oldest memcpy */
+  else if (count >= 64) COPY_ENDS(64);
+  else if (count >= 32) COPY_ENDS(32);
+  else if (count >= 16) COPY_ENDS(16);
+  else if (count >= 8) COPY_ENDS(8);
+  else if (count >= 4) COPY_ENDS(4);
+  else if (count >= 2) COPY_ENDS(2);
+  else if (count) COPY_AT(0, 1);
+}
