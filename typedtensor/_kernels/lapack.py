@@ -15,7 +15,7 @@ Call: TypeAlias = Callable[..., tuple[Array, ...]]
 
 _SINGULAR = "is singular. tt.linalg.lstsq gives the solution of least norm."
 _DIVERGES = "holds a NaN or an infinity, or is scaled so badly that LAPACK does not converge."
-_BLOCK = 32
+_BLOCK = 16
 
 
 def _failing_if(problem: str) -> Callable[[Call], Call]:
@@ -55,19 +55,24 @@ def solve(xp: Module, a: Array, b: Array) -> tuple[Array, ...]:
     return (xp.linalg.solve(a, b),)
 
 
-def _solve_upper(xp: Module, a: Array, b: Array) -> Array:
-    """NumPy has no triangular solver. Its general one substitutes backwards too, but first spends n ** 3 on zeros."""
-    if a.shape[-1] <= _BLOCK:
-        return xp.linalg.solve(xp.triu(a), b)
-    half = a.shape[-1] // 2
-    bottom = _solve_upper(xp, a[..., half:, half:], b[..., half:, :])
-    top = _solve_upper(xp, a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
-    return xp.concatenate([top, bottom], -2)
+def _solve_upper(xp: Module, a: Array, x: Array) -> None:
+    """Overwrites x. NumPy has no triangular solver, and its general one would first spend n ** 3 on zeros."""
+    if a.shape[-1] > _BLOCK:
+        half = a.shape[-1] // 2
+        _solve_upper(xp, a[..., half:, half:], x[..., half:, :])
+        x[..., :half, :] -= a[..., :half, half:] @ x[..., half:, :]
+        _solve_upper(xp, a[..., :half, :half], x[..., :half, :])
+    elif x.shape[-1] > _BLOCK and x.dtype == np.float32:  # a product is far quicker, and in float64 it loses nothing
+        x[...] = xp.linalg.inv(xp.triu(a).astype(np.float64)) @ x
+    else:
+        x[...] = xp.linalg.solve(xp.triu(a), x)
 
 
 @_failing_if("has a zero on its diagonal, and so is singular.")
 def solve_upper(xp: Module, a: Array, b: Array) -> tuple[Array, ...]:
-    return (_solve_upper(xp, xp.ascontiguousarray(a), xp.ascontiguousarray(b)),)
+    x = b.copy(order="C")
+    _solve_upper(xp, xp.ascontiguousarray(a), x)
+    return (x,)
 
 
 @_failing_if(_SINGULAR)
