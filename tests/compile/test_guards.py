@@ -309,3 +309,14 @@ def test_a_capture_that_a_debugger_takes_over_is_not_replayed():
     f(), f()
     sys.settrace(outer)
     assert counted.runs == 2
+
+
+def test_a_closure_that_the_collector_hides_gives_no_stale_result():
+    scale = 1.0
+    mapped = tt.vmap(lambda x: x * scale)
+    compiled, x = tt.compile(lambda x: mapped(x)), tt.ones((1,))
+    gc.freeze()
+    with pytest.warns(RuntimeWarning, match="runs in eager mode"):
+        assert [compiled(x).item() for _ in range(3)] == [1] * 3
+    scale = 5.0
+    assert compiled(x).item() == 5

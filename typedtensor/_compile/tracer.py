@@ -152,6 +152,8 @@ class _Frame:
         if {*code.co_freevars} - {"__class__"} and not reads.functions[code] and code not in tracer.inner_code:
             for referrer in gc.get_referrers(code):  # slow, but only for a closure that is called from other code
                 reads.meet(referrer)
+            if not (reads.functions[code] or self._is_ours) and gc.get_freeze_count():
+                reads.read(code, places.NEXT)  # `gc.freeze` has hidden it, so its cells cannot be guarded
         for function in () if self._is_ours else reads.functions[code]:
             reads.read(function, places.ATTRIBUTE, "__code__")  # which reloading a notebook's modules replaces
             if function.__defaults__:
