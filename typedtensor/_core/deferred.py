@@ -6,7 +6,6 @@ the values that the program would have had anyway.
 
 from __future__ import annotations
 
-import gc
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +15,7 @@ from typedtensor._core.apply import compute
 from typedtensor._core.context import context
 from typedtensor._core.primitive import Primitive, Spec, Value
 from typedtensor._core.primitives.layout import PLACE, whole
-from typedtensor._core.tensor import Data, Level, TensorBase, Wrapper, buffer_of, is_tensor
+from typedtensor._core.tensor import Data, Level, Wrapper, buffer_of, is_tensor, live_tensors
 from typedtensor._devices import Device
 from typedtensor._errors import TapeError
 from typedtensor._kernels.buffer import Buffer
@@ -110,7 +109,7 @@ class Deferral(Level):
         try:
             if kind is None and self._alive:
                 # Every tensor, and not just a model's: a mask may be in a closure or a cache.
-                for x in [x for x in gc.get_objects() if type(x) in TensorBase._concrete]:
+                for x in live_tensors():
                     if isinstance(data := getattr(x, "_data", None), Deferred) and data.level is self:
                         x._data = data.buffer("") if x._variable is None else data.in_own_memory(x._device)
         except BaseException:

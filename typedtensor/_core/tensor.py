@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import count
@@ -96,6 +97,11 @@ class TensorBase:
 
 def is_tensor(x: object) -> TypeIs[AnyTensor]:
     return isinstance(x, TensorBase)
+
+
+def live_tensors() -> list[AnyTensor]:
+    """Each refers to its class, so the collector finds them without listing every object of the process."""
+    return [x for x in gc.get_referrers(*TensorBase._concrete) if type(x) in TensorBase._concrete]
 
 
 def new_tensor(data: Data, device: Device, state: int = PLAIN, ghost: Ghost | None = None) -> AnyTensor:

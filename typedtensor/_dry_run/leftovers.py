@@ -4,8 +4,9 @@ import gc
 import weakref
 from collections.abc import Iterator
 
-from typedtensor._core.tensor import NoValues, TensorBase
+from typedtensor._core.tensor import NoValues, TensorBase, live_tensors
 from typedtensor._dry_run.values import hollow_of
+from typedtensor._kernels.buffer import Buffer
 
 _MOST_FILLED = 2**24
 _put_away: weakref.WeakValueDictionary[int, TensorBase] = weakref.WeakValueDictionary()
@@ -22,15 +23,15 @@ def put_away(run: object, result: object) -> None:
     """What the program has stored, such as a table that is built on first use, gets its values if they can be had."""
     gc.collect()  # or garbage in a cycle would count
     returned = set(map(id, _leaves(result)))
-    for x in gc.get_objects():
-        if issubclass(type(x), TensorBase) and (hollow := hollow_of(getattr(x, "_data", None))) and hollow.owner is run:
+    for x in live_tensors():
+        if isinstance(own := getattr(x, "_data", None), Buffer) and (hollow := hollow_of(own)) and hollow.owner is run:
             is_stored = id(x) not in returned and id(x) not in _put_away and x._variable is None and x._ghost is None
-            if is_stored and hollow.values.is_exact and x._data.size <= _MOST_FILLED:
+            if is_stored and hollow.values.is_exact and own.size <= _MOST_FILLED:
                 data = hollow.values.on(x._device, at_any_cost=True)
                 if hollow.values.is_exact:
                     x._data = x._device._backend.copy(data)  # since it may be a view of a parameter
                     continue
-            x._data, _put_away[id(x)] = NoValues(x._data), x
+            x._data, _put_away[id(x)] = NoValues(own), x  # type: ignore[assignment]  # any use of it raises
 
 
 def _leaves(result: object) -> Iterator[object]:
