@@ -13,7 +13,7 @@
 | `lowering` | turns the graph into `tasks`: formulas and launches, on buffers with strides |
 | `fusion`, `maps`, `rows`, `halves` | drop dead work and join the rest |
 | `slopes`, `inlining` | choose between storing a value and computing it again |
-| `launches`, `planner`, `program` | turn the tasks into launches, give each buffer its place, and run them |
+| `launches`, `in_place`, `planner`, `program` | turn the tasks into launches, place each buffer, and run them |
 
 `debugging` compares one capture with the next, and `interpreter` stands in for `program` where nothing can be built.
 """

@@ -50,11 +50,10 @@ class Cache:
         self._warned: set[str] = set()
 
     def call(self, function: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        if context.dry_run is not None:
-            return context.dry_run.call_compiled(function, args, kwargs)
         # Inside a capture it becomes part of that. A transform and a recomputation must see its ops.
         if context.capture is not None or context.levels or context.recomputation is not None:
-            return function(*args, **kwargs)
+            dry_run = context.dry_run
+            return function(*args, **kwargs) if dry_run is None else dry_run.call_compiled(function, args, kwargs)
         arguments = Arguments(args, kwargs, self._pinned)
         signature = self.signatures.get(tuple(arguments.key))
         if signature is not None:

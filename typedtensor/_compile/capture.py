@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import sys
-import traceback
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typedtensor._compile.graph import Graph, Host, Input, Node, Symbol
 from typedtensor._compile.guards import Guards
 from typedtensor._core.backward import FUSED_BACKWARD
 from typedtensor._core.context import HostStep, Numbers, change, context
+from typedtensor._core.origins import users_frame
 from typedtensor._core.primitive import Primitive, Value
 from typedtensor._core.primitives.effects import TRANSFER
 from typedtensor._core.tensor import Data, is_tensor
@@ -68,10 +68,8 @@ def _outside_capture() -> Iterator[None]:
 
 
 def _users_line() -> str:
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != "typedtensor":
-            return f"{frame.f_code.co_filename}:{line}"
-    return ""
+    frame = users_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 class Capture:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from typedtensor._core.context import HostStep
 from typedtensor._core.primitive import Primitive
-from typedtensor._core.primitives.effects import TRANSFER, WRITE
+from typedtensor._core.primitives.effects import WRITE
 from typedtensor._devices import Device
 from typedtensor._dtypes import DType
 from typedtensor._kernels.buffer import Buffer, Dims
@@ -62,9 +62,7 @@ def pruned(graph: Graph, results: Iterable[Input]) -> Graph:
     kept: Graph = []
     for node in reversed(graph):
         if isinstance(node, Node):
-            if not (node.may_raise or node.primitive in (WRITE, TRANSFER)) and needed.isdisjoint(
-                filter(None, node.outputs)
-            ):
+            if not (node.may_raise or node.primitive is WRITE) and needed.isdisjoint(filter(None, node.outputs)):
                 continue
             needed.update(node.inputs)
         kept.append(node)

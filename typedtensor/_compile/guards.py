@@ -98,8 +98,8 @@ def _is_weak(value: object) -> bool:
 
 
 @functools.lru_cache(64)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<guards>", "exec")
+def compiled(source: str) -> CodeType:
+    return compile(source, "<tt.compile>", "exec")
 
 
 class _Check:
@@ -128,7 +128,7 @@ class _Check:
 
     def function(self) -> Callable[[], bool]:
         body = "".join(f"        {line}\n" for line in [*self._lines, "return True"])
-        exec(_compiled(f"def hold():\n    try:\n{body}    except Exception:\n        return False"), self._namespace)
+        exec(compiled(f"def hold():\n    try:\n{body}    except Exception:\n        return False"), self._namespace)
         hold: Callable[[], bool] = self._namespace.pop("hold")
         return hold
 

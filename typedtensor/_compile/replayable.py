@@ -80,7 +80,7 @@ def first_call(
             record.check(graph, inputs, results.buffers, results.constants)
         keys = capture.keys if stored else []
         wanted = [*results.buffers, *map(in_graph, stored), *keys]
-        is_inference = not (problem or capture.has_gradients or results.ghost_makers)
+        is_inference = not (problem or capture.has_gradients or results.has_tapes)
         program = runnable(graph, inputs, arguments.buffers, wanted, specialise and not problem, is_inference)
         buffers = program.run(arguments.buffers)
     except BaseException:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from typedtensor._compile.capture import Capture, in_graph
 from typedtensor._compile.graph import Input, Symbol
+from typedtensor._compile.guards import compiled
 from typedtensor._compile.tapes import BackwardPass, barred
 from typedtensor._core.primitive import Value
 from typedtensor._core.tape import Ghost
@@ -19,7 +21,6 @@ from typedtensor._tensor import AnyTensor, Tensor
 from typedtensor._transforms.trees import opened, tensors_in
 
 # Each makes its part from the call's tensor arguments, the program's results, and the ghosts made so far.
-_Maker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], object]
 _GhostMaker = Callable[[Sequence[AnyTensor], list[Buffer], list[Ghost]], Ghost]
 Constant = tuple[Device | None, object]  # a buffer with its device, or any other value
 
@@ -38,14 +39,9 @@ class Results:
     def __init__(self) -> None:
         self.buffers: list[Input] = []  # what the program must give
         self.constants: list[Constant] = []  # what every call returns unchanged, for the debug mode
-        self.ghost_makers: list[_GhostMaker] = []
-        self.maker: _Maker = lambda arguments, buffers, ghosts: None
-
-    def make(self, arguments: Sequence[AnyTensor], buffers: list[Buffer]) -> object:
-        ghosts: list[Ghost] = []
-        for make_ghost in self.ghost_makers:
-            ghosts.append(make_ghost(arguments, buffers, ghosts))
-        return self.maker(arguments, buffers, ghosts)
+        self.has_tapes = False
+        # From the call's tensor arguments and the program's results.
+        self.make: Callable[[Sequence[AnyTensor], list[Buffer]], object] = lambda arguments, buffers: None
 
 
 def give_views_a_copy(value: object) -> dict[int, Buffer]:
@@ -63,6 +59,8 @@ class Dismantler:
             x._ghost: (place, x._ghost.watchers is not None) for place, x in enumerate(stand_ins) if x._ghost
         }
         self._places: dict[Ghost, int] = {}
+        self._ghost_makers: list[_GhostMaker] = []
+        self._names: dict[str, Any] = {"Tensor": Tensor, "watched": _watched}  # Any: it gets the function too
         self._results = Results()
 
     def dismantle(self, value: object) -> Results:
@@ -79,7 +77,14 @@ class Dismantler:
         for ghost in sorted(own, key=lambda ghost: ghost.order):
             self._add_ghost(ghost, self._own_ghost(ghost, ends))
             ends.add(ghost)
-        self._results.maker = self._maker(value)
+        # As one function, since a call for each part would take a tenth of a small function's replay.
+        made = self._expression(value)
+        lines = [f"ghosts.append({self._name(maker)}(arguments, buffers, ghosts))" for maker in self._ghost_makers]
+        exec(
+            compiled("\n ".join(["def make(arguments, buffers):", "ghosts = []", *lines, f"return {made}"])),
+            self._names,
+        )
+        self._results.make, self._results.has_tapes = self._names.pop("make"), bool(lines)
         return self._results
 
     def _buffer(self, data: Value) -> int:
@@ -87,8 +92,8 @@ class Dismantler:
         return len(self._results.buffers) - 1
 
     def _add_ghost(self, ghost: Ghost, maker: _GhostMaker) -> None:
-        self._places[ghost] = len(self._results.ghost_makers)
-        self._results.ghost_makers.append(maker)
+        self._places[ghost] = len(self._ghost_makers)
+        self._ghost_makers.append(maker)
 
     def _ghost(self, ghost: Ghost) -> int:
         if ghost not in self._places:
@@ -126,45 +131,39 @@ class Dismantler:
 
         return make
 
-    def _maker(self, value: object) -> _Maker:
+    def _name(self, value: object) -> str:
+        name = f"c{len(self._names)}"
+        self._names[name] = value
+        return name
+
+    def _expression(self, value: object) -> str:
         if type(value) is Tensor and not is_mutable(value):
             return self._tensor(value)
         if isinstance(value, Gradients):
-            pairs = [(self._ghost(ghost), self._buffer(data)) for ghost, data in value._buffers.items()]
-            return lambda _, buffers, ghosts: gradients_from({ghosts[key]: buffers[place] for key, place in pairs})
+            items = [f"ghosts[{self._ghost(key)}]: buffers[{self._buffer(x)}]" for key, x in value._buffers.items()]
+            return f"{self._name(gradients_from)}({{{', '.join(items)}}})"
         container = opened(value)
         if container is None:
             self._results.constants.append((None, id(value) if type(value) is Tensor else value))
-            return lambda arguments, buffers, ghosts: value
-        return _container(container.close, [self._maker(item) for item in container.items])
+            return self._name(value)
+        listed = "".join([f"{self._expression(item)}, " for item in container.items])
+        return f"({listed})" if type(value) is tuple else f"{self._name(container.close)}([{listed}])"
 
-    def _tensor(self, x: AnyTensor) -> _Maker:
+    def _tensor(self, x: AnyTensor) -> str:
         if id(x) in self._arguments:
-            argument = self._arguments[id(x)]
-            return lambda arguments, buffers, ghosts: arguments[argument]
-        place, device, state = self._buffer(self._copies.get(id(x), x._data)), x._device, x._state
+            return f"arguments[{self._arguments[id(x)]}]"
+        place = self._buffer(self._copies.get(id(x), x._data))
         if isinstance(constant := self._results.buffers[place], Buffer):
-            self._results.constants.append((device, constant))
-        if x._ghost is None:
-            return lambda arguments, buffers, ghosts: Tensor(buffers[place], device, state)
-        ghost = self._ghost(x._ghost)
+            self._results.constants.append((x._device, constant))
+        fields = f"buffers[{place}], {self._name(x._device)}, {x._state}"
+        return (
+            f"Tensor({fields})" if x._ghost is None else f"watched(Tensor({fields}, ghosts[{self._ghost(x._ghost)}]))"
+        )
 
-        def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> AnyTensor:
-            out: AnyTensor = Tensor(buffers[place], device, state, ghosts[ghost])
-            return out.trace() if ghosts[ghost].watchers == () and state == TRACED else out
 
-        return make
+def _watched(x: AnyTensor) -> AnyTensor:
+    return x.trace() if x._ghost is not None and x._ghost.watchers == () and x._state == TRACED else x
 
 
 def _always(ghost: Ghost) -> _GhostMaker:
     return lambda arguments, buffers, ghosts: ghost
-
-
-def _container(close: Callable[[list[object]], object], makers: list[_Maker]) -> _Maker:
-    def make(arguments: Sequence[AnyTensor], buffers: list[Buffer], ghosts: list[Ghost]) -> object:
-        items = []
-        for make_item in makers:
-            items.append(make_item(arguments, buffers, ghosts))
-        return close(items)
-
-    return make

@@ -45,11 +45,11 @@ def xor(x: Tensor[Any, DT, Dev, Any], other: Tensor[Any, DT, Dev, Any] | int) ->
     >>> (tt.tensor([True, True]) ^ tt.tensor([True, False])).tolist(), (tt.tensor([6, 0]) ^ 3).tolist()
     ([False, True], [5, 3])
     """
-    return binary("__xor__", formulas.XOR if x.dtype is bool_ else formulas.BIT_XOR, x, other)
+    return binary("__xor__", formulas.NOT_EQUAL if x.dtype is bool_ else formulas.BIT_XOR, x, other)
 
 
 def reflected_xor(x: Tensor[S, DT, Dev, Tp], other: int) -> Tensor[S, DT, Dev, Tp]:
-    return binary("__xor__", formulas.XOR if x.dtype is bool_ else formulas.BIT_XOR, other, x)
+    return binary("__xor__", formulas.NOT_EQUAL if x.dtype is bool_ else formulas.BIT_XOR, other, x)
 
 
 def invert(x: Tensor[S, DT, Dev, Tp]) -> Tensor[S, DT, Dev, Tp]:
