@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+# Packages are installed with no bytecode, and tests start hundreds of interpreters that would each compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: mnist test test-slow lint bench api docs clean
 .PRECIOUS: $(VENV)/%.installed

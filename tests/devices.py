@@ -8,7 +8,9 @@ from tests.backends.gpu.shim import CudaShim
 from typedtensor._devices import Reference
 
 OPENERS = {"reference": Reference, "cpu": tt.Cpu, "opencl": tt.OpenCL, "cuda": tt.Cuda, "cuda-shim": CudaShim}
-PARAMETERS = ["reference", "cpu", "opencl", *if_present("cuda"), pytest.param("cuda-shim", marks=pytest.mark.slow)]
+# Those that run GPU kernels on the CPU spend most of their time building them.
+_EMULATED = [pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "cuda-shim")]
+PARAMETERS = ["reference", "cpu", *if_present("cuda"), *_EMULATED]
 
 
 def open_device(name):
@@ -16,9 +18,3 @@ def open_device(name):
     if name not in ("reference", "cpu"):
         need(name)
     return OPENERS[name]()
-
-
-@pytest.fixture(name="device", params=["reference", "cpu", pytest.param("opencl", marks=pytest.mark.slow)])
-def with_opencl_slow(request):
-    """For a module whose tests build many kernels, to use in the place of `device`."""
-    return open_device(request.param)

@@ -163,6 +163,7 @@ def test_a_whole_script_runs_to_its_end_and_leaves_no_trace(run, write, tmp_path
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_reached(run, source):
     line = next(number for number, text in enumerate(source.splitlines()) if text.endswith("# !"))
     assert problems(run(source)) == [(line, "error", "shape")]

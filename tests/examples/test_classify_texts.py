@@ -61,6 +61,7 @@ def stopped_and_resumed(folder, rows, *options):
     return float(re.search(r"([\d.]+)%", unbroken)[1])
 
 
+@pytest.mark.slow
 def test_a_small_model_learns_and_sigterm_changes_nothing(tmp_path, small_model):
     assert stopped_and_resumed(tmp_path, 2500, "--model", small_model, "--lr", "5e-3") > 95
 

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.plugin.harness import ROOT, run_mypy
 
 # The text to change, what it becomes, and the error that its line must then get.
@@ -22,6 +24,7 @@ CHANGES = [
 ALSO = {"Conv2d(1, 8, 5)": ["has 8 channels"], "Conv2d(16, 64, 5)": ["the dims 512 and 1024 differ"]}
 
 
+@pytest.mark.slow
 def test_a_changed_size_fails_at_its_line_with_both_sizes(examples, tmp_path):
     source = (examples / "mnist.py").read_text()
     paths = [tmp_path / f"changed{number}.py" for number in range(len(CHANGES))]

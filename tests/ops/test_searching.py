@@ -5,10 +5,8 @@ import pytest
 
 import typedtensor as tt
 from tests.compare import assert_close
-from tests.devices import with_opencl_slow
 from tests.ops.test_edge_cases import gradients
 
-device = with_opencl_slow
 INF, NAN = float("inf"), float("nan")
 ODD = [-INF, -1.0, -0.0, 0.0, 2.0, 2.0, INF, NAN, NAN]
 

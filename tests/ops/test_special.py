@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 import typedtensor as tt
-from tests.devices import with_opencl_slow
 from typedtensor._backends.host import STORED_AS
 from typedtensor._devices import Reference
 from typedtensor._kernels.formulas import limits
 
-device = with_opencl_slow
 INF, NAN = float("inf"), float("nan")
 EDGES = [0.0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 1.5, 89.2, -89.2, 710.2, 1e-40, -1e-40, 3e38, -3e38, INF, -INF, NAN]
 FLOATS = pytest.mark.parametrize("dtype", [tt.float32, tt.float64])

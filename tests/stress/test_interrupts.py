@@ -155,6 +155,7 @@ def save_at_any_moment(path, compiled, first_call, stride):
 @pytest.mark.parametrize(
     "how", [(False, False, 3), (True, False, 1), (True, True, 199)], ids=["eager", "replay", "capture"]
 )
+@pytest.mark.slow
 def test_a_handler_can_save_at_any_moment(tmp_path, how):
     run_alone(save_at_any_moment, str(tmp_path / "run"), *how)
 

@@ -72,6 +72,7 @@ def test_threads_build_one_entry_at_once(tmp_path):
     assert {file.suffix for file in tmp_path.iterdir()} == {".so", ".sum"}
 
 
+@pytest.mark.slow
 def test_processes_fill_one_cache_at_once(tmp_path):
     processes = [start(TYPEDTENSOR_CACHE=str(tmp_path)) for _ in range(3)]
     assert [process.communicate() for process in processes] == [("CpuBackend 42.0\n", "")] * 3

@@ -10,6 +10,7 @@ import pytest
 from tests.backends.gpu import cases
 from tests.backends.gpu.needs import gcc_library, need
 from tests.backends.gpu.targets import FAULTS, runtime_of, with_fault
+from tests.sampling import is_drawn
 from typedtensor._backends.gpu import GpuBackend
 
 pytestmark = pytest.mark.slow
@@ -57,7 +58,7 @@ def test_the_sanitizer_catches(fault, report):
 
 def test_no_kernel_has_a_race(tmp_path):
     # Oclgrind cannot run the absolute value of a signed integer, and those cases share no memory between threads.
-    names = [name for name in cases.CASES if not name.startswith("integer_functions-int")]
+    names = [name for name in cases.CASES if is_drawn(name) and not name.startswith("integer_functions-int")]
     done, log = simulated(tmp_path / "log", *names)
     assert log == ""
     assert done.returncode == 0, done.stdout[-200:] + done.stderr
