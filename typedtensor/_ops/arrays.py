@@ -107,9 +107,10 @@ def unfold(x: Tensor[Any, DT, Dev, Tp], axis: int, size: int, step: int) -> Tens
     shape = arrays.unfold(x.shape, axis, size, step)
     axis, run = _rules.axis_index("unfold", x.shape, axis), Run.on_tensors("unfold", x._device)
     count, size, step = shape[axis], shape[-1], min(int(step), x.shape[axis])
+    piece = math.gcd(size, step)  # so many elements always move together
     if size == step:  # they only divide the axis, which needs no copy
         windows = narrow("unfold", x, axis, 0, count * size).unflatten(axis, (count, size))
-    elif step < size <= 16 * step and step >= 16:  # each is a few neighbouring blocks, which are copied whole
+    elif step < size <= 16 * step and piece < 16 <= step:  # each is a few neighbouring blocks, which are copied whole
         spans = range(0, size, step)
         room = (count + len(spans) - 1) * step
         widths = [(0, room - (count - 1) * step - size) if each == axis else (0, 0) for each in range(x.ndim)]
@@ -120,7 +121,6 @@ def unfold(x: Tensor[Any, DT, Dev, Tp], axis: int, size: int, step: int) -> Tens
         parts[-1] = narrow("unfold", parts[-1], axis + 1, 0, size - spans[-1])
         windows = concat(parts, axis + 1)
     else:
-        piece = math.gcd(size, step)  # so many elements always move together
         used = (count - 1) * (step // piece) + size // piece
         pieces = narrow("unfold", x, axis, 0, used * piece).unflatten(axis, (used, piece))
         starts = run(GENERATE, (formulas.COUNT, int64, (count, 1)), 0, step // piece)

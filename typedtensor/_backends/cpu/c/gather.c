@@ -51,7 +51,7 @@ FN Status move_rows_as(const Gather *job, i64 begin, i64 end, const Move how, co
   const i64 size = job->size, step = job->step, wrapped = job->wrap ? size : 0;
   const void *indices = job->index;
   i64 starts[3], left = 0; /* of the row in the table, the list and the index; and the rows until an axis ends */
-  for (i64 row = begin; row < end; row++, left--) {
+  for (i64 row = begin, checked = 1LL << 62; row < end; row++, left--) {
     UNROLL for (int at = 0; at < 3; at++) {
       const i64 *strides = shape + (at + 1) * rank;
       starts[at] = left ? starts[at] + strides[rank - 2] : offset_of(row, rank - 1, shape, strides);
@@ -59,11 +59,22 @@ FN Status move_rows_as(const Gather *job, i64 begin, i64 end, const Move how, co
     if (!left) left = rank > 1 ? shape[rank - 2] - row % shape[rank - 2] : 1;
     const i64 first = starts[2];
     if (how == NONE) {
-      if (check_row(job, first, index_step ? columns : 1, index_step, itemsize)) return BAD_INDEX;
+      if (first != checked && check_row(job, checked = first, index_step ? columns : 1, index_step, itemsize))
+        return BAD_INDEX;
       continue;
     }
     T *table = job->table + starts[0], *list = job->list + starts[1];
     if (index_step) {
+      if (is_plain && step == 1 && table_step == 0 && list_step == 1) { /* along the last axis */
+        const i64 *row_of_index = (const i64 *)indices + first;
+        _Pragma("GCC unroll 4") for (i64 i = 0; i < columns; i++) {
+          i64 place = row_of_index[i];
+          if (__builtin_expect((u64)place >= size, 0) && (u64)(place += place < 0 ? wrapped : 0) >= size)
+            return tt_bad_index(row_of_index[i], size);
+          move(table + place, list + i, how);
+        }
+        continue;
+      }
       for (i64 i = 0; i < columns; i++, table += table_step, list += list_step) {
         const i64 index = index_at(indices, itemsize, first + i * index_step), place = index + (wrapped & index >> 63);
         if (how == READ && (u64)place >= size) return tt_bad_index(index, size);

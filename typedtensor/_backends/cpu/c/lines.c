@@ -18,6 +18,21 @@ FN const T *x_line(const Lines *job, i64 line) {
 
 FN i64 out_line(const Lines *job, i64 line) { return offset_of(line, job->rank, job->rest, job->rest + 2 * job->rank); }
 
+/* Goes from line to line, and divides only where the innermost of the other axes ends. */
+typedef struct {
+  i64 line, left, out;
+  const T *x;
+} Cursor;
+
+FN Cursor before_line(i64 line) { return (Cursor){line - 1, 1}; }
+
+FN void next_line(const Lines *job, Cursor *at) {
+  const i64 *last = job->rest + job->rank - 1;
+  at->line++;
+  if (--at->left) at->x += last[job->rank], at->out += last[2 * job->rank];
+  else *at = (Cursor){at->line, job->rank ? *last - at->line % *last : 1, out_line(job, at->line), x_line(job, at->line)};
+}
+
 /* Most blocks hold nothing of interest, which a vectorised loop can tell. */
 enum { BLOCK = 32 };
 
@@ -29,8 +44,9 @@ FN int any_beats(const T *x, VALUE best, int descending) {
 
 static Status locate_lines(const void *block, i64 begin, i64 end) {
   const Lines *job = block;
-  for (i64 line = begin; line < end; line++) {
-    const T *x = x_line(job, line);
+  for (Cursor at = before_line(begin); at.line + 1 < end;) {
+    next_line(job, &at);
+    const T *x = at.x;
     VALUE best = LOAD(x[0]);
     i64 place = 0;
     for (i64 start = 0; start < job->length && best == best; start += BLOCK) {
@@ -43,7 +59,7 @@ static Status locate_lines(const void *block, i64 begin, i64 end) {
         place = i;
       }
     }
-    ((i64 *)job->out)[out_line(job, line)] = place;
+    ((i64 *)job->out)[at.out] = place;
   }
   return OK;
 }
@@ -51,13 +67,14 @@ static Status locate_lines(const void *block, i64 begin, i64 end) {
 FN TOTAL combine(TOTAL left, TOTAL right) { COMBINE }
 
 /* Each step waits for the one before it, so `count` lines take their steps together. */
-FN void scan_together(const Lines *job, i64 line, const int count) {
+FN void scan_together(const Lines *job, Cursor *cursor, const int count) {
   const i64 length = job->length, x_step = job->x_step, out_step = job->out_step;
   const T *x[4];
   T *out[4];
   TOTAL totals[4];
   UNROLL for (int at = 0; at < count; at++) {
-    x[at] = x_line(job, line + at), out[at] = (T *)job->out + out_line(job, line + at);
+    next_line(job, cursor);
+    x[at] = cursor->x, out[at] = (T *)job->out + cursor->out;
     totals[at] = LOAD(out[at][0] = x[at][0]);
   }
   for (i64 i = 1; i < length; i++) {
@@ -67,8 +84,9 @@ FN void scan_together(const Lines *job, i64 line, const int count) {
 }
 
 static Status scan_lines(const void *job, i64 line, i64 end) {
-  for (; line + 4 <= end; line += 4) scan_together(job, line, 4);
-  for (; line < end; line++) scan_together(job, line, 1);
+  Cursor cursor = before_line(line);
+  for (; line + 4 <= end; line += 4) scan_together(job, &cursor, 4);
+  for (; line < end; line++) scan_together(job, &cursor, 1);
   return OK;
 }
 

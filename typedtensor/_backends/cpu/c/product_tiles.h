@@ -12,17 +12,17 @@ enum {
   BAND = 8 * TILE_ROWS,              /* rows of a that are looked up, and if need be packed, at once */
 };
 
-/* to = from + before, where `before` may be NULL. It is for short rows, where a loop's set-up would dominate. */
+/* to = from + before. It is for short rows, where a loop's set-up would dominate. */
 FN void add_short_row(T *to, const T *from, const T *before, i64 count) {
   if (count < 4) {
     UNROLL for (int j = 0; j < 3; j++)
-      if (j < count) to[j] = before ? from[j] + before[j] : from[j];
+      if (j < count) to[j] = from[j] + before[j];
     return;
   }
   /* The last four may overlap the ones before, so they are read first. */
-  const Quad last = before ? QUAD_AT(from + count - 4) + QUAD_AT(before + count - 4) : QUAD_AT(from + count - 4);
+  const Quad last = QUAD_AT(from + count - 4) + QUAD_AT(before + count - 4);
   UNROLL for (int j = 0; j < PANEL - 4; j += 4)
-    if (j + 4 < count) QUAD_AT(to + j) = before ? QUAD_AT(from + j) + QUAD_AT(before + j) : QUAD_AT(from + j);
+    if (j + 4 < count) QUAD_AT(to + j) = QUAD_AT(from + j) + QUAD_AT(before + j);
   QUAD_AT(to + count - 4) = last;
 }
 
@@ -41,8 +41,11 @@ static void multiply_edge(const Tile *tile, int rows, const T *panel, const T *b
   edge.b_ahead = 8 * PANEL;
   edge.adds = is_exact && tile->adds;
   tile_for(rows, columns)(&edge, panel, is_exact ? bias : NULL, 0);
-  for (int i = 0; i < rows && !is_exact; i++)
-    add_short_row(tile->c[i] + column, spare[i], tile->adds ? tile->c[i] + column : bias, columns);
+  for (int i = 0; i < rows && !is_exact; i++) {
+    T *c = tile->c[i] + column;
+    if (tile->adds || bias) add_short_row(c, spare[i], tile->adds ? c : bias, columns);
+    else copy_bytes(c, spare[i], columns * sizeof(T));
+  }
 }
 
 static int are_consecutive(const i64 *offsets, i64 count) {

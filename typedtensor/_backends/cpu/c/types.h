@@ -40,12 +40,12 @@ FN i64 even_piece(i64 size, i64 limit, i64 unit) {
   return round_up(size <= limit ? size : ceil_div(size, ceil_div(size, limit)), unit);
 }
 
-/* For many short rows. The last piece overlaps the one before, where a compiler's loop would end one element at a time. */
+/* For many short rows. The last piece overlaps the one before, where a compiler's loop would end one element at a time.
+ * It calls no memcpy, since a kernel is not linked and would get glibc's oldest. */
 FN void copy_bytes(void *restrict to, const void *restrict from, i64 count) {
 #define COPY_AT(at, size) __builtin_memcpy((char *)to + (at), (const char *)from + (at), size)
 #define COPY_ENDS(size) COPY_AT(0, size), COPY_AT(count - size, size)
-  if (count > 128) __builtin_memmove(to, from, count); /* a kernel is not linked, and would get glibc's oldest memcpy */
-  else if (count >= 64) COPY_ENDS(64);
+  if (count >= 64) for (i64 at = 0; at < count; at += 64) COPY_AT(least(at, count - 64), 64);
   else if (count >= 32) COPY_ENDS(32);
   else if (count >= 16) COPY_ENDS(16);
   else if (count >= 8) COPY_ENDS(8);
