@@ -8,7 +8,7 @@ from tests.nn.cases import CASES
 from tests.nn.test_cases import over
 from typedtensor._devices import Reference
 
-LONG = {"GRU", "LSTM", "TransformerEncoderLayer", "TransformerDecoderLayer", "MultiheadAttention"}
+pytestmark = pytest.mark.slow
 
 
 def with_parameters_as_inputs(case):
@@ -26,17 +26,17 @@ def with_parameters_as_inputs(case):
     return call, [*inputs, *[x.detach() for x in layer.parameters()]]
 
 
-@over(CASES, slow=LONG)
+@over(CASES)
 def test_second_and_third_order(case):
     derivatives.check_higher_orders(*derivatives.on_floats(*with_parameters_as_inputs(case)))
 
 
-@over(CASES, slow=LONG)
+@over(CASES)
 def test_jvp(case):
     derivatives.check_forward_mode(*derivatives.on_floats(*with_parameters_as_inputs(case)))
 
 
-@over(CASES, slow=LONG)
+@over(CASES)
 def test_vmap(case):
     function, inputs = with_parameters_as_inputs(case)
     if "BatchNorm" in case.name and case.training:

@@ -10,6 +10,7 @@ from tests.ops.test_table import has_gradient
 from typedtensor._devices import Reference
 
 SMOOTH = [row for row in ROWS if has_gradient(row)]
+pytestmark = pytest.mark.slow
 every_smooth_row = pytest.mark.parametrize("row", SMOOTH, ids=lambda row: row.name)
 
 
@@ -51,7 +52,6 @@ def test_compiled(row):
     assert_agrees_with_reference(row, Reference(), wrap=tt.compile)
 
 
-@pytest.mark.slow
 @every_smooth_row
 def test_on_every_device(row, device):
     assert_agrees_with_reference(row, device)

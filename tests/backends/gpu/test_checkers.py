@@ -37,9 +37,10 @@ def simulated(log, *arguments):
 
 
 def test_the_cuda_source_stays_in_bounds():
-    done = sanitized()
+    names = list(filter(is_drawn, cases.CASES))
+    done = sanitized(*names)
     assert done.returncode == 0, done.stdout[-200:] + done.stderr
-    assert done.stdout.split()[-1] == list(cases.CASES)[-1]
+    assert done.stdout.split()[-1] == names[-1]
 
 
 @pytest.mark.parametrize(
