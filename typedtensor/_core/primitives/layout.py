@@ -108,9 +108,11 @@ def _is_tiled(shape: Dims, regions: Sequence[Region]) -> bool:
 
 def _room_for(backend: Backend, shape: Dims, part: Buffer) -> Buffer:
     """New memory with the innermost axis that a map would give the part, so that channels-last images stay so."""
-    strides, last = backend.elementwise.result_strides(COPY, [part], part.shape), len(shape) - 1
-    inner = next((axis for axis, step in enumerate(strides) if step == 1 and part.shape[axis] > 1), last)
-    if part.packed or part.shape == shape or len(part.shape) != len(shape) or inner == last:
+    inner = last = len(shape) - 1
+    if not part.packed and part.shape != shape and len(part.shape) == len(shape):
+        strides = backend.elementwise.result_strides(COPY, [part], part.shape)
+        inner = next((axis for axis, step in enumerate(strides) if step == 1 and part.shape[axis] > 1), last)
+    if inner == last:
         return backend.memory.empty(shape, part.dtype)
     out = backend.memory.empty((*shape[:inner], *shape[inner + 1 :], shape[inner]), part.dtype)
     return out.permute((*range(inner), last, *range(inner, last)))
